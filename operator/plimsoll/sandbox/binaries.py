@@ -35,7 +35,7 @@ _BUNDLES = (
 )
 
 
-def _cache_folder() -> Path:
+def cache_folder() -> Path:
     """Where installed programs are kept. Deleting it is safe while no sandbox runs."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "plimsoll"
 
@@ -45,7 +45,7 @@ def find_binary(program: str) -> Path:
     if on_path := shutil.which(program):
         return Path(on_path).absolute()
     bundle = next(bundle for bundle in _BUNDLES if program in bundle.programs)
-    prefix = _cache_folder() / bundle.folder
+    prefix = cache_folder() / bundle.folder
     finished = prefix / ".installed"
     if not finished.exists():
         installer = _find_installer(program)
