@@ -29,6 +29,7 @@ _BUNDLES = (
         ("etcd>=3.4.13", "kubernetes-server=1.34", "kubernetes-client=1.34"),
         ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"),
     ),
+    _Bundle("bubblewrap-0", ("bubblewrap>=0.8",), ("bwrap",)),
     _Bundle("helm-4", ("kubernetes-helm=4",), ("helm",)),
     _Bundle("prometheus-2", ("prometheus>=2.34",), ("prometheus",)),
     _Bundle("actionlint-1", ("actionlint>=1.7,<2",), ("actionlint",)),
