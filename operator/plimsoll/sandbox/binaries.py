@@ -21,6 +21,7 @@ class _Bundle:
     folder: str
     packages: tuple[str, ...]
     programs: tuple[str, ...]
+    for_make_test: bool = True
 
 
 _BUNDLES = (
@@ -33,6 +34,9 @@ _BUNDLES = (
     _Bundle("helm-4", ("kubernetes-helm=4",), ("helm",)),
     _Bundle("prometheus-2", ("prometheus>=2.34",), ("prometheus",)),
     _Bundle("actionlint-1", ("actionlint>=1.7,<2",), ("actionlint",)),
+    _Bundle("kustomize-5", ("kustomize=5",), ("kustomize",)),
+    # buildah does not start without netavark, even on the host's network, and its package does not say so.
+    _Bundle("buildah-1", ("buildah=1", "netavark", "runc=1"), ("buildah", "runc"), for_make_test=False),
 )
 
 
@@ -105,7 +109,7 @@ if __name__ == "__main__":
     # `make test` runs this first, so that a missing installer is one line and not every test's error.
     try:
         for _bundle in _BUNDLES:
-            for _program in _bundle.programs:
+            for _program in _bundle.programs if _bundle.for_make_test else ():
                 find_binary(_program)
     except SandboxError as _error:
         sys.exit(f"error: {_error}")
