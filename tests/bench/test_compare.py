@@ -142,6 +142,22 @@ def test_vllms_json_compares_with_ours_and_with_itself(compared):
     assert (code, len(found["reasons"])) == (1, 1)
 
 
+def test_ttft_and_tpot_are_held_only_against_requests_that_began_alike(compared):
+    def in_step(ttft, tpot):
+        times = {"ttft": ttft, "tpot": tpot}
+        return vllm_result(
+            **{f"{name}_{kind}_ms": times[kind] for name in ("mean", "median") for kind in times}
+        )
+
+    same_latency = in_step(100 + 249 * 3, 15 - 3)
+    code, found = compared(result(), same_latency, "--max-regression", 10)
+    assert (code, found["sections"][0]["figures"]["latencyMeanMs"]["changePercent"]) == (0, 0)
+    assert "--concurrency 32 --requests 320" in found["warnings"][0]
+    assert compared(same_latency, result(), "--max-regression", 10)[0] == 0
+    assert compared(result(), in_step(100 + 249 * 3, 15), "--max-regression", 10)[0] == 1
+    assert compared(result(stage(fromIdle=True)), same_latency, "--max-regression", 10)[0] == 1
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -136,9 +136,26 @@ def test_stages_that_cannot_be_trusted_are_left_out_aloud(made, plimsoll, flaw, 
 )
 def test_vllms_json_becomes_a_profile(made, fields, load):
     spec, notes = made(vllm_result(**fields), *ON_H100)
-    assert spec["stages"][0].items() >= (load | {"requestCount": 320, "ttftMeanMs": 100}).items()
+    assert spec["stages"][0].items() >= (load | {"requestCount": 320}).items()
     assert not spec["hardwareVerified"]
     assert "--vllm-version" in notes
+    assert "--seed" in notes
+
+
+@pytest.mark.parametrize(
+    ("stored", "in_step"),
+    [
+        (vllm_result(), True),
+        (result(stage(fromIdle=True)), True),
+        (vllm_result(total_output_tokens=80_123), False),
+        (vllm_result(max_concurrency=None, request_rate=8.0), False),
+        (vllm_result(66, max_concurrency=1), False),
+    ],
+)
+def test_requests_that_stayed_in_step_correct_only_the_throughput(made, stored, in_step):
+    spec, notes = made(stored, *ON_H100)
+    times = {"ttftMeanMs", "tpotMeanMs"} & spec["stages"][0].keys()
+    assert (len(times), "only the throughput" in notes) == (0 if in_step else 2, in_step)
 
 
 @pytest.mark.parametrize(
@@ -158,6 +175,7 @@ def test_vllms_json_becomes_a_profile(made, fields, load):
         ([result(model="/models/private")], "--model"),
         ([vllm_result(completed=300), *ON_H100], "20 of its 320"),
         ([vllm_result(ramp_up_strategy="linear"), *ON_H100], "rising rate"),
+        ([vllm_result(max_concurrency=None, max_concurrent_requests=9), *ON_H100], "never reached"),
         ([vllm_result(request_rate=8.0, max_concurrency=44), *ON_H100], "held back"),
     ],
 )

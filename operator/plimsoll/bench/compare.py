@@ -183,6 +183,13 @@ def _latencies(pair: _Pair, a: Run, b: Run) -> Iterator[Figure]:
     if a.round_trip_ms is not None and b.round_trip_ms is not None:
         trips = a.round_trip_ms, b.round_trip_ms
     has_tail = min(pair.a.requests, pair.b.requests) >= _TAIL_REQUESTS
+    # How requests began decides how their latency splits into TTFT and TPOT, but not the whole.
+    splits_alike = pair.a.began_together == pair.b.began_together
+    gates = pair.gates_latency and splits_alike
+    if not splits_alike:
+        means = _mean_latency_ms(pair.a, trips[0]), _mean_latency_ms(pair.b, trips[1])
+        noise = _TIMING_NOISE_MS["ttft"]
+        yield Figure("latencyMeanMs", "mean latency, ms", *means, False, pair.gates_latency, noise)
     for kind, ours, theirs, (our_trip, their_trip) in (
         ("ttft", pair.a.ttft_ms, pair.b.ttft_ms, trips),
         ("tpot", pair.a.tpot_ms, pair.b.tpot_ms, (0.0, 0.0)),
@@ -194,9 +201,17 @@ def _latencies(pair: _Pair, a: Run, b: Run) -> Iterator[Figure]:
                 max(0.0, ours[statistic] - our_trip) if statistic in ours else None,
                 max(0.0, theirs[statistic] - their_trip) if statistic in theirs else None,
                 higher_is_better=False,
-                gated=pair.gates_latency and (statistic == "p50" or (statistic == "p95" and has_tail)),
+                gated=gates and (statistic == "p50" or (statistic == "p95" and has_tail)),
                 noise=_TIMING_NOISE_MS[kind],
             )
+
+
+def _mean_latency_ms(stage: Measurement, trip_ms: float) -> float | None:
+    if "mean" in stage.latency_ms:
+        return stage.latency_ms["mean"] - trip_ms
+    if not (stage.ttft_ms and stage.tpot_ms and stage.mean_output_tokens):
+        return None
+    return stage.ttft_ms["mean"] - trip_ms + stage.tpot_ms["mean"] * (stage.mean_output_tokens - 1)
 
 
 def _over(amount: float | None, count: float | None) -> float | None:

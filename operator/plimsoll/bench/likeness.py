@@ -5,6 +5,11 @@ from statistics import fmean
 
 from plimsoll.bench.result import RequestKind, Targets
 from plimsoll.bench.stored import NOTABLE_ERROR_SHARE, Measurement, Run
+from plimsoll.bench.vllm_result import SEEDED_PROMPTS
+
+IN_STEP = (
+    "those of one length then stay in step, with a longer TTFT and a shorter TPOT than steady traffic has"
+)
 
 _LENGTH_SHARE = 0.1
 _SAMPLED_LENGTH_SHARE = 0.25  # two draws from one mix of lengths differ by chance
@@ -68,12 +73,8 @@ def slo_words(slo: Targets | None) -> str:
 
 def cautions(a: Run, b: Run, pairs: Sequence[tuple[Measurement, Measurement]]) -> list[str]:
     """What else to know before believing the figures."""
-    found = []
-    if a.tool != b.tool:
-        found.append(
-            "the tools differ: `vllm bench serve` counts warm-up and drain, so its throughput is lower"
-        )
-    elif slo_words(a.slo) != slo_words(b.slo):
+    found = list(_starts(a, b, pairs))
+    if a.tool == b.tool and slo_words(a.slo) != slo_words(b.slo):
         found.append(f"the SLOs differ: {slo_words(a.slo)} against {slo_words(b.slo)}")
     if a.round_trip_ms is not None and b.round_trip_ms is not None:
         trips = a.round_trip_ms, b.round_trip_ms
@@ -92,7 +93,25 @@ def cautions(a: Run, b: Run, pairs: Sequence[tuple[Measurement, Measurement]]) -
     return list(dict.fromkeys(found))
 
 
+def _starts(a: Run, b: Run, pairs: Sequence[tuple[Measurement, Measurement]]) -> Iterator[str]:
+    lead = "the tools differ" if a.tool != b.tool else "the methods differ"
+    for pair in pairs:
+        if pair[0].steady == pair[1].steady:
+            continue
+        side, stage = ("B", pair[1]) if pair[0].steady else ("A", pair[0])
+        if stage.began_together:
+            yield (
+                f"{lead}: {side} sent its first requests together; {IN_STEP}. So a limit holds the mean "
+                "latency in their place. To compare them, measure with `plimsoll bench --concurrency "
+                f"{stage.concurrency} --requests {stage.requests}`"
+            )
+        else:
+            yield f"{lead}: {side} counts warm-up and drain, so its throughput is lower"
+
+
 def _of_run(side: str, run: Run) -> Iterator[str]:
+    if run.tool == "vllm bench serve":
+        yield SEEDED_PROMPTS
     if not run.environment.hardware_verified:
         yield f"the hardware of {side} is unverified"
     if "-MIG-" in (run.environment.gpu or ""):

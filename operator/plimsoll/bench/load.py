@@ -1,6 +1,7 @@
 """Holds one load on a server: warm up, measure, and keep it on until the measured requests have ended."""
 
 import asyncio
+import math
 import random
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, replace
@@ -25,6 +26,7 @@ class Timing:
     seconds: float
     warmup_seconds: float  # at least
     request_seconds: float  # a guess
+    requests: int | None = None  # this many from an idle server, in place of a warm-up and a time
 
 
 class Driver:
@@ -56,18 +58,41 @@ class Driver:
     async def run(self) -> Recording:
         """Waits for the requests that count, and drops the others."""
         try:
-            warm = self._warm_closed_loop if self.load.kind == "concurrency" else self._warm_open_loop
-            self.opened_at = await warm()
-            recording = await self._measure(self.opened_at)
-            closed_at = self.closed_at = recording.closed_at
-            # With the load off, the last requests would finish on an ever emptier server.
-            while min(self._in_flight.values(), default=closed_at) < closed_at:
-                await self._tick()
+            recording = await (
+                self._counted(self.timing.requests) if self.timing.requests else self._steady()
+            )
         finally:
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
         return replace(recording, samples=tuple(self.samples))
+
+    async def _steady(self) -> Recording:
+        warm = self._warm_closed_loop if self.load.kind == "concurrency" else self._warm_open_loop
+        self.opened_at = await warm()
+        recording = await self._measure(self.opened_at)
+        closed_at = self.closed_at = recording.closed_at
+        # With the load off, the last requests would finish on an ever emptier server.
+        while min(self._in_flight.values(), default=closed_at) < closed_at:
+            await self._tick()
+        return recording
+
+    async def _counted(self, requests: int) -> Recording:
+        """As `vllm bench serve` does it: the first requests go together, and all of them count."""
+
+        async def work() -> None:
+            while self.sent < requests:
+                await self._request(None)
+
+        opened_at = self.opened_at = monotonic()
+        cpu_before, lags_seconds = process_time(), []
+        for _ in range(int(self.load.amount)):
+            self._spawn(work())
+        while len(self.samples) < requests:
+            lags_seconds.append(await self._tick())
+        self.closed_at = max(each.ended_at for each in self.samples)
+        cpu_seconds = process_time() - cpu_before
+        return Recording(self.load, (), opened_at, self.closed_at, cpu_seconds, lags_seconds, from_idle=True)
 
     async def _measure(self, opened_at: float) -> Recording:
         # The window stays open until a closed loop has begun enough requests to have latencies.
@@ -79,16 +104,17 @@ class Driver:
 
     async def _warm_closed_loop(self) -> float:
         # Started together, requests of one length stay in step for ever, and every prompt meets a burst.
+        # So the first answers are cut to different lengths. Delays would not do: requests that arrive
+        # during one step of the server join the same batch.
         workers, began_at = int(self.load.amount), monotonic()
         for index in range(workers):
-            self._spawn(self._work(self.timing.request_seconds * index / workers))
+            self._spawn(self._work((index + 1) / workers))
         while monotonic() < began_at + self.timing.warmup_seconds or self._warm_workers < workers:
             await self._tick()
         return monotonic()
 
-    async def _work(self, delay_seconds: float) -> None:
-        await asyncio.sleep(delay_seconds)
-        await self._request(None)
+    async def _work(self, first_share: float) -> None:
+        await self._request(None, first_share)
         self._warm_workers += 1
         while True:
             await self._request(None)
@@ -107,8 +133,10 @@ class Driver:
             await asyncio.sleep(began_at + offset - monotonic())
             self._spawn(self._request(began_at + offset))
 
-    async def _request(self, due_at: float | None) -> None:
+    async def _request(self, due_at: float | None, share: float = 1) -> None:
         prompt, key = next(self._prompts), object()
+        if share < 1:
+            prompt = replace(prompt, max_tokens=math.ceil(share * prompt.max_tokens))
         self._in_flight[key] = due_at or monotonic()
         self.sent += 1
         try:

@@ -12,8 +12,10 @@ from plimsoll.api.names import API_VERSION
 from plimsoll.api.profile import PerformanceProfileSpec
 from plimsoll.api.units import significant
 from plimsoll.api.validation import parse_spec
+from plimsoll.bench.likeness import IN_STEP
 from plimsoll.bench.result import RequestKind
 from plimsoll.bench.stored import NOTABLE_ERROR_SHARE, Measurement, Run
+from plimsoll.bench.vllm_result import SEEDED_PROMPTS
 from plimsoll.errors import PlimsollError
 from plimsoll.sizing.gpus import known_gpu
 
@@ -93,6 +95,7 @@ def draft_profile(runs: Sequence[Run], stated: Stated) -> Draft:
         f"DCGM showed one of the {nodes} nodes: the others are taken to have the same GPUs": (
             is_verified and (nodes or 1) > 1
         ),
+        SEEDED_PROMPTS: any(run.tool == "vllm bench serve" for run in runs),
         "the server decoded speculatively: use this only for deployments that do the same": any(
             run.speculative for run in runs
         ),
@@ -202,6 +205,11 @@ def _stages(runs: Sequence[Run], replicas: int, is_pipeline: bool) -> tuple[list
                 notes.append(f"left out {where}: {flaw}")
                 continue
             kept.append(_stage(run, stage, replicas))
+            if _is_in_step(stage):
+                notes.append(
+                    f"took only the throughput of {where}, which sent its first requests together: "
+                    f"{IN_STEP}. To correct those two as well, add a run at a Poisson rate"
+                )
             if stage.evidence.throttled or stage.decayed:
                 notes.append(f"{where} was throttled or slowed down, so healthy GPUs may do better")
             if stage.evidence.bottleneck in not_the_gpu:
@@ -244,15 +252,23 @@ def _stage(run: Run, stage: Measurement, replicas: int) -> Object:
     def share(amount: float | None) -> float | None:
         return _rounded(amount and amount / replicas)
 
+    times = {
+        "ttftMeanMs": _rounded(stage.ttft_ms.get("mean", 0) - (run.round_trip_ms or 0)),
+        "tpotMeanMs": _rounded(stage.tpot_ms.get("mean")),
+    }
     return {
         "concurrency": share(stage.concurrency),
         "requestsPerSecond": None if stage.concurrency else share(stage.offered_requests_per_second),
         "requests": _requests(run.mix, stage),
         "requestCount": None if stage.steady else max(1, round(stage.requests / replicas)),
         "outputTokensPerSecond": share(stage.output_tokens_per_second),
-        "ttftMeanMs": _rounded(stage.ttft_ms.get("mean", 0) - (run.round_trip_ms or 0)),
-        "tpotMeanMs": _rounded(stage.tpot_ms.get("mean")),
+        **({} if _is_in_step(stage) else times),
     }
+
+
+def _is_in_step(stage: Measurement) -> bool:
+    """Answers of varied lengths drift apart, and their mean is seldom a whole number."""
+    return stage.began_together and float(stage.mean_output_tokens or 0).is_integer()
 
 
 def _rounded(amount: float | None) -> float | None:

@@ -21,8 +21,9 @@ class Distribution(Output):
     mean: _Amount
     p50: _Amount
     p90: _Amount | None = None
-    p95: _Amount
-    p99: _Amount
+    p95: _Amount | None = None
+    """Always there in our own runs, as is `p99`. vLLM saves only those that it was asked for."""
+    p99: _Amount | None = None
 
 
 class Evidence(Output):
@@ -63,13 +64,17 @@ class Decay(Output):
 
 
 class Stage(Output):
-    """One steady load, without its warm-up."""
+    """One load, without its warm-up."""
 
     role: Role
     concurrency: Annotated[int, Field(ge=1)] | None = None
     """Requests kept in flight, in a closed loop."""
     offered_requests_per_second: _Amount | None = None
     """The Poisson rate, in an open loop."""
+    irregular: str | None = None
+    """How the load was neither of those."""
+    from_idle: bool | None = None
+    """Timed from an idle server to the last answer, and not in a steady state."""
     seconds: _Amount
     requests: _Whole
     """Those that the figures rest on, the failed ones included."""
@@ -136,13 +141,16 @@ class Result(Output):
 
     format: Literal[1] = 1
     plimsoll_version: str | None = None
+    tool: Literal["vllm bench serve"] | None = None
+    """What measured it, if not `plimsoll bench`."""
     model: str
-    url: str
-    """Without credentials or a query."""
+    url: str | None = None
+    """Without credentials or a query. Always there in our own runs, as is `startedAt`."""
     api: str | None = None
     """completions or chat."""
-    started_at: AwareDatetime
+    started_at: AwareDatetime | None = None
     mix: list[RequestKind]
+    """Empty where only the stages' mean lengths are known."""
     slo: Targets | None = None
     round_trip_ms: _Amount | None = None
     """Of a request that runs no model. It is part of every TTFT."""
@@ -154,6 +162,8 @@ class Result(Output):
     stages: list[Stage]
     warnings: list[str] = Field(default_factory=list)
     interrupted: bool = False
+    speculative: bool | None = None
+    """The server was seen to decode speculatively."""
 
 
 def read_result(text: str) -> Result:

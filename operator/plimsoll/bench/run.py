@@ -44,6 +44,7 @@ class Settings:
     metrics_url: str | None = None
     dcgm_url: str | None = None
     dcgm_pod: str | None = None
+    requests: int | None = None  # at a concurrency: this many from an idle server, in place of a time
 
 
 class Run:
@@ -165,6 +166,7 @@ class Run:
             seconds,
             self.settings.warmup_seconds,
             min(request_seconds, self.settings.patience.request_seconds),
+            self.settings.requests,
         )
 
 

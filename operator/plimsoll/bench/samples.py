@@ -64,6 +64,7 @@ class Recording:
     closed_at: float
     client_cpu_seconds: float = 0.0
     client_lags_seconds: Sequence[float] = ()
+    from_idle: bool = False
 
     def succeeded(self) -> list[Sample]:
         """Chosen by when they were due, since choosing by when they ended would drop the slowest."""
@@ -87,7 +88,7 @@ def summarise(recording: Recording, role: Role, slo: SLO | None, price_per_hour:
     requests_per_second, tokens_per_second = _rates(
         recording.samples, recording.opened_at, recording.closed_at
     )
-    ttft = _distribution([each.ttft_seconds for each in succeeded])
+    ttft = distribution([each.ttft_seconds for each in succeeded])
     cpu_percent = 100 * recording.client_cpu_seconds / seconds
     lag_ms = 1000 * float(np.percentile(recording.client_lags_seconds or [0.0], 95))
     cost = price_per_hour / 3600 / tokens_per_second * 1e6 if price_per_hour and tokens_per_second else None
@@ -95,14 +96,15 @@ def summarise(recording: Recording, role: Role, slo: SLO | None, price_per_hour:
         role=role,
         concurrency=int(load.amount) if load.kind == "concurrency" else None,
         offered_requests_per_second=_rounded(load.amount) if load.kind == "rate" else None,
+        from_idle=recording.from_idle or None,
         seconds=round(seconds, 3),
         requests=len(succeeded) + len(failed),
         errors=dict(Counter(each.error or "" for each in failed).most_common()),
         requests_per_second=_rounded(requests_per_second) or 0.0,
         output_tokens_per_second=_rounded(tokens_per_second),
         ttft_ms=ttft,
-        tpot_ms=_distribution([each.tpot_seconds for each in succeeded]),
-        latency_ms=_distribution([each.latency_seconds for each in succeeded]),
+        tpot_ms=distribution([each.tpot_seconds for each in succeeded]),
+        latency_ms=distribution([each.latency_seconds for each in succeeded]),
         mean_input_tokens=_rounded(_mean([each.input_tokens for each in succeeded])),
         mean_output_tokens=_rounded(_mean([each.output_tokens for each in succeeded])),
         cost_per_million_output_tokens=_rounded(cost),
@@ -185,7 +187,8 @@ def _change(early: Sequence[float | None], late: Sequence[float | None]) -> tupl
     return round(float(100 * rise / before.mean()), 1), bool(abs(rise) > 3 * error)
 
 
-def _distribution(seconds: Sequence[float | None]) -> Distribution | None:
+def distribution(seconds: Sequence[float | None]) -> Distribution | None:
+    """Of those that are known, in milliseconds."""
     if not (known := [1000 * value for value in seconds if value is not None]):
         return None
     p50, p90, p95, p99 = (round(float(value), 3) for value in np.percentile(known, [50, 90, 95, 99]))

@@ -1,14 +1,10 @@
 """A stored run in one form, whether `plimsoll bench` or `vllm bench serve` wrote it. No I/O."""
 
 import json
-import math
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
-
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from datetime import datetime
+from typing import Any, Literal
 
 from plimsoll.bench.result import (
     Ceiling,
@@ -20,13 +16,11 @@ from plimsoll.bench.result import (
     Targets,
     read_result,
 )
+from plimsoll.bench.vllm_result import result_of_vllm
 from plimsoll.errors import PlimsollError
 
 NOTABLE_ERROR_SHARE = 0.01
 
-_STATISTICS = {"mean": "mean", "p50": "median", "p95": "p95", "p99": "p99"}  # ours, and vLLM's
-# Requests in flight, as a share of --max-concurrency, at which it did or did not set the load.
-_CAP_BINDS, _CAP_IDLE = 0.85, 0.6
 _MAKE_ONE = "make one with `plimsoll bench --output-file FILE` or `vllm bench serve --save-result`"
 
 
@@ -58,6 +52,11 @@ class Measurement:
         return self.failed / self.requests if self.requests else 0.0
 
     @property
+    def began_together(self) -> bool:
+        """Several requests met an idle server at once, which moves time from TPOT into TTFT."""
+        return not self.steady and (self.concurrency or 0) > 1
+
+    @property
     def load(self) -> str:
         """In words. Two loads are the same if these are."""
         rate = self.offered_requests_per_second or 0
@@ -86,14 +85,19 @@ class Run:
 
 
 def read_run(text: str, name: str) -> Run:
-    """Either format. The runs that `--append-result` puts in one file become its stages."""
+    """Either format."""
+    return run_of(read_either(text, name), name)
+
+
+def read_either(text: str, name: str) -> Result:
+    """The one reader. The runs that vLLM's `--append-result` or sweep puts in a file become its stages."""
     try:
         documents = list(_documents(text))
         if documents and all(isinstance(each, dict) and "model_id" in each for each in documents):
-            return _of_vllm(documents, name)
+            return result_of_vllm(documents)
         if len(documents) != 1 or not isinstance(documents[0], dict) or "stages" not in documents[0]:
             raise PlimsollError(f"not the result of one benchmark: {_MAKE_ONE}")
-        return run_of(read_result(text), name)
+        return read_result(text)
     except PlimsollError as error:
         raise PlimsollError(f"{name}: {error}") from None
 
@@ -105,15 +109,15 @@ def _documents(text: str) -> Iterator[Any]:
             document, end = decoder.raw_decode(rest)
         except (ValueError, RecursionError):
             raise PlimsollError(f"not JSON, or cut short: {_MAKE_ONE}") from None
-        yield document
+        yield from document if isinstance(document, list) else [document]
         rest = rest[end:].lstrip()
 
 
 def run_of(result: Result, name: str) -> Run:
-    """A result of `plimsoll bench`."""
+    """What comparisons, profiles and curves need of it."""
     return Run(
         name=name,
-        tool="plimsoll bench",
+        tool=result.tool or "plimsoll bench",
         model=result.model,
         stages=tuple(map(_of_stage, result.stages)),
         started_at=result.started_at,
@@ -125,6 +129,7 @@ def run_of(result: Result, name: str) -> Run:
         saturation=result.saturation,
         highest_within_slo=result.highest_within_slo,
         interrupted=result.interrupted,
+        speculative=bool(result.speculative),
     )
 
 
@@ -142,91 +147,9 @@ def _of_stage(stage: Stage) -> Measurement:
         mean_input_tokens=stage.mean_input_tokens,
         mean_output_tokens=stage.mean_output_tokens,
         role=stage.role,
+        steady=not stage.from_idle,
+        irregular=stage.irregular or "",
         client_limited=stage.client_limited,
         decayed=bool(stage.decay and stage.decay.decayed),
         evidence=stage.evidence or Evidence(),
     )
-
-
-_Count = Annotated[int, Field(ge=0, le=10**15)]
-_Rate = Annotated[float, Field(ge=0, le=1e15)]
-
-
-class _VllmRun(BaseModel):
-    """The keys that 0.10 to 0.35 share. An unlimited rate is `Infinity` or "inf"."""
-
-    model_config = ConfigDict(protected_namespaces=())
-
-    model_id: str
-    num_prompts: Annotated[int, Field(ge=1, le=10**9)]
-    request_rate: Annotated[float, Field(gt=0)] = math.inf
-    burstiness: float = 1
-    max_concurrency: _Count | None = None
-    ramp_up_strategy: str | None = None
-    completed: _Count
-    failed: _Count | None = None
-    total_input_tokens: _Count
-    total_output_tokens: _Count
-    request_throughput: _Rate
-    output_throughput: _Rate
-
-
-def _of_vllm(documents: list[dict[str, Any]], name: str) -> Run:
-    stages = tuple(map(_of_vllm_run, documents))
-    if len(models := sorted({each["model_id"] for each in documents})) > 1:
-        raise PlimsollError(f"it holds runs of {' and '.join(models)}: keep one model's lines in a file")
-    started_at = None
-    with suppress(ValueError):  # in the client's time zone, which it does not state
-        started_at = datetime.strptime(str(documents[-1].get("date")), "%Y%m%d-%H%M%S").replace(tzinfo=UTC)
-    speculative = any("spec_decode_acceptance_rate" in each for each in documents)
-    return Run(name, "vllm bench serve", models[0], stages, started_at, speculative=speculative)
-
-
-def _of_vllm_run(document: dict[str, Any]) -> Measurement:
-    try:
-        run = _VllmRun.model_validate(document)
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise PlimsollError(
-            f"not a whole result of `vllm bench serve` on a model that generates text "
-            f"({first['loc'][0]}: {first['msg']}): run it again with --save-result"
-        ) from None
-    ttft, tpot = _latencies(document, "ttft"), _latencies(document, "tpot")
-    output_tokens = run.total_output_tokens / run.completed if run.completed else None
-    latency_ms = ttft.get("mean", 0) + tpot.get("mean", 0) * max(0, (output_tokens or 0) - 1)
-    concurrency, irregular = _vllm_load(run, in_flight=run.request_throughput * latency_ms / 1000)
-    failed = max(0, run.num_prompts - run.completed) if run.failed is None else run.failed
-    return Measurement(
-        concurrency=concurrency,
-        offered_requests_per_second=None if concurrency else run.request_rate,
-        requests=run.completed + failed,
-        failed=failed,
-        requests_per_second=run.request_throughput,
-        output_tokens_per_second=run.output_throughput,
-        ttft_ms=ttft,
-        tpot_ms=tpot,
-        mean_input_tokens=run.total_input_tokens / run.completed if run.completed else None,
-        mean_output_tokens=output_tokens,
-        steady=False,
-        irregular=irregular,
-    )
-
-
-def _vllm_load(run: _VllmRun, in_flight: float) -> tuple[int | None, str]:
-    cap = min(run.max_concurrency or run.num_prompts, run.num_prompts)
-    ramp = "a rising rate" if run.ramp_up_strategy else ""
-    if math.isinf(run.request_rate):
-        return cap, ramp
-    if cap < run.num_prompts and in_flight >= _CAP_BINDS * cap:
-        return cap, ramp
-    if cap < run.num_prompts and in_flight > _CAP_IDLE * cap:
-        return None, f"held back at times by a concurrency of {cap}"
-    return None, ramp or ("" if run.burstiness == 1 else f"burstiness {run.burstiness:g}")
-
-
-def _latencies(document: Mapping[str, Any], kind: str) -> dict[str, float]:
-    """vLLM writes 0 for a latency that it has no sample of."""
-    found = {ours: document.get(f"{theirs}_{kind}_ms") for ours, theirs in _STATISTICS.items()}
-    return {
-        name: value for name, value in found.items() if isinstance(value, int | float) and 0 < value < 1e15
-    }

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from plimsoll.bench.doubts import decay_words
 from plimsoll.bench.identity import UNVERIFIED
-from plimsoll.bench.likeness import slo_words
+from plimsoll.bench.likeness import IN_STEP, slo_words
 from plimsoll.bench.result import Ceiling, Distribution, Environment, RequestKind, Result, Stage
 from plimsoll.explanation.words import NO_FIGURE
 from plimsoll.planning.words import counted
@@ -33,13 +33,28 @@ def setting_facts(result: Result) -> Iterator[tuple[str, str]]:
     """What was loaded, and with what, as labelled lines."""
     trip = "" if result.round_trip_ms is None else f", {_figure(result.round_trip_ms)} ms round trip"
     api = f" ({result.api})" if result.api else ""
-    yield "Server", f"{result.model} at {result.url}{api}{trip}"
-    yield "Hardware", _hardware(result.environment)
+    where = f" at {result.url}" if result.url else ""
+    yield "Server", f"{result.model}{where}{api}{trip}"
+    yield (
+        "Hardware",
+        f"unverified: `{result.tool}` records none" if result.tool else _hardware(result.environment),
+    )
     yield from (("", note) for note in result.environment.notes or () if not note.startswith(UNVERIFIED))
     total = sum(each.weight for each in result.mix)
-    yield "Requests", "; ".join(_kind(each, total) for each in result.mix)
+    yield "Requests", "; ".join(_kind(each, total) for each in result.mix) or _mean_lengths(result)
     if result.slo:
         yield "SLO", slo_words(result.slo)
+
+
+def _mean_lengths(result: Result) -> str:
+    lengths = {
+        number: f"{stage.mean_input_tokens:,.0f} tokens in and {stage.mean_output_tokens:,.0f} out on average"
+        for number, stage in enumerate(result.stages, 1)
+        if stage.mean_input_tokens is not None and stage.mean_output_tokens is not None
+    }
+    if len(set(lengths.values())) > 1:
+        return "; ".join(f"stage {number}: {words}" for number, words in lengths.items())
+    return next(iter(lengths.values()), "of unknown lengths")
 
 
 def _hardware(found: Environment) -> str:
@@ -108,10 +123,14 @@ def finding_facts(result: Result) -> Iterator[tuple[str, str]]:
     for number, stage in enumerate(result.stages, 1):
         if stage.role == "soak":
             yield "Soak", f"stage {number}, last third against first: {decay_words(stage)}"
+        if stage.irregular:
+            yield "Warning", f"The load of stage {number} was irregular: {stage.irregular}."
         if stage.errors:
             kinds = ", ".join(f"{count:,} {kind}" for kind, count in stage.errors.items())
             yield "Problem", f"stage {number} failed {kinds} of {counted(stage.requests, 'request')}"
     yield from _evidence(result)
+    if any(stage.from_idle and (stage.concurrency or 0) > 1 for stage in result.stages):
+        yield "Warning", f"The first requests were sent together: {IN_STEP}."
     for warning in result.warnings:
         yield "Warning", warning
     if result.interrupted:

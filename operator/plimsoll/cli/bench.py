@@ -88,6 +88,10 @@ def bench(
     output_file: Annotated[
         Path | None, _option(_EVIDENCE, "Keep the result here as JSON, after each stage.")
     ] = None,
+    requests: Annotated[
+        int | None,
+        _option(_LOAD, "With --concurrency: time this many from idle, as `vllm bench serve` does.", min=1),
+    ] = None,
 ) -> None:
     """Load a server to measure its ceiling. Exits with 1 if no request succeeds."""
     from plimsoll.bench.client import Patience
@@ -98,6 +102,11 @@ def bench(
     from plimsoll.sizing.traffic import Load
 
     _check_numbers(concurrency, rate, price_per_hour)
+    if requests and (not concurrency or requests < concurrency or warmup or soak):
+        raise PlimsollError(
+            f"--requests times {requests:,} requests from an idle server: "
+            f"give it a --concurrency of at most {requests:,}, and no --warmup or --soak"
+        )
     for option, text in (("--metrics-url", metrics_url), ("--dcgm-url", dcgm_url)):
         if text is not None:
             parse_url(text, option)
@@ -128,6 +137,7 @@ def bench(
         metrics_url=metrics_url,
         dcgm_url=dcgm_url,
         dcgm_pod=dcgm_pod,
+        requests=requests,
     )
     raise typer.Exit(run_and_report(settings, output, output_file))
 

@@ -87,6 +87,8 @@ def _progress(run: Run) -> str:
     role, driver = run.current
     if driver.opened_at is None:
         phase = "warming up"
+    elif driver.timing.requests:
+        phase = f"{driver.timing.requests:,} requests"
     elif driver.closed_at is None:
         elapsed, seconds = monotonic() - driver.opened_at, driver.timing.seconds
         filled = min(_BAR_WIDTH, int(_BAR_WIDTH * elapsed / seconds))

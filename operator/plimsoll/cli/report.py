@@ -8,7 +8,10 @@ import typer
 def report(
     file: Annotated[
         str,
-        typer.Argument(metavar="FILE", help="The JSON or HTML of `plimsoll bench`. `-` is standard input."),
+        typer.Argument(
+            metavar="FILE",
+            help="A result or page of `plimsoll bench`, or vLLM's JSON. `-` is standard input.",
+        ),
     ],
     output: Annotated[
         Literal["text", "json", "html"], typer.Option("--output", "-o", help="How to print it.")

@@ -1,4 +1,4 @@
-"""The page of one `plimsoll bench` run. It carries the result, so the run is not lost to its format."""
+"""The page of one benchmark run. It carries the result, so the run is not lost to its format."""
 
 import json
 import re
@@ -18,18 +18,21 @@ _STORED = re.compile(f'<pre id="{_RESULT_ID}">([^<]*)</pre>')
 def bench_page(result: Result) -> str:
     """The setting, what the stages prove, their curves, and their figures."""
     findings = facts(finding_facts(result))
-    started = result.started_at.strftime("%Y-%m-%d %H:%M %Z")
+    # vLLM does not state its time zone.
+    started = (
+        f" of {result.started_at:%Y-%m-%d %H:%M{'' if result.tool else ' %Z'}}" if result.started_at else ""
+    )
     return page(
         result.model,
         "bench",
-        tag("h1", result.model, " ", tag("small", f"Benchmark of {started}")),
+        tag("h1", result.model, " ", tag("small", f"Benchmark{started}")),
         facts(setting_facts(result)),
         None if findings is None else section("Findings", findings),
         curves({"": run_of(result, "")}),
         _stages(result) if result.stages else None,
         tag(
             "details",
-            tag("summary", "The result as JSON. plimsoll report and plimsoll compare read it from this page"),
+            tag("summary", "The result as JSON. plimsoll report, compare and profile read it from this page"),
             tag("pre", json.dumps(result.to_object(), indent=2), id=_RESULT_ID),
         ),
     )
