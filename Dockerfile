@@ -1,10 +1,13 @@
-FROM python:3.11-slim AS build
+# Any image with Python 3.11 or later as python3, its venv module, CA certificates and useradd.
+ARG BASE_IMAGE=python:3.11-slim
+
+FROM ${BASE_IMAGE} AS build
 WORKDIR /src
 COPY pyproject.toml README.md ./
 COPY operator operator
-RUN python -m venv /opt/plimsoll && /opt/plimsoll/bin/pip install --no-cache-dir .
+RUN python3 -m venv /opt/plimsoll && /opt/plimsoll/bin/pip install --no-cache-dir .
 
-FROM python:3.11-slim
+FROM ${BASE_IMAGE}
 RUN groupadd --gid 65532 plimsoll \
     && useradd --uid 65532 --gid 65532 --create-home --home-dir /var/cache/plimsoll plimsoll
 COPY --from=build /opt/plimsoll /opt/plimsoll
