@@ -469,8 +469,7 @@ spec:
                 description: 'Who may call the model. Default: anything that can reach the Service.'
                 properties:
                   apiKeyFrom:
-                    description: The bearer token that vLLM demands under /v1. /invocations stays open, so set networkPolicy
-                      too.
+                    description: The bearer token that every path but those of health and metrics demands.
                     properties:
                       name:
                         description: The Secret's name.

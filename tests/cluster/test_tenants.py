@@ -195,16 +195,17 @@ def test_the_network_policy_follows_the_spec(cluster, release, new_operator):
     cluster.add_nodes("h100")
     theirs = cluster.apply(named("NetworkPolicy", "chat", "networking.k8s.io/v1", spec={"podSelector": {}}))
     cluster.apply(secret("keys", **{"api-key": "k"}), infd("chat", endpoint={"apiKeyFrom": {"name": "keys"}}))
-    assert "/invocations" in str(ready(cluster, "chat")["plan"]["warnings"])
+    ready(cluster, "chat")
     (pod,) = cluster.pods("chat")
     key = {"name": "VLLM_API_KEY", "valueFrom": {"secretKeyRef": {"name": "keys", "key": "api-key"}}}
     assert key in pod["spec"]["containers"][0]["env"]
+    assert "plimsoll_key.Middleware" in pod["spec"]["containers"][0]["args"]
 
     allow({"matchLabels": {"app": "gateway"}})
     assert "NetworkPolicy chat exists" in stalled(cluster, "chat", "NameClash")
     assert cluster.get("networkpolicy", "chat") == theirs
     cluster.delete("networkpolicy", "chat")
-    assert "/invocations" not in str(ready(cluster, "chat")["plan"])
+    ready(cluster, "chat")
     spec = cluster.get("networkpolicy", "chat")["spec"]
     assert spec["podSelector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
     assert spec["ingress"][0] == {"from": [{"podSelector": spec["podSelector"]}]}

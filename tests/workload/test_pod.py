@@ -195,3 +195,23 @@ def test_the_service_selects_every_shape_and_the_deployment_one():
     assert service["spec"]["selector"].items() < selector.items() <= template["metadata"]["labels"].items()
     assert service["metadata"]["ownerReferences"][0]["uid"] == "u"
     assert objects.endpoint(resource) == "http://chat.team.svc:8000/v1"
+
+
+@pytest.mark.parametrize(
+    ("theirs", "expected"),
+    [
+        (None, ["/plimsoll"]),
+        ({"value": "/code"}, ["/code:/plimsoll"]),
+        ({"valueFrom": {"configMapKeyRef": {"name": "a", "key": "b"}}}, ["$(PLIMSOLL_PYTHONPATH):/plimsoll"]),
+    ],
+)
+def test_the_middleware_joins_the_users_search_path(theirs, expected):
+    env = [{"name": "PYTHONPATH", **theirs}] if theirs else []
+    variables = container(render({"pod_version": 2}, podTemplate=in_container(env=env)))["env"]
+    assert [each["value"] for each in variables if each["name"] == "PYTHONPATH"] == expected
+
+
+def test_the_rust_front_end_gets_no_middleware():
+    engine = {"env": [{"name": "VLLM_USE_RUST_FRONTEND", "value": "1"}]}
+    assert "--middleware" in container(render({"pod_version": 2}))["args"]
+    assert "--middleware" not in container(render({"pod_version": 2}, engine=engine))["args"]

@@ -292,7 +292,7 @@ class EndpointSpec(Input):
     """Who may call the model."""
 
     api_key_from: ApiKeyReference | None = None
-    """The bearer token that vLLM demands under /v1. /invocations stays open, so set networkPolicy too."""
+    """The bearer token that every path but those of health and metrics demands."""
     network_policy: NetworkPolicySpec | None = None
     """Makes a NetworkPolicy for the pods. The cluster's network plugin must enforce it."""
 

@@ -6,6 +6,8 @@ from pydantic import ValidationError
 
 from plimsoll.api.base import Object, Output
 
+LATEST_POD_VERSION = 2  # 2 adds our middleware
+
 # What pods without a node wait for. Surge is the scheduler too, for a rollout's extra pod.
 Wait = Literal["Room", "Nodes", "Scheduler", "Surge"]
 
@@ -52,6 +54,7 @@ class PlanRecord(Output):
     max_num_seqs: int
     max_num_batched_tokens: int
     gpu_memory_utilization: float
+    pod_version: int = 1  # which pod is rendered; a later one reaches only pods that restart anyway
     image: str
     image_is_default: bool
     needed_replicas: float  # for the declared load, before rounding and bounds

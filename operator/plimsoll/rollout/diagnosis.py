@@ -46,9 +46,41 @@ _LOG_PATTERNS = (
         ),
     ),
     (
-        r"RepositoryNotFoundError|RevisionNotFoundError|Invalid repository ID or local directory",
+        r"RepositoryNotFoundError|RevisionNotFoundError|Invalid repository ID or local directory"
+        r"|Cannot find any model weights|Repo id must be in the form",
         Diagnosis(
             "WeightsNotFound", "vLLM found no model there: check model.id, model.revision and model.source"
+        ),
+    ),
+    (
+        r"SafetensorError|(Permission denied|No such file or directory).*\.(safetensors|bin|json)\b",
+        Diagnosis(
+            "WeightsUnreadable",
+            "vLLM cannot read the model's files: check that they are whole, and that user 2000 may read them",
+        ),
+    ),
+    (
+        r"User-specified max_model_len",
+        Diagnosis(
+            "ContextTooLong",
+            "the checkpoint has a shorter context than the config that was planned from: "
+            "lower model.maxContext, or put the checkpoint's own config.json in model.configFrom",
+        ),
+    ),
+    (
+        r"Failed to infer device type|No CUDA GPUs are available|Found no NVIDIA driver",
+        Diagnosis(
+            "NoGPU",
+            "vLLM sees no GPU: check the node's NVIDIA driver and container toolkit, "
+            "and whether the pool's podTemplate needs runtimeClassName: nvidia",
+        ),
+    ),
+    (
+        r"ValueError: The API key is empty",
+        Diagnosis(
+            "BadAPIKey",
+            "the key in endpoint.apiKeyFrom is empty, or has a space or line break around it: "
+            "correct the Secret",
         ),
     ),
     (
@@ -65,7 +97,7 @@ _LOG_PATTERNS = (
         ),
     ),
     (
-        r"error: (unrecognized arguments|argument -|ambiguous option)|User-specified max_model_len",
+        r"error: (unrecognized arguments|argument -|ambiguous option)",
         Diagnosis(
             "BadArguments",
             "vLLM refused its arguments: check engine.args and engine.version against the image",

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from plimsoll.api.base import Object
 from plimsoll.api.names import TEMPLATE_HASH_ANNOTATION
+from plimsoll.api.record import LATEST_POD_VERSION, PlanRecord
 from plimsoll.api.status import Advice, Plan
 from plimsoll.planning import reasons
 from plimsoll.planning.candidates import Candidate
@@ -15,9 +17,10 @@ from plimsoll.rollout.observed import Workload
 from plimsoll.rollout.progress import progress, stalled
 from plimsoll.rollout.snapshot import Notice, Outcome, Snapshot
 from plimsoll.rollout.steps import Step, next_step
-from plimsoll.rollout.target import Target, choose_target
+from plimsoll.rollout.target import Target, choose_target, wants_replan
 from plimsoll.rollout.tenancy import check_permitted, network_policies, within_access
 from plimsoll.workload import objects
+from plimsoll.workload.middleware import middleware
 from plimsoll.workload.pod import pod_template
 from plimsoll.workload.privileges import check_pool_privileges
 from plimsoll.workload.request import ModelInput
@@ -41,14 +44,13 @@ def reconcile(snapshot: Snapshot, model: ModelInput) -> Outcome:
         return Outcome(state, alternatives=reasons.alternatives(decision), wants_room=True, decision=decision)
     if not snapshot.policy.allow_privileged:
         check_pool_privileges(resource.spec, chosen.pool, chosen.layout.nodes)
-    record = target.record(snapshot, chosen)
-    template = pod_template(resource.name, resource.spec, record, chosen.pool, chosen.shape)
+    record, template = _pods(snapshot, chosen, target.record(snapshot, chosen))
     template_hash = template["metadata"]["annotations"][TEMPLATE_HASH_ANNOTATION]
     since = record.short_since
     has_waited = since is not None and snapshot.now - since >= snapshot.policy.node_wait_seconds
     step = next_step(snapshot, chosen, template_hash, has_waited=has_waited)
     step = within_access(snapshot, chosen, step)
-    warnings = list(_warnings(snapshot, target, chosen))
+    warnings = list(_warnings(snapshot, target, chosen, record))
     plan = plan_of(decision, chosen, image=record.image, model_source=record.model_source, warnings=warnings)
     state = progress(snapshot, chosen, step, template_hash)
     is_unseeded = resource.spec.scaling.mode == "External" and resource.spec.replicas is None
@@ -56,7 +58,7 @@ def reconcile(snapshot: Snapshot, model: ModelInput) -> Outcome:
         state,
         plan,
         reasons.alternatives(decision),
-        advice=[*reasons.advice(decision), *_advice(snapshot, target, chosen)],
+        advice=[*reasons.advice(decision), *_advice(snapshot, target, chosen, record)],
         objects=[
             objects.workload(resource, chosen.shape, record, template, step.replicas, surge=step.surge),
             objects.service(resource),
@@ -79,6 +81,17 @@ def reconcile(snapshot: Snapshot, model: ModelInput) -> Outcome:
         ),
         decision=decision,
     )
+
+
+def _pods(snapshot: Snapshot, chosen: Candidate, record: PlanRecord) -> tuple[PlanRecord, Object]:
+    """Pods of an earlier version are kept for as long as nothing else would restart them."""
+    resource, live = snapshot.resource, snapshot.workload_of(chosen.shape)
+    if live and live.record and live.record.pod_version < record.pod_version and not wants_replan(snapshot):
+        kept = record.model_copy(update={"pod_version": live.record.pod_version})
+        template = pod_template(resource.name, resource.spec, kept, chosen.pool, chosen.shape)
+        if template["metadata"]["annotations"][TEMPLATE_HASH_ANNOTATION] == live.template_hash:
+            return kept, template
+    return record, pod_template(resource.name, resource.spec, record, chosen.pool, chosen.shape)
 
 
 def standing_claims(workloads: Sequence[Workload], rank: tuple[int, str]) -> dict[str, Claim]:
@@ -132,7 +145,7 @@ def _events(
             yield Notice("PlanKept", f"The shape stays, although {cause.message}: {plan.reason}")
 
 
-def _warnings(snapshot: Snapshot, target: Target, chosen: Candidate) -> Iterator[str]:
+def _warnings(snapshot: Snapshot, target: Target, chosen: Candidate, record: PlanRecord) -> Iterator[str]:
     spec, model = snapshot.resource.spec, chosen.request.demand.model
     if target.model.warning:
         yield target.model.warning
@@ -148,14 +161,14 @@ def _warnings(snapshot: Snapshot, target: Target, chosen: Candidate) -> Iterator
         yield "the model ships its own code, which vLLM may need: review it, then set model.trustRemoteCode"
     if chosen.layout.nodes > 1 and target.image.version is None:
         yield "replicas that span nodes need a vLLM with --nnodes: check that the image has one"
-    if spec.endpoint.api_key_from and not spec.endpoint.network_policy:
-        yield "the API key alone leaves /invocations open, which runs the model: set endpoint.networkPolicy"
+    if spec.endpoint.api_key_from and not spec.endpoint.network_policy and not middleware(spec, record):
+        yield "these pods run the model on /invocations without the API key: set endpoint.networkPolicy"
     if chosen.wanted_replicas * chosen.layout.nodes > 1:
         for claim in snapshot.volumes.single_node_claims:
             yield f"the pods share the ReadWriteOnce claim {claim}, so one node: make it ReadWriteMany"
 
 
-def _advice(snapshot: Snapshot, target: Target, chosen: Candidate) -> Iterator[Advice]:
+def _advice(snapshot: Snapshot, target: Target, chosen: Candidate, record: PlanRecord) -> Iterator[Advice]:
     how = "set the annotation plimsoll.dev/replan to a new value to take"
     today = next((pool for pool in snapshot.fleet.pools if pool.name == chosen.pool.name), None)
     if chosen.pool.name in snapshot.fleet.invalid_pools:
@@ -179,6 +192,12 @@ def _advice(snapshot: Snapshot, target: Target, chosen: Candidate) -> Iterator[A
             reason="PoolClosed",
             message=f"pool {chosen.pool.name} is no longer open to this namespace, so the pods stay but no "
             f"more are added: {how} one that is",
+        )
+    if record.pod_version < LATEST_POD_VERSION:
+        key = ", and demand the API key on every path" if snapshot.resource.spec.endpoint.api_key_from else ""
+        yield Advice(
+            reason="NewPodSettings",
+            message=f"new pods lose no request on a kept-alive connection when they stop{key}: {how} them",
         )
     default = snapshot.policy.default_image
     if snapshot.resource.spec.engine.image is None and target.image.name != default:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from plimsoll.api.record import PlanRecord, RecordedPool, RecordedSlice
+from plimsoll.api.record import LATEST_POD_VERSION, PlanRecord, RecordedPool, RecordedSlice
 from plimsoll.planning.calibration import Profile, calibrate, profiles_of
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import Decision, decide
@@ -52,6 +52,7 @@ class Target:
             max_num_seqs=engine.max_num_seqs,
             max_num_batched_tokens=engine.max_num_batched_tokens,
             gpu_memory_utilization=engine.gpu_memory_utilization,
+            pod_version=LATEST_POD_VERSION,
             image=self.image.name,
             image_is_default=snapshot.resource.spec.engine.image is None,
             needed_replicas=chosen.sizing.needed_replicas,

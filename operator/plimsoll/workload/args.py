@@ -10,6 +10,7 @@ from plimsoll.sizing.flags import Flags, without_flags
 from plimsoll.sizing.replica import Version
 from plimsoll.sizing.shape import ModelShape, shape_from_json
 from plimsoll.workload.image import OLDEST_VERSION, Image
+from plimsoll.workload.middleware import middleware
 from plimsoll.workload.user_flags import KNOWN_FLAGS, REMOVED_FLAGS, drain_seconds
 
 WEIGHTS_MOUNT = "/models"
@@ -102,6 +103,8 @@ def engine_args(
         args += ["--disable-access-log-for-endpoints", "/health,/metrics"]
     if image.is_before(RUNNER_SINCE):
         args += ["--disable-log-requests"]  # these releases log every prompt unless told not to
+    for module in () if worker else middleware(spec, record):
+        args += ["--middleware", f"{module}.Middleware"]
     # Ray has no part in --nnodes, and a worker refuses to be given API servers.
     unfit = ["distributed-executor-backend"] * (record.nodes > 1) + ["api-server-count"] * worker
     return [*args, *without_flags(spec.engine.args, (*_RESTATED, *unfit), KNOWN_FLAGS)]

@@ -14,6 +14,7 @@ from plimsoll.sizing.shape import shape_from_json
 from plimsoll.workload.args import HOST_IP_VARIABLE, WEIGHTS_MOUNT, drains, engine_args
 from plimsoll.workload.image import Image, read_image
 from plimsoll.workload.merge import merged
+from plimsoll.workload.middleware import drain_command, middleware, with_middleware
 from plimsoll.workload.names import common_labels, pod_selector, server_selector
 from plimsoll.workload.scheduling import customised, group_placement, placement, requests
 from plimsoll.workload.user_flags import drain_seconds, user_flags
@@ -80,6 +81,8 @@ def pod_template(
         {"metadata": {"annotations": annotations}, "spec": pod_spec}, spec, pool, layout, image
     )
     template = merged(template, {"spec": _consequences(template["spec"])})
+    if modules := middleware(spec, record):
+        template = with_middleware(template, modules)
     ours = {
         "labels": common_labels(name) | server_selector(name) | {names.SHAPE_LABEL: shape},
         "annotations": {names.RESOURCE_ANNOTATION: name, names.MODEL_SHAPE_ANNOTATION: record.model_shape},
@@ -132,7 +135,8 @@ def _pre_stop_seconds(image: Image, flags: Flags) -> int:
 def _container(
     spec: InferenceDeploymentSpec, flags: Flags, record: PlanRecord, image: Image, sleep_seconds: int
 ) -> Object:
-    lifecycle: Object = {"preStop": {"exec": {"command": ["sleep", str(sleep_seconds)]}}}
+    pre_stop = drain_command(sleep_seconds) if middleware(spec, record) else ["sleep", str(sleep_seconds)]
+    lifecycle: Object = {"preStop": {"exec": {"command": pre_stop}}}
     if record.tensor_parallel * record.pipeline_parallel > 1:
         lifecycle["postStart"] = _CLEAR_SHARED_MEMORY
     return {
