@@ -4,10 +4,13 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11 python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: help demo sandbox test programs lint format crds manifests
+# The vllm program for a CPU. Unless you name yours, one is built once, outside the checkout.
+VLLM ?= $$($(BIN)/python tools/build_vllm.py)
+
+.PHONY: help demo sandbox demo-vllm sandbox-vllm test test-vllm test-image programs lint format crds manifests
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-9s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-13s %s\n", $$1, $$2}' Makefile
 
 demo: $(INSTALLED) ## Place examples/ on a local cluster with simulated GPUs, and stop it
 	@$(BIN)/plimsoll demo examples
@@ -15,10 +18,22 @@ demo: $(INSTALLED) ## Place examples/ on a local cluster with simulated GPUs, an
 sandbox: $(INSTALLED) ## Leave that cluster running for your own kubectl
 	@$(BIN)/plimsoll sandbox
 
-test: programs lint ## Run every check and test, the control-plane tests included
-	$(BIN)/pytest -q -n 2 --dist loadfile
+demo-vllm: $(INSTALLED) ## Have a small model answer through the real vLLM, on the CPU
+	@vllm=$(VLLM) && $(BIN)/plimsoll demo examples/cpu --vllm "$$vllm"
 
-programs: $(INSTALLED) ## Fetch whichever of Kubernetes, helm, Prometheus and actionlint is not on PATH
+sandbox-vllm: $(INSTALLED) ## Leave that cluster running
+	@vllm=$(VLLM) && $(BIN)/plimsoll sandbox --vllm "$$vllm"
+
+test: programs lint ## Run every check and test but the two kinds below
+	$(BIN)/pytest -q -n 2 --dist loadfile --ignore tests/real_vllm --ignore tests/image
+
+test-vllm: programs ## Test against the real vLLM, which is built first
+	vllm=$$($(BIN)/python tools/build_vllm.py) && VLLM="$$vllm" $(BIN)/pytest -q tests/real_vllm
+
+test-image: programs ## Build the Dockerfile and run the operator from it; needs root
+	$(BIN)/pytest -q tests/image
+
+programs: $(INSTALLED) ## Fetch whichever of the programs that the tests run is not on PATH
 	@$(BIN)/python -m plimsoll.sandbox.binaries
 
 lint: $(INSTALLED) ## Check style, types and import layers

@@ -3,7 +3,7 @@
 import pytest
 
 from plimsoll.sandbox import controls
-from plimsoll.sandbox.command_line import command_line
+from plimsoll.sandbox.command_line import command_line, environment
 from plimsoll.sandbox.leader_worker_set import groups
 from plimsoll.sandbox.vllm import SimulatedVLLM
 from plimsoll.sizing.gpus import GPUS
@@ -164,11 +164,11 @@ def test_a_restarted_container_recreates_its_group():
     ],
 )
 def test_a_layout_that_does_not_match_its_pods_is_refused(flags, cause):
-    vllm = SimulatedVLLM(vllm_pod("a"), "vllm", ["org/model", *flags.split()], GPUS["H100-SXM"], 8)
+    vllm = SimulatedVLLM(vllm_pod("a"), "vllm", ["org/model", *flags.split()], {}, GPUS["H100-SXM"], 8)
     assert cause in vllm.failure.cause
 
 
-def test_variables_expand_as_for_a_kubelet():
+async def test_variables_expand_as_for_a_kubelet():
     pod = {"metadata": {"name": "a", "namespace": "b", "uid": "c"}, "spec": {"nodeName": "d"}}
     variables = [
         {"name": "EARLY", "value": "$(IP)"},
@@ -176,7 +176,8 @@ def test_variables_expand_as_for_a_kubelet():
         {"name": "LATE", "value": "$(IP):1"},
     ]
     container = {"env": variables, "args": ["$(EARLY)", "$(LATE)", "$$(IP)", "$IP"]}
-    assert command_line(pod, container, "127.0.0.9") == ["$(IP)", "127.0.0.9:1", "$(IP)", "$IP"]
+    found = await environment(None, pod, container, "127.0.0.9")
+    assert command_line(container, found) == ["$(IP)", "127.0.0.9:1", "$(IP)", "$IP"]
 
 
 def test_pods_run_on_slices_and_the_exporter_names_them(cluster):

@@ -7,6 +7,7 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -17,10 +18,32 @@ if TYPE_CHECKING:
     from plimsoll.sandbox.cluster import OperatorProcess, Sandbox
 
 DEFAULT_NODES = ("h100=2", "h200=2")
-SIMULATED = "The control plane is real. The GPUs, kubelets, vLLM and dcgm-exporter are simulated."
+RealVllm = Annotated[
+    Path | None,
+    typer.Option(
+        "--vllm",
+        exists=True,
+        dir_okay=False,
+        metavar="PROGRAM",
+        help="Have pods run this vllm on the CPU, in place of the simulated one. For small models.",
+    ),
+]
 
 _MOST_NODES = 1000
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def starting_message(vllm: Path | None) -> str:
+    """Says what is real."""
+    if vllm:
+        return (
+            "Starting the sandbox. The control plane is real, and so is vLLM, on this machine's CPU. "
+            "The GPUs, kubelets and dcgm-exporter are simulated."
+        )
+    return (
+        "Starting the sandbox. The control plane is real. "
+        "The GPUs, kubelets, vLLM and dcgm-exporter are simulated."
+    )
 
 
 def parse_nodes(groups: list[str]) -> list[dict[str, Any]]:
@@ -97,21 +120,22 @@ def sandbox(
     ] = None,
     load_seconds: Annotated[float, typer.Option(min=0, help="How long a simulated model loads.")] = 2.0,
     drain_seconds: Annotated[float, typer.Option(min=0, help="How long a simulated pod drains.")] = 1.0,
+    vllm: RealVllm = None,
 ) -> None:
     """Run a real local control plane with simulated GPU nodes, until Ctrl-C."""
     from plimsoll.sandbox.cluster import Sandbox
 
     manifests = parse_nodes(nodes or list(DEFAULT_NODES))
-    typer.echo(f"Starting the sandbox. {SIMULATED}")
+    typer.echo(starting_message(vllm))
     try:
         with (
             stopping_on_signals(),
-            Sandbox(load_seconds=load_seconds, drain_seconds=drain_seconds) as cluster,
+            Sandbox(load_seconds=load_seconds, drain_seconds=drain_seconds, vllm=vllm) as cluster,
         ):
             cluster.install_leader_worker_set()
             cluster.add_nodes(manifests)
             running = start_operator(cluster, metrics_port) if operator else None
-            typer.echo(_instructions(cluster, len(manifests), running))
+            typer.echo(_instructions(cluster, len(manifests), running, is_real=bool(vllm)))
             watched = [*cluster.control_plane.parts.values(), cluster.kubelet]
             watched += [running.process] if running else []
             while True:
@@ -122,7 +146,9 @@ def sandbox(
         typer.echo("\nThe sandbox has stopped, and its files are gone.")
 
 
-def _instructions(cluster: "Sandbox", node_count: int, operator: "OperatorProcess | None") -> str:
+def _instructions(
+    cluster: "Sandbox", node_count: int, operator: "OperatorProcess | None", *, is_real: bool
+) -> str:
     lines = [
         "LeaderWorkerSet is installed, with a stand-in for its controller.",
         f"Ready, with {node_count} simulated GPU nodes. In another terminal:",
@@ -134,11 +160,9 @@ def _instructions(cluster: "Sandbox", node_count: int, operator: "OperatorProces
     lines += ["", "kubectl get nodes -L nvidia.com/gpu.product"]
     if not operator:
         lines.append("plimsoll run")
-    lines += [
-        "kubectl apply -f examples/",
-        "kubectl get infd,pods -o wide",
-        "kubectl annotate infd --all --overwrite sandbox.plimsoll.dev/load-factor=3",
-    ]
+    lines += [f"kubectl apply -f examples/{'cpu/' * is_real}", "kubectl get infd,pods -o wide"]
+    if not is_real:
+        lines.append("kubectl annotate infd --all --overwrite sandbox.plimsoll.dev/load-factor=3")
     if operator:
         lines += [f"curl -s {operator.url}/metrics | grep ^plimsoll_", f"tail -f {operator.process.log_path}"]
     return "\n".join([*lines, "", "Ctrl-C stops it and removes everything."])

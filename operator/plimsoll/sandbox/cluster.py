@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
@@ -17,6 +17,7 @@ from plimsoll.api.base import Object
 from plimsoll.api.crds import custom_resource_definitions
 from plimsoll.sandbox.binaries import find_binary
 from plimsoll.sandbox.client import ApiError
+from plimsoll.sandbox.container import find_image
 from plimsoll.sandbox.control_plane import ControlPlane
 from plimsoll.sandbox.controls import DCGM_NAMESPACE
 from plimsoll.sandbox.leader_worker_set.objects import CRD_NAME, PLURAL, minimal_crd
@@ -45,10 +46,16 @@ class OperatorProcess:
 
 
 class Sandbox:
-    """A cluster with no nodes yet, for the length of a `with`. It never reads another kubeconfig."""
+    """A cluster with no nodes yet, for the length of a `with`. It never reads another kubeconfig.
 
-    def __init__(self, *, load_seconds: float = 1.0, drain_seconds: float = 0.2) -> None:
-        self._timing = {"load_seconds": load_seconds, "drain_seconds": drain_seconds}
+    With `vllm`, the path of that program, pods run it on the CPU.
+    """
+
+    def __init__(
+        self, *, load_seconds: float = 1.0, drain_seconds: float = 0.2, vllm: Path | None = None
+    ) -> None:
+        image = asdict(find_image(vllm)) if vllm else None
+        self._pods = {"load_seconds": load_seconds, "drain_seconds": drain_seconds, "image": image}
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -158,7 +165,7 @@ class Sandbox:
         control_plane = self.control_plane
         access = {"server": control_plane.server, "token": control_plane.token, "subnet": self.subnet}
         tls = {"certificate": str(control_plane.certificate), "key": str(control_plane.key)}
-        settings.write_text(json.dumps({**access, **tls, **self._timing}))
+        settings.write_text(json.dumps({**access, **tls, **self._pods, "folder": str(self.workspace.folder)}))
         command = [sys.executable, "-m", "plimsoll.sandbox.kubelet", str(settings)]
         kubelet = self.workspace.process("simulated-kubelet", command, self.environment())
         kubelet.start()

@@ -1,17 +1,20 @@
-"""A container's command line, as a kubelet hands it over."""
+"""A container's variables and command line, as a kubelet hands them over."""
 
+import base64
 import re
 from collections.abc import Mapping
 
 from plimsoll.api.base import Object
+from plimsoll.sandbox.async_client import AsyncApi
+from plimsoll.sandbox.errors import ContainerConfigError
 
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
 
 
-def command_line(pod: Object, container: Object, pod_ip: str) -> list[str]:
-    """`command` and `args`, with `$(NAME)` expanded. Variables from Secrets and ConfigMaps stay unknown."""
+def pod_fields(pod: Object, pod_ip: str) -> dict[str, str]:
+    """What the downward API offers, by field path."""
     metadata = pod["metadata"]
-    fields = {
+    return {
         **{f"metadata.{key}": metadata[key] for key in ("name", "namespace", "uid")},
         **{
             f"metadata.{kind}['{key}']": value
@@ -21,12 +24,56 @@ def command_line(pod: Object, container: Object, pod_ip: str) -> list[str]:
         "spec.nodeName": pod["spec"]["nodeName"],
         "status.podIP": pod_ip,
     }
+
+
+async def stored_data(
+    api: AsyncApi, pod: Object, kind: str, name: str, *, optional: bool
+) -> dict[str, bytes]:
+    """The data of a `secret` or `configMap` in the pod's namespace."""
+    path = f"/api/v1/namespaces/{pod['metadata']['namespace']}/{kind.lower()}s/{name}"
+    status, found = await api.exchange("GET", path)
+    if status != 200:
+        if optional:
+            return {}
+        raise ContainerConfigError(f'{kind.lower()} "{name}" not found')
+    decode = base64.b64decode if kind == "secret" else str.encode
+    return {key: decode(value) for key, value in (found.get("data") or {}).items()}
+
+
+async def environment(
+    api: AsyncApi, pod: Object, container: Object, pod_ip: str, *, all_optional: bool = False
+) -> dict[str, str]:
+    """`envFrom`, then `env` in order: each entry sees only those before it."""
     variables: dict[str, str] = {}
-    for entry in container.get("env", ()):  # in order: each sees only those before it
-        if "valueFrom" not in entry:
-            variables[entry["name"]] = _expand(entry.get("value", ""), variables)
-        elif "fieldRef" in entry["valueFrom"]:
-            variables[entry["name"]] = fields.get(entry["valueFrom"]["fieldRef"]["fieldPath"], "")
+
+    async def data(kind: str, reference: Object) -> dict[str, str]:
+        optional = all_optional or reference.get("optional", False)
+        stored = await stored_data(api, pod, kind, reference["name"], optional=optional)
+        if "key" in reference and reference["key"] not in stored and not optional:
+            raise ContainerConfigError(f"couldn't find key {reference['key']} in {kind} {reference['name']}")
+        return {key: value.decode(errors="replace") for key, value in stored.items()}
+
+    for entry in container.get("envFrom", ()):
+        kind = "secret" if "secretRef" in entry else "configMap"
+        found = await data(kind, entry[f"{kind}Ref"])
+        variables |= {entry.get("prefix", "") + key: value for key, value in found.items()}
+    for entry in container.get("env", ()):
+        match entry.get("valueFrom"):
+            case None:
+                variables[entry["name"]] = _expand(entry.get("value", ""), variables)
+            case {"fieldRef": {"fieldPath": path}}:
+                variables[entry["name"]] = pod_fields(pod, pod_ip).get(path, "")
+            case {"secretKeyRef": reference} | {"configMapKeyRef": reference}:
+                found = await data(
+                    "secret" if "secretKeyRef" in entry["valueFrom"] else "configMap", reference
+                )
+                if reference["key"] in found:
+                    variables[entry["name"]] = found[reference["key"]]
+    return variables
+
+
+def command_line(container: Object, variables: Mapping[str, str]) -> list[str]:
+    """`command` and `args`, with `$(NAME)` expanded."""
     return [_expand(word, variables) for word in (*container.get("command", ()), *container.get("args", ()))]
 
 

@@ -13,6 +13,10 @@ LOAD_SECONDS = "sandbox.plimsoll.dev/load-seconds"
 DRAIN_SECONDS = "sandbox.plimsoll.dev/drain-seconds"
 FAIL = "sandbox.plimsoll.dev/fail"
 
+# On a pod, in a sandbox that has the real vLLM.
+ENGINE = "sandbox.plimsoll.dev/engine"
+KV_CACHE_BYTES = "sandbox.plimsoll.dev/kv-cache-bytes"
+
 # On a Node.
 GPU_FAULT = "sandbox.plimsoll.dev/gpu-fault"
 GPU_MODEL = "sandbox.plimsoll.dev/gpu-model"

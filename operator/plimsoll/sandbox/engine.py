@@ -1,11 +1,13 @@
 """A simulated vLLM engine. Its readings are the sizing engine's own prediction, so they prove no accuracy.
 
-Traffic is a fluid: counters advance by fractions of a request, and gauges hold means.
+Declared traffic is a fluid: counters advance by fractions of a request, and gauges hold means.
 """
 
+import asyncio
 import logging
 import math
 import time
+from collections.abc import AsyncGenerator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from statistics import NormalDist
@@ -20,7 +22,7 @@ from plimsoll.sizing.legality import why_illegal
 from plimsoll.sizing.memory import estimate_memory
 from plimsoll.sizing.replica import Replica
 from plimsoll.sizing.serving import Prediction, predict
-from plimsoll.sizing.traffic import Load, Mix
+from plimsoll.sizing.traffic import Load, Mix, RequestClass
 
 # vLLM's default buckets (v1/metrics/buckets.py).
 _TTFT = (0.001, 0.005, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10, 20, 40, 80)
@@ -119,6 +121,8 @@ class SimulatedEngine:
             "request_prompt_tokens": Histogram(token_bounds),
             "request_generation_tokens": Histogram(token_bounds),
         }
+        self.running = 0  # requests of real clients, which come on top of the declared traffic
+        self._held_tokens = 0
         self._traffic: Traffic | None = None
         self._backlog = 0.0
         self._caught_up_at = time.monotonic()
@@ -141,8 +145,30 @@ class SimulatedEngine:
             self.advance()
             self._traffic = traffic
 
+    async def serve(self, input_tokens: int, output_tokens: int) -> AsyncGenerator[int, None]:
+        """One client's request: each output token's number, at the pace predicted for those in flight."""
+        mix = (RequestClass(input_tokens, output_tokens),)
+        predicted = predict(self.replica, mix, Load("concurrency", self.running + 1))
+        self.running += 1
+        self._held_tokens += input_tokens
+        try:
+            await asyncio.sleep(predicted.ttft_mean_seconds)
+            for number in range(1, output_tokens + 1):
+                await asyncio.sleep(predicted.tpot_mean_seconds * (number > 1))
+                yield number
+            self._count_tokens(mix, 1)
+            self._count_times(predicted, 1, 0)
+        finally:
+            self.running -= 1
+            self._held_tokens -= input_tokens
+
     def advance(self) -> Gauges:
         """Count what was served since the last call."""
+        flow = self._advance_flow()
+        usage = flow.kv_cache_usage + self._held_tokens / max(1, self.memory.kv_cache_tokens)
+        return Gauges(flow.running + self.running, flow.waiting, min(1.0, usage))
+
+    def _advance_flow(self) -> Gauges:
         now = time.monotonic()
         seconds, self._caught_up_at = now - self._caught_up_at, now
         predicted = self._predicted()

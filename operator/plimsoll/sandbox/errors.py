@@ -1,4 +1,4 @@
-"""The sandbox's own error."""
+"""The sandbox's own errors."""
 
 from plimsoll.errors import PlimsollError
 
@@ -7,3 +7,7 @@ class SandboxError(PlimsollError):
     """The sandbox could not start, or one of its parts failed."""
 
     reason = "SandboxFailed"
+
+
+class ContainerConfigError(Exception):
+    """A container cannot be started as it is written. Its pod waits, and shows this message."""

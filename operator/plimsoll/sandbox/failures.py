@@ -15,9 +15,10 @@ KV_TOO_SMALL = "kv-too-small"
 CUDA_OOM = "cuda-oom"
 GATED = "gated"
 GPU_BUSY = "gpu-busy"
+NO_GPU = "no-gpu"
 BAD_ARGUMENTS = "bad-arguments"
 FOLLOWER_LOST = "follower-lost"
-_INJECTABLE = (KV_TOO_SMALL, CUDA_OOM, IMAGE_PULL, GATED, HOST_OOM, GPU_BUSY, NEVER_READY)
+_INJECTABLE = (KV_TOO_SMALL, CUDA_OOM, IMAGE_PULL, GATED, HOST_OOM, GPU_BUSY, NO_GPU, NEVER_READY)
 
 # Real logs put about this many lines of the API server's own traceback below the cause.
 _FRAMES_BELOW_CAUSE = 40
@@ -31,6 +32,11 @@ class Failure:
 
     kind: str
     cause: str = ""
+
+    @property
+    def exit_code(self) -> int:
+        """Of the container."""
+        return 137 if self.kind == HOST_OOM else 1
 
 
 def injected_kind(annotation: str | None, gpu: GPU | None, gpus: int) -> str | None:
@@ -82,6 +88,7 @@ def failure_of(kind: str, model: str, gpu: GPU | None) -> Failure:
             f"is less than desired GPU memory utilization (0.9, {total_gib * 0.9:.2f} GiB). Decrease GPU "
             "memory utilization or reduce GPU memory used by other processes."
         ),
+        NO_GPU: "RuntimeError: Failed to infer device type, please set the environment variable",
         FOLLOWER_LOST: "RuntimeError: Connection closed by peer: a node of this group has gone.",
         GATED: (
             "OSError: You are trying to access a gated repo.\n"
@@ -96,7 +103,7 @@ def crash_log(failure: Failure) -> list[str]:
     if not failure.cause:
         return []
     server, engine = "(APIServer pid=1)", "(EngineCore pid=212) ERROR"
-    if failure.kind in (GATED, BAD_ARGUMENTS, FOLLOWER_LOST):  # not failures of the engine's start
+    if failure.kind in (GATED, NO_GPU, BAD_ARGUMENTS, FOLLOWER_LOST):  # not failures of the engine's start
         return [f"{server} {line}" for line in (*_traceback(8), *failure.cause.splitlines())]
     last = (
         "RuntimeError: Engine core initialization failed. See root cause above. "

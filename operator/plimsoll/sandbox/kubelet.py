@@ -16,14 +16,18 @@ import aiohttp
 from aiohttp import web
 
 from plimsoll.api.base import Object
-from plimsoll.api.names import API_VERSION, RESOURCE_ANNOTATION
+from plimsoll.api.names import API_VERSION, ENGINE_CONTAINER, RESOURCE_ANNOTATION
 from plimsoll.sandbox import controls
 from plimsoll.sandbox.async_client import AsyncApi
+from plimsoll.sandbox.container import Image
 from plimsoll.sandbox.dcgm import exporter_pod
 from plimsoll.sandbox.engine import declared_traffic
 from plimsoll.sandbox.leader_worker_set.controller import LeaderWorkerSets
 from plimsoll.sandbox.network import Addresses, Listener
-from plimsoll.sandbox.pods import Runtime, SimulatedNode, SimulatedPod
+from plimsoll.sandbox.pods import Pod, Runtime, SimulatedNode
+from plimsoll.sandbox.ranks import Rank
+from plimsoll.sandbox.real_pod import RealPod
+from plimsoll.sandbox.simulated_pod import SimulatedPod
 
 _Key = tuple[str, str]  # namespace, name
 _logger = logging.getLogger(__name__)
@@ -40,16 +44,23 @@ class Kubelet:
         self._api = api
         self._addresses = Addresses(settings["subnet"])
         self._runtime = Runtime(
-            api, self._addresses, settings["load_seconds"], settings["drain_seconds"], self._serving_changed
+            api,
+            self._addresses,
+            settings["load_seconds"],
+            settings["drain_seconds"],
+            self._serving_changed,
+            Path(settings["folder"]),
         )
+        self._image = Image(**settings["image"]) if settings["image"] else None
+        self._followers: dict[SimulatedPod, Rank] = {}
         self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         self._tls.load_cert_chain(settings["certificate"], settings["key"])
         self._nodes: dict[str, tuple[SimulatedNode, asyncio.Task[None]]] = {}
         self._departed_nodes: set[str] = set()
         self._bound: defaultdict[str, dict[_Key, Object]] = defaultdict(dict)  # by node name
-        self._pods: dict[_Key, tuple[SimulatedPod, asyncio.Task[None]]] = {}
+        self._pods: dict[_Key, tuple[Pod, asyncio.Task[None]]] = {}
         self._resources: dict[_Key, Object] = {}
-        self._serving: defaultdict[_Key, set[SimulatedPod]] = defaultdict(set)  # by resource
+        self._serving: defaultdict[_Key, set[Pod]] = defaultdict(set)  # by resource
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def run(self) -> None:
@@ -124,10 +135,16 @@ class Kubelet:
         elif key in self._pods:
             self._pods[key][0].update(manifest)
         elif node_name in self._nodes:
-            pod = SimulatedPod(manifest, self._nodes[node_name][0], self._runtime)
+            pod = self._new_pod(manifest, self._nodes[node_name][0])
             self._pods[key] = pod, self._spawn(pod.run())
         elif node_name in self._departed_nodes:
             self._spawn(self._delete_if_node_is_gone(manifest))
+
+    def _new_pod(self, manifest: Object, node: SimulatedNode) -> Pod:
+        is_vllm = any(each["name"] == ENGINE_CONTAINER for each in manifest["spec"]["containers"])
+        if self._image and is_vllm and controls.annotation(controls.ENGINE, manifest) != "simulated":
+            return RealPod(manifest, node, self._runtime, self._image)
+        return SimulatedPod(manifest, node, self._runtime, self._followers)
 
     def _pod_deleted(self, manifest: Object) -> None:
         self._bound[manifest["spec"]["nodeName"]].pop(_key(manifest), None)
@@ -150,7 +167,7 @@ class Kubelet:
         options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}
         await self._api.send("DELETE", f"/api/v1/namespaces/{namespace}/pods/{name}", options)
 
-    def _container_log(self, node: SimulatedNode, request: web.BaseRequest) -> web.Response:
+    async def _container_log(self, node: SimulatedNode, request: web.BaseRequest) -> web.Response:
         """The kubelet's /containerLogs/NAMESPACE/POD/CONTAINER, which the API server calls."""
         parts = request.path.strip("/").split("/")
         found = self._pods.get((parts[1], parts[2])) if len(parts) == 4 else None
@@ -158,7 +175,7 @@ class Kubelet:
             return web.Response(status=404, text="a simulated node serves only its own pods' logs")
         container = found[0].container
         previous = request.query.get("previous") == "true"
-        lines = container.previous_log if previous else container.log
+        lines = found[0].log(previous=previous)
         if parts[3] != container.name:
             lines = None if previous else ["This container is simulated: no process runs."]
         if lines is None:
@@ -180,7 +197,7 @@ class Kubelet:
         self._resources.pop(_key(manifest), None)
         self._split_load(_key(manifest))
 
-    def _serving_changed(self, pod: SimulatedPod) -> None:
+    def _serving_changed(self, pod: Pod) -> None:
         name = controls.annotation(RESOURCE_ANNOTATION, pod.manifest)
         if name is None:
             return

@@ -5,7 +5,7 @@ import errno
 import ipaddress
 import socket
 import ssl
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Self
 
 from aiohttp import web
@@ -76,15 +76,13 @@ class Listener:
 
     def __init__(
         self,
-        respond: Callable[[web.BaseRequest], web.Response],
+        respond: Callable[[web.BaseRequest], Awaitable[web.StreamResponse]],
         address: str,
         port: int,
         tls: ssl.SSLContext | None = None,
     ) -> None:
-        async def handle(request: web.BaseRequest) -> web.Response:
-            return respond(request)
-
-        self._runner = web.ServerRunner(web.Server(handle, access_log=None), shutdown_timeout=0.1)
+        server = web.Server(respond, access_log=None, handler_cancellation=True)
+        self._runner = web.ServerRunner(server, shutdown_timeout=0.1)
         self._address = address
         self._tls = tls
         self.port = port

@@ -1,45 +1,43 @@
-"""The life of one pod on a simulated node: load, serve or crash, drain."""
+"""The life of one pod on a simulated node: its address and GPUs, its restarts, and its status."""
 
 import asyncio
 import logging
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from aiohttp import web
 
 from plimsoll.api.base import Object
-from plimsoll.api.names import ENGINE_CONTAINER, ENGINE_PORT
+from plimsoll.api.names import ENGINE_CONTAINER
 from plimsoll.sandbox import controls, failures
 from plimsoll.sandbox.async_client import AsyncApi
-from plimsoll.sandbox.command_line import command_line
-from plimsoll.sandbox.dcgm import GPUUse, render_dcgm
+from plimsoll.sandbox.dcgm import GPUActivity, GPUUse, render_dcgm
 from plimsoll.sandbox.devices import Device, devices_of, devices_wanted, whole_gpu
 from plimsoll.sandbox.engine import SimulatedEngine
-from plimsoll.sandbox.network import DCGM_PORT, Addresses, Listener
+from plimsoll.sandbox.network import Addresses
 from plimsoll.sandbox.pod_status import ContainerState, now, pod_status
-from plimsoll.sandbox.ranks import Rank, World, resolves_to
-from plimsoll.sandbox.vllm import SimulatedVLLM
 from plimsoll.sizing.gpus import GPU, mig_slices
 
 # A real kubelet waits from 10 s to 5 minutes.
 _FIRST_BACKOFF_SECONDS = 2
 _LAST_BACKOFF_SECONDS = 30
-_FOLLOWER_POLL_SECONDS = 0.1
 
 _logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
 class Runtime:
-    """What all simulated pods share."""
+    """What all pods share."""
 
     api: AsyncApi
     addresses: Addresses
     load_seconds: float
     drain_seconds: float
-    on_serving_changed: Callable[["SimulatedPod"], None]
-    followers: dict["SimulatedPod", Rank] = field(default_factory=dict)  # those that have loaded
+    on_serving_changed: Callable[["Pod"], None]
+    folder: Path
 
 
 @dataclass(slots=True)
@@ -48,7 +46,7 @@ class SimulatedNode:
 
     manifest: Object
     address: str
-    gpu_holders: dict[Device, "SimulatedPod"] = field(default_factory=dict)
+    gpu_holders: dict[Device, "Pod"] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -60,7 +58,7 @@ class SimulatedNode:
         """Its GPU model, if its labels name one that we know."""
         return whole_gpu(self.manifest)
 
-    def take(self, resources: list[str], pod: "SimulatedPod") -> list[Device] | None:
+    def take(self, resources: list[str], pod: "Pod") -> list[Device] | None:
         """Give a pod one free device of each of these resources, or none at all."""
         free = [device for device in devices_of(self.manifest) if device not in self.gpu_holders]
         taken = [
@@ -73,7 +71,7 @@ class SimulatedNode:
         self.gpu_holders.update(dict.fromkeys(taken, pod))
         return taken
 
-    def dcgm_response(self, request: web.BaseRequest) -> web.Response:
+    async def dcgm_response(self, request: web.BaseRequest) -> web.Response:
         """What its dcgm-exporter answers."""
         if request.path != "/metrics":
             return web.Response(status=200 if request.path == "/health" else 404)
@@ -83,8 +81,8 @@ class SimulatedNode:
         )
 
 
-class SimulatedPod:
-    """Only one container is simulated: the one named `vllm`, else the first."""
+class Pod(ABC):
+    """Only one container is run: the one named `vllm`, else the first."""
 
     def __init__(self, manifest: Object, node: SimulatedNode, runtime: Runtime) -> None:
         self.manifest = manifest
@@ -93,9 +91,7 @@ class SimulatedPod:
         containers = manifest["spec"]["containers"]
         self._spec = next((item for item in containers if item["name"] == ENGINE_CONTAINER), containers[0])
         self.container = ContainerState(self._spec["name"])
-        self.engine: SimulatedEngine | None = None  # while it serves
-        self._leader: SimulatedPod | None = None  # of a follower, once they have met
-        self._followers: list[SimulatedPod] = []
+        self.engine: SimulatedEngine | None = None  # while a simulated one serves
         self._changed = asyncio.Event()
         self._started_at = now()
         self._address = runtime.addresses.take()
@@ -129,20 +125,18 @@ class SimulatedPod:
     def gpu_use(self) -> GPUUse:
         """What each of its GPUs is doing."""
         metadata = self.manifest["metadata"]
-        engine = (self._leader or self).engine
-        activity = engine.gpu_activity() if engine else None
-        return GPUUse(metadata["namespace"], metadata["name"], self.container.name, activity)
+        return GPUUse(metadata["namespace"], metadata["name"], self.container.name, self._gpu_activity())
+
+    def log(self, *, previous: bool) -> list[str] | None:
+        """The main container's log, of this run or of the last failed one."""
+        return self.container.previous_log if previous else self.container.log
 
     async def run(self) -> None:
         """Run until the Pod is deleted, and then finish the deletion."""
         life = asyncio.create_task(self._live())
         try:
             await self._until(lambda: self.terminating)
-            if self.engine or self in self._runtime.followers:
-                self._runtime.on_serving_changed(self)
-                grace_seconds = self.manifest["metadata"].get("deletionGracePeriodSeconds", 0)
-                drain_seconds = self._seconds(controls.DRAIN_SECONDS, self._runtime.drain_seconds)
-                await asyncio.sleep(min(drain_seconds, grace_seconds))
+            await self._stop_container(self.manifest["metadata"].get("deletionGracePeriodSeconds", 0))
         finally:
             life.cancel()
             with suppress(asyncio.CancelledError):
@@ -157,8 +151,10 @@ class SimulatedPod:
                 await self._fail_pod(f"OutOf{self._wanted[0]}", message)
                 return
             await self._pull_image()
-            while True:
-                await self._crash(await self._run_container())
+            while not self.terminating:
+                exit_code = await self._run_container()
+                if not self.terminating:
+                    await self._crash(exit_code, out_of_memory=self._injected() == failures.HOST_OOM)
         except Exception as error:
             # A fault of the simulation must show on the pod, not leave it silently Pending.
             _logger.exception("simulating %s", self._path)
@@ -171,116 +167,29 @@ class SimulatedPod:
             await self._report()
             await self._until(lambda: self._injected() != failures.IMAGE_PULL)
 
-    async def _run_container(self) -> failures.Failure:
-        """Start the main container, and return when it dies."""
-        container = self.container
-        container.state = {"running": {"startedAt": now()}}
-        container.log = [f"This container is simulated: no process runs, and {self.node.name} has no GPUs."]
-        vllm = None
-        if container.name == ENGINE_CONTAINER:
-            words = command_line(self.manifest, self._spec, self._address)
-            vllm = SimulatedVLLM(self.manifest, self._spec["image"], words, self._gpu, self._gpus)
-            container.log += vllm.loading_log()
-            container.ready = vllm.rank.headless and not self._probes_a_port()
-            await self._report()
-            await asyncio.sleep(self._seconds(controls.LOAD_SECONDS, self._runtime.load_seconds))
-            if vllm.failure:
-                return vllm.failure
-        if self._injected() == failures.NEVER_READY:
-            await self._report()
-            await self._until(lambda: self._injected() != failures.NEVER_READY)
-        if vllm and vllm.rank.headless:
-            kind = await self._follow(vllm.rank)
-        else:
-            if vllm and vllm.rank.world.nodes > 1:
-                await self._gather(vllm.rank.world)
-            kind = self._injected_crash() or await self._serve(vllm)
-        return failures.failure_of(kind, vllm.model if vllm else "", self._gpu)
+    @abstractmethod
+    async def _run_container(self) -> int:
+        """Start the main container, and return its exit code when it dies."""
 
-    def _probes_a_port(self) -> bool:
-        probes = (self._spec.get(f"{kind}Probe", {}) for kind in ("startup", "readiness", "liveness"))
-        return any(probe.keys() & {"httpGet", "tcpSocket", "grpc"} for probe in probes)
+    @abstractmethod
+    async def _stop_container(self, grace_seconds: float) -> None:
+        """Let the main container finish its work, in at most this time."""
 
-    async def _follow(self, rank: Rank) -> str:
-        """Be a leader's to find until a crash is injected, and return its kind."""
-        self._runtime.followers[self] = rank
-        try:
-            await self._until(self._injected_crash)
-            return self._injected_crash() or failures.HOST_OOM
-        finally:
-            del self._runtime.followers[self]
-            leader, self._leader = self._leader, None
-            if leader:
-                leader._changed.set()
+    def _gpu_activity(self) -> GPUActivity | None:
+        return None
 
-    async def _gather(self, world: World) -> None:
-        """Wait for one follower of each rank, or for a crash to be injected."""
-        waiting = f"Waiting for {world.nodes - 1} more nodes at {world.master_address}:{world.master_port}"
-        self.container.log = [*(self.container.log or ()), waiting]
-        while not self._injected_crash():
-            if self._find_followers(world) and await resolves_to(
-                self._runtime.api, world.master_address, self.manifest, self._address
-            ):
-                self._followers = self._find_followers(world)  # one may have gone meanwhile
-                for follower in self._followers:
-                    follower._leader = self
-                if self._followers:
-                    return
-            await asyncio.sleep(_FOLLOWER_POLL_SECONDS)
-
-    def _find_followers(self, world: World) -> list["SimulatedPod"]:
-        """All of them, or none."""
-        metadata = self.manifest["metadata"]
-
-        def may_follow(pod: SimulatedPod) -> bool:
-            theirs = pod.manifest["metadata"]
-            # An earlier leader of the same name leaves its followers behind for a moment.
-            leaders = {each["uid"] for each in theirs.get("ownerReferences", ()) if each["kind"] == "Pod"}
-            is_ours = theirs["namespace"] == metadata["namespace"] and leaders <= {metadata["uid"]}
-            return is_ours and not pod.terminating
-
-        ranks = self._runtime.followers
-        found = [pod for pod, rank in ranks.items() if rank.world == world and may_follow(pod)]
-        return found if sorted(ranks[pod].index for pod in found) == list(range(1, world.nodes)) else []
-
-    def _fatal_event(self) -> str | None:
-        lost = any(follower._leader is not self for follower in self._followers)
-        return self._injected_crash() or (failures.FOLLOWER_LOST if lost else None)
-
-    async def _serve(self, vllm: SimulatedVLLM | None) -> str:
-        """Be Ready until a crash is injected or a follower goes, and return which."""
-        listener: AbstractAsyncContextManager[object] = nullcontext()
-        if vllm:
-            listener = Listener(vllm.respond, self._address, ENGINE_PORT)
-            self.container.log = [*(self.container.log or ()), *vllm.ready_log()]
-        elif self.manifest["metadata"].get("labels", {}).get("app") == controls.DCGM_APP:
-            listener = Listener(self.node.dcgm_response, self._address, DCGM_PORT)
-        async with listener:
-            try:
-                self.engine = vllm.engine if vllm else None
-                self._runtime.on_serving_changed(self)
-                self.container.ready = True
-                await self._report()
-                await self._until(self._fatal_event)
-                return self._fatal_event() or failures.HOST_OOM
-            finally:
-                self.engine = None
-                self.container.ready = False
-                self._runtime.on_serving_changed(self)
-
-    async def _crash(self, failure: failures.Failure) -> None:
+    async def _crash(self, exit_code: int, *, out_of_memory: bool) -> None:
         container = self.container
         container.ready = False
-        killed = failure.kind == failures.HOST_OOM
-        container.log = container.previous_log = [*(container.log or ()), *failures.crash_log(failure)]
+        container.previous_log = container.log
         ended = {
-            "exitCode": 137 if killed else 1,
-            "reason": "OOMKilled" if killed else "Error",
+            "exitCode": exit_code,
+            "reason": "OOMKilled" if out_of_memory else "Error" if exit_code else "Completed",
             "startedAt": container.state["running"]["startedAt"],
             "finishedAt": now(),
         }
-        if self._spec.get("terminationMessagePolicy") == "FallbackToLogsOnError":
-            ended["message"] = "\n".join(container.log[-80:])[-2048:]  # a kubelet's own limits
+        if self._spec.get("terminationMessagePolicy") == "FallbackToLogsOnError" and exit_code:
+            ended["message"] = "\n".join((container.log or [])[-80:])[-2048:]  # a kubelet's own limits
         backoff_seconds = min(_FIRST_BACKOFF_SECONDS * 2**container.restarts, _LAST_BACKOFF_SECONDS)
         message = f"back-off {backoff_seconds}s restarting failed container={container.name}"
         container.state = {"waiting": {"reason": "CrashLoopBackOff", "message": message}}
@@ -293,13 +202,6 @@ class SimulatedPod:
         # A Node's annotation is meant for its GPU workloads, not for its dcgm-exporter.
         holders = (self.manifest, self.node.manifest) if self._gpus else (self.manifest,)
         return failures.injected_kind(controls.annotation(controls.FAIL, *holders), self._gpu, self._gpus)
-
-    def _injected_crash(self) -> str | None:
-        kind = self._injected()
-        return None if kind in (failures.IMAGE_PULL, failures.NEVER_READY) else kind
-
-    def _seconds(self, annotation: str, default: float) -> float:
-        return controls.number(annotation, default, self.manifest, self.node.manifest)
 
     async def _until(self, holds: Callable[[], object]) -> None:
         while not holds():

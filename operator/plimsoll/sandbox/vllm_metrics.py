@@ -1,6 +1,6 @@
 """A simulated engine's state under vLLM's metric names, labels and buckets."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from prometheus_client import generate_latest
@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 from plimsoll.sandbox.engine import SimulatedEngine
 
 _HELP = "Simulated."
+_Kind = type[GaugeMetricFamily | CounterMetricFamily]
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,18 @@ class _Scrape(Collector):
         yield self._single(GaugeMetricFamily, "num_requests_running", gauges.running)
         yield self._single(GaugeMetricFamily, "num_requests_waiting", gauges.waiting)
         yield self._single(GaugeMetricFamily, "kv_cache_usage_perc", gauges.kv_cache_usage)
+        by_reason = {"capacity": gauges.waiting, "deferred": 0}
+        yield self._split(GaugeMetricFamily, "num_requests_waiting_by_reason", "reason", by_reason)
         for name, count in engine.counters.items():
-            labels = {"finished_reason": "stop"} if name == "request_success" else {}
-            yield self._single(CounterMetricFamily, name, count, **labels)
+            if name == "request_success":
+                ends = dict.fromkeys(("stop", "abort", "error", "repetition"), 0.0) | {"length": count}
+                yield self._split(CounterMetricFamily, name, "finished_reason", ends)
+            else:
+                yield self._single(CounterMetricFamily, name, count)
+        rejections = CounterMetricFamily("vllm:admission_rejections", _HELP, labels=["model_name", "reason"])
+        for reason in ("max_num_queued_reqs", "max_num_queued_tokens"):
+            rejections.add_metric([self.model_name, reason], 0)
+        yield rejections
         for name, histogram in engine.histograms.items():
             family = HistogramMetricFamily(f"vllm:{name}", _HELP, labels=["engine", "model_name"])
             bounds = [*(str(float(bound)) for bound in histogram.bounds), "+Inf"]
@@ -34,12 +44,15 @@ class _Scrape(Collector):
             yield family
         yield self._cache_config()
 
-    def _single(
-        self, kind: type[GaugeMetricFamily | CounterMetricFamily], name: str, value: float, **extra: str
-    ) -> Metric:
-        labels = {"engine": "0", "model_name": self.model_name, **extra}
-        family = kind(f"vllm:{name}", _HELP, labels=list(labels))
-        family.add_metric(list(labels.values()), value)
+    def _single(self, kind: _Kind, name: str, value: float) -> Metric:
+        family = kind(f"vllm:{name}", _HELP, labels=["engine", "model_name"])
+        family.add_metric(["0", self.model_name], value)
+        return family
+
+    def _split(self, kind: _Kind, name: str, label: str, values: Mapping[str, float]) -> Metric:
+        family = kind(f"vllm:{name}", _HELP, labels=["engine", "model_name", label])
+        for part, value in values.items():
+            family.add_metric(["0", self.model_name, part], value)
         return family
 
     def _cache_config(self) -> Metric:

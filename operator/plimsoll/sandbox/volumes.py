@@ -1,0 +1,44 @@
+"""A pod's volumes, as folders of this machine."""
+
+from pathlib import Path
+
+from plimsoll.api.base import Object
+from plimsoll.sandbox.async_client import AsyncApi
+from plimsoll.sandbox.command_line import pod_fields, stored_data
+from plimsoll.sandbox.errors import ContainerConfigError
+
+
+async def volume_folder(api: AsyncApi, pod: Object, volume: Object, pod_ip: str, pod_folder: Path) -> Path:
+    """Those that belong to the pod are made under `pod_folder`, and outlive a restart of its container."""
+    files: dict[str, bytes] = {}
+    match volume:
+        case {"hostPath": {"path": path}} | {"local": {"path": path}}:
+            return Path(path)
+        case {"persistentVolumeClaim": {"claimName": name}}:
+            claims = f"/api/v1/namespaces/{pod['metadata']['namespace']}/persistentvolumeclaims"
+            _, claim = await api.exchange("GET", f"{claims}/{name}")
+            if not (bound := claim.get("spec", {}).get("volumeName")):
+                raise ContainerConfigError(f'persistentvolumeclaim "{name}" is not bound')
+            _, stored = await api.exchange("GET", f"/api/v1/persistentvolumes/{bound}")
+            return await volume_folder(
+                api, pod, {"name": bound, **stored.get("spec", {})}, pod_ip, pod_folder
+            )
+        case {"downwardAPI": {"items": items}}:
+            fields = pod_fields(pod, pod_ip)
+            files = {each["path"]: fields.get(each["fieldRef"]["fieldPath"], "").encode() for each in items}
+        case {"secret": source} | {"configMap": source}:
+            kind, name = "secret" if "secret" in volume else "configMap", source.get("secretName")
+            data = await stored_data(api, pod, kind, name or source["name"], optional=source.get("optional"))
+            files = {each["path"]: data.get(each["key"], b"") for each in source.get("items", ())} or data
+        case {"emptyDir": _}:
+            pass
+        case _:
+            raise ContainerConfigError(
+                f"the sandbox cannot mount the volume {volume['name']}: use a claim of a hostPath volume"
+            )
+    folder = pod_folder / str(volume["name"])
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder
