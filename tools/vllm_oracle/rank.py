@@ -7,7 +7,7 @@ from vllm.config import VllmConfig, set_current_vllm_config
 from vllm.model_executor.model_loader.base_loader import BaseModelLoader
 from vllm.model_executor.model_loader.dummy_loader import DummyModelLoader
 from vllm.model_executor.offloader import NoopOffloader, get_offloader
-from vllm.platforms import current_platform
+from vllm.platforms import cuda, current_platform
 from vllm.v1.worker.gpu_worker import Worker
 from vllm.v1.worker.worker_base import CompilationTimes
 
@@ -29,6 +29,7 @@ class Rank(Worker):
     def start(self) -> None:
         """What vLLM's executors do with a new worker."""
         _load_no_weights()
+        _miss_no_backend()
         with set_current_vllm_config(self.vllm_config):
             self.init_device()
         if not isinstance(get_offloader(), NoopOffloader):
@@ -54,6 +55,19 @@ class Rank(Worker):
     def _models(self) -> list[torch.nn.Module]:
         both = (self.model_runner.get_model(), self.model_runner.get_draft_model())
         return [each for each in both if each is not None]
+
+
+def _miss_no_backend() -> None:
+    """vLLM passes over an attention backend that it cannot import, which its makers' image might have."""
+    find = cuda._get_attn_backend_class
+
+    def found(backend: Any) -> type:
+        try:
+            return find(backend)
+        except (ImportError, OSError) as error:
+            raise UnjudgedError(f"the backend {backend.name} does not load here: {error}") from error
+
+    cuda._get_attn_backend_class = found
 
 
 def _load_no_weights() -> None:
