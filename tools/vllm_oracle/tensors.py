@@ -15,7 +15,7 @@ _MOST_VALUES_READ = 2**22  # scales and indices are read back; anything larger i
 _READS = frozenset(
     ("item", "tolist", "numpy", "cpu", "equal", "allclose", "__bool__", "__int__", "__float__", "__index__")
 )
-_KERNEL_LIBRARIES = ("_C", "_moe_C", "_C_cache_ops", "deep_gemm")
+_KERNEL_LIBRARIES = ("_C", "_moe_C", "_C_cache_ops", "deep_gemm", "vllm")
 
 
 def _is_device(value: object, kind: str) -> bool:
@@ -54,6 +54,8 @@ class OnMeta(TorchFunctionMode):
             args = [_read_back(each) for each in args]
         elif name == "unique" and _is_meta(args[0]):
             return args[0].new_empty(1)
+        elif name == "isnan" and _is_meta(args[0]):  # how vLLM looks for a scale that was never loaded
+            return torch.tensor(False, device="cpu")
         elif name in ("cuda", "get_cuda_view_from_cpu_tensor"):
             return args[0].to(_META)
         elif name == "pin_memory":
