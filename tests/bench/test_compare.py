@@ -158,12 +158,20 @@ def test_ttft_and_tpot_are_held_only_against_requests_that_began_alike(compared)
     assert compared(result(stage(fromIdle=True)), same_latency, "--max-regression", 10)[0] == 1
 
 
+def test_an_upgrade_does_not_fail_against_a_baseline_that_was_partly_in_step(compared):
+    baseline, now = stage(ttft=100 + 249 * 3, tpot=15 - 3), result(stage(staggered=True))
+    code, found = compared(result(baseline), now, "--max-regression", 10)
+    assert (code, "A is from an earlier release" in found["warnings"][0]) == (0, True)
+    assert compared(result(baseline | {"staggered": True}), now, "--max-regression", 10)[0] == 1
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ([b""], "not the result"),
         ([b"[1]"], "not the result"),
         ([b'{"stages": ['], "cut short"),
+        ([json.dumps(vllm_result()).encode() + b'\n{"date": '], "line 2"),
         (["absent.json"], "cannot read"),
         ([result(format=2)], "upgrade"),
         ([vllm_result(output_throughput=math.nan)], "output_throughput"),

@@ -50,7 +50,7 @@ async def test_a_steady_stage_keeps_its_requests_out_of_step():
     recording, prompts = await drive(Timing(0.3, 0, PROMPT_SECONDS + TOKENS * STEP_SECONDS))
     assert set(prompts) == {1}
     stage = summarise(recording, "single", None, None)
-    assert (stage.mean_output_tokens, stage.from_idle) == (TOKENS, None)
+    assert (stage.mean_output_tokens, stage.from_idle, stage.staggered) == (TOKENS, None, True)
 
 
 async def test_a_counted_stage_sends_them_together_and_counts_them_all():

@@ -66,7 +66,7 @@ def test_what_report_prints_means_the_same_to_every_command(plimsoll, stored, ou
         ({"num_prompts": 1000, "failed": 0, "max_concurrency": None}, {"concurrency": 320}),
         ({"completed": 0, "failed": 320, "mean_ttft_ms": 0, "median_ttft_ms": 0}, {"ttftMs": None}),
         ({"date": None, "mean_tpot_ms": None, "median_tpot_ms": None}, {"tpotMs": None}),
-        ({"mean_e2el_ms": 9.0, "median_e2el_ms": 8.0}, {"latencyMs": {"mean": 9, "p50": 8}}),
+        ({"mean_e2el_ms": 9.0, "median_e2el_ms": "8.0"}, {"latencyMs": {"mean": 9, "p50": 8}}),
     ],
 )
 def test_what_vllms_options_do_to_its_json(plimsoll, reported, fields, expected):

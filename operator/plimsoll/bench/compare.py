@@ -184,7 +184,7 @@ def _latencies(pair: _Pair, a: Run, b: Run) -> Iterator[Figure]:
         trips = a.round_trip_ms, b.round_trip_ms
     has_tail = min(pair.a.requests, pair.b.requests) >= _TAIL_REQUESTS
     # How requests began decides how their latency splits into TTFT and TPOT, but not the whole.
-    splits_alike = pair.a.began_together == pair.b.began_together
+    splits_alike = (pair.a.began_together, pair.a.staggered) == (pair.b.began_together, pair.b.staggered)
     gates = pair.gates_latency and splits_alike
     if not splits_alike:
         means = _mean_latency_ms(pair.a, trips[0]), _mean_latency_ms(pair.b, trips[1])

@@ -97,6 +97,12 @@ def _starts(a: Run, b: Run, pairs: Sequence[tuple[Measurement, Measurement]]) ->
     lead = "the tools differ" if a.tool != b.tool else "the methods differ"
     for pair in pairs:
         if pair[0].steady == pair[1].steady:
+            if pair[0].load == pair[1].load and pair[0].staggered != pair[1].staggered:
+                yield (
+                    f"{'B' if pair[0].staggered else 'A'} is from an earlier release, whose requests could "
+                    "stay in step, so a limit holds the mean latency in place of TTFT and TPOT: "
+                    "measure it again"
+                )
             continue
         side, stage = ("B", pair[1]) if pair[0].steady else ("A", pair[0])
         if stage.began_together:

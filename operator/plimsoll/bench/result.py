@@ -75,6 +75,8 @@ class Stage(Output):
     """How the load was neither of those."""
     from_idle: bool | None = None
     """Timed from an idle server to the last answer, and not in a steady state."""
+    staggered: bool | None = None
+    """Its first answers were cut to different lengths, which keeps concurrent requests out of step."""
     seconds: _Amount
     requests: _Whole
     """Those that the figures rest on, the failed ones included."""

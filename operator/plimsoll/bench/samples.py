@@ -97,6 +97,7 @@ def summarise(recording: Recording, role: Role, slo: SLO | None, price_per_hour:
         concurrency=int(load.amount) if load.kind == "concurrency" else None,
         offered_requests_per_second=_rounded(load.amount) if load.kind == "rate" else None,
         from_idle=recording.from_idle or None,
+        staggered=(load.kind == "concurrency" and load.amount > 1 and not recording.from_idle) or None,
         seconds=round(seconds, 3),
         requests=len(succeeded) + len(failed),
         errors=dict(Counter(each.error or "" for each in failed).most_common()),

@@ -45,6 +45,7 @@ class Measurement:
     evidence: Evidence = field(default_factory=Evidence)
     irregular: str = ""  # how the load was neither a fixed concurrency nor a Poisson rate
     latency_ms: Mapping[str, float] = field(default_factory=dict)
+    staggered: bool = False  # without it, a steady closed loop may have been partly in step
 
     @property
     def error_share(self) -> float:
@@ -103,14 +104,14 @@ def read_either(text: str, name: str) -> Result:
 
 
 def _documents(text: str) -> Iterator[Any]:
-    decoder, rest = json.JSONDecoder(), text.strip()
+    decoder, rest = json.JSONDecoder(), text.lstrip()
     while rest:
         try:
-            document, end = decoder.raw_decode(rest)
-        except (ValueError, RecursionError):
-            raise PlimsollError(f"not JSON, or cut short: {_MAKE_ONE}") from None
+            document, end = decoder.raw_decode(text, len(text) - len(rest))
+        except (ValueError, RecursionError) as error:
+            raise PlimsollError(f"not JSON, or cut short ({error}): {_MAKE_ONE}") from None
         yield from document if isinstance(document, list) else [document]
-        rest = rest[end:].lstrip()
+        rest = text[end:].lstrip()
 
 
 def run_of(result: Result, name: str) -> Run:
@@ -148,6 +149,7 @@ def _of_stage(stage: Stage) -> Measurement:
         mean_output_tokens=stage.mean_output_tokens,
         role=stage.role,
         steady=not stage.from_idle,
+        staggered=bool(stage.staggered),
         irregular=stage.irregular or "",
         client_limited=stage.client_limited,
         decayed=bool(stage.decay and stage.decay.decayed),

@@ -136,9 +136,10 @@ def _each_request(run: _VllmRun) -> dict[str, list[float]]:
 
 def _times(document: Mapping[str, Any], kind: str, seconds: Sequence[float]) -> Distribution | None:
     """Its own figures, and the others from each request's times. It writes 0 where it has no sample."""
-    stated = {ours: document.get(f"{theirs}_{kind}_ms") for ours, theirs in _STATISTICS.items()}
     derived = distribution(seconds)
-    known = (derived.to_object() if derived else {}) | {
-        name: ms for name, ms in stated.items() if isinstance(ms, int | float) and 0 < ms < 1e15
-    }
+    known = derived.to_object() if derived else {}
+    for ours, theirs in _STATISTICS.items():
+        with suppress(TypeError, ValueError, OverflowError):
+            if 0 < (ms := float(document.get(f"{theirs}_{kind}_ms", 0))) < 1e15:
+                known[ours] = ms
     return Distribution(**known) if known.get("mean") and known.get("p50") else None
