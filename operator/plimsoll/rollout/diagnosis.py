@@ -47,16 +47,25 @@ _LOG_PATTERNS = (
     ),
     (
         r"RepositoryNotFoundError|RevisionNotFoundError|Invalid repository ID or local directory"
-        r"|Cannot find any model weights|Repo id must be in the form",
+        r"|Cannot find any model weights|Repo id must be in the form"
+        r"|HfHubHTTPError: Client error '404 Not Found'",
         Diagnosis(
             "WeightsNotFound", "vLLM found no model there: check model.id, model.revision and model.source"
         ),
     ),
     (
-        r"SafetensorError|(Permission denied|No such file or directory).*\.(safetensors|bin|json)\b",
+        r"SafetensorError|(PermissionError|FileNotFoundError): .*\.(safetensors|bin|json)\b"
+        r"|Value error, (Unterminated string|Expecting value)",  # the header of a file of weights
         Diagnosis(
             "WeightsUnreadable",
             "vLLM cannot read the model's files: check that they are whole, and that user 2000 may read them",
+        ),
+    ),
+    (
+        r"We couldn't connect to '",
+        Diagnosis(
+            "WeightsNotFound",
+            "vLLM cannot reach the Hub: let the pod out, set a proxy in engine.env, or use model.source",
         ),
     ),
     (
