@@ -21,10 +21,10 @@ from plimsoll.headroom.readings import EngineSample, Readings
 from plimsoll.headroom.scaling import Recommendations
 from plimsoll.headroom.window import advance
 from plimsoll.models.catalogue import lookup
-from plimsoll.sizing.capacity import capacity
-from plimsoll.sizing.gpus import GPUS
+from plimsoll.sizing.hardware.gpus import GPUS
 from plimsoll.sizing.replica import Engine, Replica
-from plimsoll.sizing.serving import predict
+from plimsoll.sizing.speed.capacity import capacity
+from plimsoll.sizing.speed.serving import predict
 from plimsoll.sizing.traffic import SLO, Load, RequestClass
 
 TICK_SECONDS, DAY_SECONDS = 15, 86_400

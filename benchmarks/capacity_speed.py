@@ -6,12 +6,12 @@ python benchmarks/capacity_speed.py
 import time
 
 from plimsoll.models.catalogue import lookup
-from plimsoll.sizing.capacity import capacity
-from plimsoll.sizing.engine_args import replica_from_flags
-from plimsoll.sizing.gpus import find_gpu
-from plimsoll.sizing.queueing import server_for
-from plimsoll.sizing.serving import predict
+from plimsoll.sizing.hardware.gpus import find_gpu
+from plimsoll.sizing.speed.capacity import capacity
+from plimsoll.sizing.speed.queueing import server_for
+from plimsoll.sizing.speed.serving import predict
 from plimsoll.sizing.traffic import SLO, Load, LoadKind, RequestClass
+from plimsoll.vllm.engine_args import replica_from_flags
 
 MODELS = ("meta-llama/Llama-3.1-8B-Instruct", "openai/gpt-oss-120b")
 MIX = (RequestClass(1000, 250, weight=9, spread=0.5), RequestClass(7000, 500))

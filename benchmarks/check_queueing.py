@@ -3,8 +3,8 @@
 python -m benchmarks.check_queueing
 """
 
-from plimsoll.sizing.capacity import capacity
-from plimsoll.sizing.serving import predict
+from plimsoll.sizing.speed.capacity import capacity
+from plimsoll.sizing.speed.serving import predict
 from plimsoll.sizing.traffic import SLO, Load
 from tests.sizing.batching_simulation import Simulation
 from tests.sizing.test_queueing import CASES

@@ -17,13 +17,13 @@ from pathlib import Path
 import yaml
 
 from plimsoll.api.resource import Resource
-from plimsoll.cli.hub_token import resolve_with_own_token
+from plimsoll.cluster.labels import PRODUCT_LABEL, PRODUCT_NAMES
+from plimsoll.cluster.ledger import Ledger
+from plimsoll.cluster.nodes import node_from_object
+from plimsoll.cluster.pools import discovered_pools
+from plimsoll.cluster.view import ClusterView
+from plimsoll.models.own_token import resolve_with_own_token
 from plimsoll.models.selection import select_model
-from plimsoll.planning.cluster import node_from_object
-from plimsoll.planning.labels import PRODUCT_LABEL, PRODUCT_NAMES
-from plimsoll.planning.ledger import Ledger
-from plimsoll.planning.pools import discovered_pools
-from plimsoll.planning.request import Fleet
 from plimsoll.rollout.reconcile import reconcile
 from plimsoll.rollout.snapshot import Snapshot
 
@@ -50,7 +50,7 @@ NODES_PER_POOL = 16
 DECISIONS, STARTS = 21, 5
 
 
-def two_pools() -> Fleet:
+def two_pools() -> ClusterView:
     """Empty nodes of 8 H100s and of 8 H200s."""
     ledger = Ledger()
     for gpu in ("H100-SXM", "H200-SXM"):
@@ -58,7 +58,7 @@ def two_pools() -> Fleet:
             metadata = {"name": f"{gpu}-{index}", "labels": {PRODUCT_LABEL: PRODUCT_NAMES[gpu]}}
             node = node_from_object({"metadata": metadata, "status": {"allocatable": {"nvidia.com/gpu": 8}}})
             ledger.set_node(node.name, node)
-    return Fleet(discovered_pools(ledger.nodes.values()), ledger)
+    return ClusterView(discovered_pools(ledger.nodes.values()), ledger)
 
 
 def empty_caches() -> None:

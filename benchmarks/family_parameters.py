@@ -11,9 +11,9 @@ import torch
 import transformers
 
 from plimsoll.errors import UnsupportedModelError
-from plimsoll.sizing.configs import shape_from_config
-from plimsoll.sizing.configs.families import FAMILIES
-from plimsoll.sizing.configs.towers import WRAPPERS
+from plimsoll.sizing.architecture.families import FAMILIES
+from plimsoll.sizing.architecture.reading import shape_from_config
+from plimsoll.sizing.architecture.towers import WRAPPERS
 
 
 def reference(model_type: str) -> tuple[dict, int]:

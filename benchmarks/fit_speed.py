@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from measured_runs import FIGURES, MeasuredRun, errors, load_runs, predicted, summary
 
-from plimsoll.sizing.calibration import Calibration
+from plimsoll.sizing.speed.constants import Calibration
 from plimsoll.sizing.trust import extrapolations
 
 # What each constant should be on physical grounds, and the factor by which that may be off (one sigma).

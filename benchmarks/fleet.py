@@ -30,7 +30,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from plimsoll.planning import choice
 from plimsoll.planning.candidates import Candidate
-from plimsoll.sizing.memory import estimate_memory
+from plimsoll.sizing.memory.estimate import estimate_memory
 
 SUPPLY_RATIOS = {"roomy": 2.5, "tight": 1.2, "full": 1.0, "over-full": 0.7}
 H200_SHARE = 0.4

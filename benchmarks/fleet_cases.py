@@ -9,13 +9,13 @@ from typing import NamedTuple
 from plimsoll.api.base import Object
 from plimsoll.api.names import GPU_RESOURCE
 from plimsoll.api.resource import Resource
-from plimsoll.cli.hub_token import resolve_with_own_token
+from plimsoll.cluster.ledger import Ledger
+from plimsoll.cluster.nodes import node_from_object
+from plimsoll.cluster.pools import assumed_pools, pool_from_spec
+from plimsoll.cluster.view import ClusterView
+from plimsoll.models.own_token import resolve_with_own_token
 from plimsoll.models.selection import select_model
 from plimsoll.planning.candidates import Candidate
-from plimsoll.planning.cluster import node_from_object
-from plimsoll.planning.ledger import Ledger
-from plimsoll.planning.pools import assumed_pools, pool_from_spec
-from plimsoll.planning.request import Fleet
 from plimsoll.rollout.reconcile import reconcile
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.rollout.target import choose_target
@@ -96,7 +96,7 @@ def shape_of(candidate: Candidate) -> Shape:
 
 def draw_fleet(seed: int) -> tuple[list[Deployment], int]:
     """The deployments in arrival order, and how many draws were dropped because no shape serves them."""
-    rng, unlimited = random.Random(seed), Fleet(assumed_pools(), Ledger())
+    rng, unlimited = random.Random(seed), ClusterView(assumed_pools(), Ledger())
     fleet: list[Deployment] = []
     dropped = 0
     while len(fleet) < DEPLOYMENTS:
@@ -157,7 +157,7 @@ def plan_in_order(
     whole: Placement = {}
     partial: list[Shape] = []
     for deployment in fleet:
-        snapshot = Snapshot(deployment.resource, Fleet(pools, ledger))
+        snapshot = Snapshot(deployment.resource, ClusterView(pools, ledger))
         outcome = reconcile(snapshot, deployment.model)
         if (plan := outcome.plan) is None or (plan.missing_replicas and not book_partial):
             continue

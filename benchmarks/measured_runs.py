@@ -6,9 +6,9 @@ from pathlib import Path
 
 from plimsoll.cli.cases import Case, parse_case, read_cases
 from plimsoll.cli.table import Row
-from plimsoll.sizing.calibration import Calibration
-from plimsoll.sizing.queueing import Server
-from plimsoll.sizing.runs import run
+from plimsoll.sizing.speed.constants import Calibration
+from plimsoll.sizing.speed.queueing import Server
+from plimsoll.sizing.speed.runs import run
 
 FIGURES = ("latency", "throughput", "tpot", "ttft")
 # Two generations of one lab's benchmark, which must be left out together.

@@ -11,7 +11,7 @@ import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 from measured_runs import MeasuredRun, load_runs, predicted
 
-from plimsoll.sizing.calibration import CALIBRATION
+from plimsoll.sizing.speed.constants import CALIBRATION
 
 PANELS = {
     "latency": "End-to-end latency, s",

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from measured_runs import FIGURES, MeasuredRun, errors, load_runs, predicted, summary
 
-from plimsoll.sizing.calibration import CALIBRATION
-from plimsoll.sizing.serving import predict
+from plimsoll.sizing.speed.constants import CALIBRATION
+from plimsoll.sizing.speed.serving import predict
 
 COMPARED_GPUS = {"H100-SXM", "H200-SXM"}
 TPOT_TARGETS_SECONDS = (0.007, 0.010, 0.015, 0.020, 0.030, 0.050)

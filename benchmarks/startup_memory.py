@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from plimsoll.models.sources import shape_from_file
-from plimsoll.sizing.engine_args import replica_from_flags
-from plimsoll.sizing.gpus import GIB, find_gpu
-from plimsoll.sizing.memory import Memory, estimate_memory
-from plimsoll.sizing.shape import with_weight_dtype
+from plimsoll.sizing.architecture.model import with_weight_dtype
+from plimsoll.sizing.hardware.gpus import GIB, find_gpu
+from plimsoll.sizing.memory.estimate import Memory, estimate_memory
+from plimsoll.vllm.engine_args import replica_from_flags
 
 FLAGS = {
     "tp": "--tensor-parallel-size",

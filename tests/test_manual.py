@@ -11,11 +11,11 @@ import yaml
 from typer.testing import CliRunner
 
 from plimsoll.api.names import API_VERSION
-from plimsoll.cli.inventory import take_inventory
 from plimsoll.cli.main import app
-from plimsoll.cli.manifests import read_manifests
-from plimsoll.cli.offline import plan_offline, read_inputs
-from plimsoll.planning.words import plan_split_words
+from plimsoll.manifests.inventory import take_inventory
+from plimsoll.manifests.reading import read_manifests
+from plimsoll.messages.figures import plan_split_words
+from plimsoll.preview.files import plan_offline, read_inputs
 
 REPOSITORY = Path(__file__).parents[1]
 README, EXAMPLES = REPOSITORY / "README.md", REPOSITORY / "examples"

@@ -7,8 +7,8 @@ import json
 import sys
 from pathlib import Path
 
-from plimsoll.sizing.configs import shape_from_config
-from plimsoll.sizing.shape import ModelShape, shape_to_json
+from plimsoll.sizing.architecture.model import ModelShape, shape_to_json
+from plimsoll.sizing.architecture.reading import shape_from_config
 
 CATALOGUE = Path(__file__).parent.parent / "operator/plimsoll/models/catalogue.json"
 CREDIT = (

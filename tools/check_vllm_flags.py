@@ -23,12 +23,12 @@ from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.record import PlanRecord
 from plimsoll.api.validation import SpecError, parse_spec
 from plimsoll.errors import PlimsollError
-from plimsoll.sizing.engine_args import ENGINE_FLAGS
-from plimsoll.sizing.flags import parse_version, read_flags
+from plimsoll.sizing.architecture.model import shape_from_json
 from plimsoll.sizing.legality import EXPERT_PARALLEL_SINCE, NODES_SINCE
-from plimsoll.sizing.shape import shape_from_json
+from plimsoll.vllm.engine_args import ENGINE_FLAGS
+from plimsoll.vllm.flags import parse_version, read_flags
+from plimsoll.vllm.image import Image
 from plimsoll.workload.args import check_release, engine_args
-from plimsoll.workload.image import Image
 from plimsoll.workload.user_flags import KNOWN_FLAGS, REMOVED_FLAGS
 
 _TESTS = Path(__file__).parents[1] / "tests" / "workload"

@@ -18,8 +18,8 @@ from plimsoll.api.units import (
 )
 from plimsoll.api.validation import SpecError
 from plimsoll.bench.stream import Stream, StreamError
-from plimsoll.cli.manifests import read_manifests
 from plimsoll.errors import PlimsollError
+from plimsoll.manifests.reading import read_manifests
 from tests.workload.rendering import spec_of
 
 

@@ -10,10 +10,10 @@ import pytest
 import yaml
 
 from plimsoll.cli.cases import answer_cases
-from plimsoll.cli.inventory import take_inventory
-from plimsoll.cli.manifests import read_manifests
 from plimsoll.cli.table import as_cell
 from plimsoll.errors import PlimsollError
+from plimsoll.manifests.inventory import take_inventory
+from plimsoll.manifests.reading import read_manifests
 
 CHAT = """\
 apiVersion: plimsoll.dev/v1alpha1

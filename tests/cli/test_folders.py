@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from plimsoll.cli import folders
+from plimsoll.manifests import folders
 from tests.cli import planning
 from tests.manifests import infd
 

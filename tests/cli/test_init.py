@@ -9,10 +9,10 @@ import yaml
 
 from plimsoll.cli.init_manifest import Wishes, manifest_text, name_for
 from plimsoll.cli.init_model import find_model
-from plimsoll.cli.offline import plan_offline, read_inputs
 from plimsoll.errors import HubUnreachableError, ModelGatedError, ModelNotFoundError
 from plimsoll.models import catalogue, hub
-from plimsoll.sizing.shape import with_task
+from plimsoll.preview.files import plan_offline, read_inputs
+from plimsoll.sizing.architecture.model import with_task
 from tests.command import plimsoll
 
 SMALL = "Qwen/Qwen3-8B"

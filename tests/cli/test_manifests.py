@@ -8,12 +8,12 @@ import re
 import pytest
 import yaml
 
-from plimsoll.cli import offline
-from plimsoll.cli.inventory import take_inventory
-from plimsoll.cli.kubectl_yaml import as_yaml
-from plimsoll.cli.manifests import read_manifests
 from plimsoll.errors import ModelNotFoundError, PlimsollError
+from plimsoll.manifests.inventory import take_inventory
+from plimsoll.manifests.kubectl_yaml import as_yaml
+from plimsoll.manifests.reading import read_manifests
 from plimsoll.models.sources import resolve_locally
+from plimsoll.preview import files as offline
 
 CHAT = """\
 apiVersion: plimsoll.dev/v1alpha1

@@ -3,9 +3,9 @@
 import pytest
 import yaml
 
-from plimsoll.cli.cost_limit import parse_amount
-from plimsoll.controller.client import NODE
+from plimsoll.api.kinds import NODE
 from plimsoll.errors import PlimsollError
+from plimsoll.preview.cost_limit import parse_amount
 from tests.cli.planning import planner as planner
 from tests.manifests import LARGE, infd, pool
 from tests.planning.scenes import DEEPSEEK

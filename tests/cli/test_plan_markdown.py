@@ -8,10 +8,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from plimsoll.cli import markdown
-from plimsoll.cli.cost_limit import CostLimit
-from plimsoll.cli.offline import Plans
 from plimsoll.cli.plan_markdown import as_markdown
 from plimsoll.cli.terminal import printable
+from plimsoll.preview.cost_limit import CostLimit
+from plimsoll.preview.plans import Plans
 from tests.cli.planning import planner as planner
 from tests.manifests import LARGE, infd
 from tests.planning.scenes import plans

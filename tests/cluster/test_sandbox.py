@@ -8,9 +8,9 @@ import urllib3
 from plimsoll.api.names import API_VERSION, MODEL_SHAPE_ANNOTATION, RESOURCE_ANNOTATION
 from plimsoll.sandbox import controls
 from plimsoll.sandbox.failures import injected_kind
-from plimsoll.sizing.gpus import GPUS
-from plimsoll.sizing.layers import MLP, Attention, LayerGroup
-from plimsoll.sizing.shape import ModelShape, shape_to_json
+from plimsoll.sizing.architecture.layers import MLP, Attention, LayerGroup
+from plimsoll.sizing.architecture.model import ModelShape, shape_to_json
+from plimsoll.sizing.hardware.gpus import GPUS
 from tests.cluster.harness import EVERYWHERE, condition, http_get, is_ready, scrape, values
 
 LLAMA_8B = ModelShape(

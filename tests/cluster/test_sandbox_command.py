@@ -18,7 +18,7 @@ from plimsoll.sandbox.control_plane import etcd_flags
 from plimsoll.sandbox.errors import SandboxError
 from plimsoll.sandbox.network import claim_subnet
 from plimsoll.sandbox.nodes import simulated_node
-from plimsoll.sizing.gpus import GPUS, known_gpu
+from plimsoll.sizing.hardware.gpus import GPUS, known_gpu
 from tests.cluster.harness import REPOSITORY
 
 

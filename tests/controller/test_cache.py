@@ -2,8 +2,8 @@
 
 import pytest
 
+from plimsoll.api.kinds import INFERENCE_DEPLOYMENT, POD
 from plimsoll.controller.cache import Cache
-from plimsoll.controller.client import INFERENCE_DEPLOYMENT, POD
 from plimsoll.headroom.fleet import Exporter
 
 KEY = ("team", "chat")

@@ -7,8 +7,8 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
-from plimsoll.controller.client import ApiError, Client
 from plimsoll.errors import PlimsollError
+from plimsoll.kube.client import ApiError, Client
 from tests.controller.kubeconfig import use_server
 
 WITHOUT_USERS = {

@@ -6,8 +6,8 @@ from unittest.mock import AsyncMock, Mock
 
 from plimsoll.api.crds import custom_resource_definitions
 from plimsoll.controller import process
-from plimsoll.controller.client import ApiError
 from plimsoll.controller.installed_crds import outdated_crds
+from plimsoll.kube.client import ApiError
 
 
 def published():

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from plimsoll.controller.client import ApiError, Client
 from plimsoll.controller.leadership import Election, LeaseSettings
+from plimsoll.kube.client import ApiError, Client
 from tests.controller.kubeconfig import use_server
 
 

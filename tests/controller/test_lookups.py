@@ -9,7 +9,7 @@ import pytest
 from plimsoll.controller import lookups
 from plimsoll.controller.lookups import Lookups, PendingError
 from plimsoll.models.sources import ModelQuery
-from plimsoll.rollout.observed import EnginePod
+from plimsoll.workload.observed import EnginePod
 
 KEY = ("default", "chat")
 

@@ -8,7 +8,7 @@ import pytest
 from plimsoll.controller.loops import Controller, Settings
 from plimsoll.rollout.snapshot import Policy
 from plimsoll.telemetry.exporter import FleetMetrics, OperatorMetrics
-from plimsoll.workload.image import DEFAULT_IMAGE
+from plimsoll.vllm.image import DEFAULT_IMAGE
 
 
 class EmptyCluster:

@@ -5,9 +5,10 @@ import asyncio
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from plimsoll.controller.client import VOLUME_CLAIM, Client
-from plimsoll.controller.mirror import Mirror, ref_of
-from plimsoll.controller.surroundings import Surroundings
+from plimsoll.api.kinds import VOLUME_CLAIM
+from plimsoll.controller.related_objects import RelatedObjects
+from plimsoll.kube.client import Client
+from plimsoll.kube.list_watch import Mirror, ref_of
 from tests.controller.kubeconfig import use_server
 
 
@@ -57,25 +58,25 @@ def test_a_list_drops_what_has_gone_but_not_what_was_made_after_it():
 
 
 def test_an_object_that_was_made_again_during_a_gap_is_kept():
-    surroundings = Surroundings()
-    mirror = Mirror(Pages(10, claim("models", 9, "second")), VOLUME_CLAIM, surroundings.on_claim)
+    related = RelatedObjects()
+    mirror = Mirror(Pages(10, claim("models", 9, "second")), VOLUME_CLAIM, related.on_claim)
     mirror.observe(claim("models", 1, "first"))
     asyncio.run(mirror.relist())
-    assert surroundings.volumes("default", ["models"]).single_node_claims == ("models",)
+    assert related.volumes("default", ["models"]).single_node_claims == ("models",)
     mirror.forget(ref_of(claim("models", 11, "second")))
-    assert surroundings.volumes("default", ["models"]).single_node_claims == ()
+    assert related.volumes("default", ["models"]).single_node_claims == ()
 
 
 def test_one_odd_object_does_not_hide_the_rest():
-    surroundings = Surroundings()
+    related = RelatedObjects()
     odd = {"metadata": claim("odd", 1)["metadata"]}
-    asyncio.run(Mirror(Pages(2, odd, claim("fine", 2)), VOLUME_CLAIM, surroundings.on_claim).relist())
-    assert surroundings.volumes("default", ["odd", "fine"]).single_node_claims == ("fine",)
+    asyncio.run(Mirror(Pages(2, odd, claim("fine", 2)), VOLUME_CLAIM, related.on_claim).relist())
+    assert related.volumes("default", ["odd", "fine"]).single_node_claims == ("fine",)
 
 
 def test_a_watch_that_goes_silent_is_given_up_and_what_it_missed_is_listed(tmp_path, monkeypatch):
-    monkeypatch.setattr("plimsoll.controller.mirror._WATCH_SECONDS", 0)
-    monkeypatch.setattr("plimsoll.controller.mirror._WATCH_GRACE_SECONDS", 0.2)
+    monkeypatch.setattr("plimsoll.kube.list_watch._WATCH_SECONDS", 0)
+    monkeypatch.setattr("plimsoll.kube.list_watch._WATCH_GRACE_SECONDS", 0.2)
     stored, problems = [claim("a", 1)], []
 
     async def exchange():

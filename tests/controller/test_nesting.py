@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from plimsoll.controller.nesting import survive_deep_objects
+from plimsoll.kube.nesting import survive_deep_objects
 
 
 def test_only_what_is_too_deep_to_read_is_cut(monkeypatch):

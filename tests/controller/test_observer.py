@@ -8,8 +8,8 @@ from plimsoll.api.status import TrafficPeak
 from plimsoll.controller.observer import Observer
 from plimsoll.headroom.report import Headroom
 from plimsoll.rollout.diagnosis import read_log
-from plimsoll.rollout.observed import EnginePod
 from plimsoll.telemetry.exporter import FleetMetrics
+from plimsoll.workload.observed import EnginePod
 from tests.manifests import infd
 from tests.rollout.world import World
 

@@ -6,13 +6,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from plimsoll.api.kinds import GPU_POOL, INFERENCE_DEPLOYMENT, POD
 from plimsoll.controller.autoscaler import Autoscaler
 from plimsoll.controller.children import CHILD_KINDS
-from plimsoll.controller.client import GPU_POOL, INFERENCE_DEPLOYMENT, POD, ApiError
 from plimsoll.controller.lookups import Lookups
 from plimsoll.controller.observer import Observer
 from plimsoll.controller.reconciler import Reconciler
 from plimsoll.controller.writer import Writer
+from plimsoll.kube.client import ApiError
 from plimsoll.telemetry.exporter import FleetMetrics, OperatorMetrics
 from tests.manifests import infd
 from tests.rollout.world import POLICY, World

@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
+from plimsoll.api.kinds import NODE
 from plimsoll.api.status import Plan, TrafficPeak
-from plimsoll.controller.client import NODE
 from plimsoll.controller.traffic_advice import traffic_advice
 from plimsoll.headroom.peaks import PeakWatch
 from plimsoll.headroom.report import Usage

@@ -14,7 +14,7 @@ from plimsoll.explanation.break_even import ApiPrices
 from plimsoll.explanation.savings import savings_of
 from plimsoll.models import catalogue
 from plimsoll.planning.choice import decide
-from plimsoll.sizing.shape import shape_to_json, with_weight_dtype
+from plimsoll.sizing.architecture.model import shape_to_json, with_weight_dtype
 from plimsoll.sizing.traffic import Load
 from tests.planning.scenes import LLAMA_8B, LLAMA_70B, deployment, fleet, plans, pool, request
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 from plimsoll.headroom.assess import assess
 from plimsoll.headroom.fleet import ServedDeployment, ServingPod
 from plimsoll.headroom.readings import GPUReading, Readings
-from plimsoll.sizing.gpus import GPUS
-from plimsoll.sizing.layers import MLP, Attention, LayerGroup
+from plimsoll.sizing.architecture.layers import MLP, Attention, LayerGroup
+from plimsoll.sizing.architecture.model import ModelShape
+from plimsoll.sizing.hardware.gpus import GPUS
 from plimsoll.sizing.replica import Engine, Replica
-from plimsoll.sizing.shape import ModelShape
 from plimsoll.sizing.traffic import SLO, Load, RequestClass
 from plimsoll.telemetry.vllm import read_vllm
 from tests.telemetry.synthetic import SyntheticEngine

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from plimsoll.sizing.capacity import capacity
-from plimsoll.sizing.gpus import GPUS
+from plimsoll.sizing.hardware.gpus import GPUS
+from plimsoll.sizing.speed.capacity import capacity
 from plimsoll.sizing.traffic import SLO, RequestClass
 from tests.headroom.scenes import MIX, REPLICA, TARGETS, deployment, gpu, minute, pod, reasons, report
 

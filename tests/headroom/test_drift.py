@@ -4,9 +4,9 @@ import pytest
 
 from plimsoll.headroom.drift import DriftWatch
 from plimsoll.headroom.report import Missing
-from plimsoll.sizing.layers import Attention
-from plimsoll.sizing.memory import estimate_memory
-from plimsoll.sizing.serving import predict
+from plimsoll.sizing.architecture.layers import Attention
+from plimsoll.sizing.memory.estimate import estimate_memory
+from plimsoll.sizing.speed.serving import predict
 from plimsoll.sizing.traffic import Load
 from plimsoll.telemetry.vllm import read_vllm
 from tests.headroom.scenes import MIX, MODEL, REPLICA, deployment, minute, pod, reasons, report

@@ -5,7 +5,7 @@ import pytest
 from plimsoll.headroom.faults import FaultWatch
 from plimsoll.headroom.readings import Readings
 from plimsoll.headroom.report import Fault, Missing
-from plimsoll.sizing.gpus import GPUS
+from plimsoll.sizing.hardware.gpus import GPUS
 from plimsoll.telemetry.dcgm import read_dcgm
 from tests.headroom.scenes import REPLICA, deployment, gpu, pod
 from tests.telemetry.captures import capture

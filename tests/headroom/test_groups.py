@@ -9,9 +9,9 @@ from plimsoll.headroom.assess import assess
 from plimsoll.headroom.estimate import Estimate
 from plimsoll.headroom.faults import FaultWatch
 from plimsoll.headroom.fleet import Worker
+from plimsoll.headroom.overload import what_ran_out
 from plimsoll.headroom.readings import Readings
 from plimsoll.headroom.report import Fault, Missing
-from plimsoll.headroom.strain import what_ran_out
 from tests.headroom.scenes import REPLICA, deployment, gpu, minute, pod, reasons
 
 STAGED = replace(REPLICA, tensor_parallel=2, pipeline_parallel=2)

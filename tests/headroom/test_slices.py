@@ -7,7 +7,7 @@ import pytest
 from plimsoll.headroom.faults import FaultWatch
 from plimsoll.headroom.readings import Readings
 from plimsoll.headroom.report import pool_ratios
-from plimsoll.sizing.gpus import find_gpu
+from plimsoll.sizing.hardware.gpus import find_gpu
 from plimsoll.telemetry.dcgm import read_dcgm
 from tests.headroom.scenes import REPLICA, deployment, gpu, minute, pod, report
 

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plimsoll.headroom import missing
-from plimsoll.sizing.capacity import capacity
-from plimsoll.sizing.gpus import GPUS
-from plimsoll.sizing.serving import predict
+from plimsoll.sizing.hardware.gpus import GPUS
+from plimsoll.sizing.speed.capacity import capacity
+from plimsoll.sizing.speed.serving import predict
 from plimsoll.sizing.traffic import SLO, Load, RequestClass
 from tests.headroom.scenes import MIX, REPLICA, TARGETS, deployment, minute, pod, reasons, report
 

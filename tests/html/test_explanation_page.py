@@ -7,7 +7,7 @@ from plimsoll.api.status import HeadroomSummary
 from plimsoll.explanation.assemble import Market, explain_outcome
 from plimsoll.explanation.break_even import ApiPrices
 from plimsoll.explanation.model import Explanation, Explanations
-from plimsoll.html.explanation import explanation_page
+from plimsoll.reports.html.explanation import explanation_page
 from tests.html.parsed import HOSTILE, charts, labels, marks, parse, rules, text
 from tests.planning.scenes import DEEPSEEK, LLAMA_8B, LLAMA_70B, deployment, plans, pool
 

@@ -5,7 +5,7 @@ import pytest
 from plimsoll.errors import ModelNotFoundError
 from plimsoll.models.selection import select_model
 from plimsoll.models.sources import resolve_locally
-from plimsoll.sizing.shape import shape_from_json
+from plimsoll.sizing.architecture.model import shape_from_json
 from tests.workload.rendering import MODEL, RECORD, spec_of
 
 PRIVATE = {"id": "team/private", "configFrom": {"name": "config"}}

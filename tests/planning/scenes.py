@@ -2,17 +2,17 @@
 
 import yaml
 
-from plimsoll.cli.hub_token import resolve_with_own_token
-from plimsoll.cli.inventory import take_inventory
-from plimsoll.cli.manifests import Manifest
-from plimsoll.cli.offline import plan_offline
+from plimsoll.cluster.labels import PRODUCT_NAMES
+from plimsoll.cluster.ledger import Ledger
+from plimsoll.cluster.pools import assumed_pools
+from plimsoll.cluster.view import ClusterView
+from plimsoll.manifests.inventory import take_inventory
+from plimsoll.manifests.reading import Manifest
+from plimsoll.models.own_token import resolve_with_own_token
 from plimsoll.models.selection import select_model
-from plimsoll.planning.labels import PRODUCT_NAMES
-from plimsoll.planning.ledger import Ledger
-from plimsoll.planning.pools import assumed_pools
-from plimsoll.planning.request import Fleet
+from plimsoll.preview.files import plan_offline
 from plimsoll.rollout.snapshot import Policy
-from plimsoll.workload.image import DEFAULT_IMAGE, read_image
+from plimsoll.vllm.image import DEFAULT_IMAGE, read_image
 from plimsoll.workload.request import plan_request
 from tests.manifests import manifest
 
@@ -87,4 +87,4 @@ def fleet(*objects):
     inventory, ledger = _inventory(objects), Ledger()
     for each in inventory.nodes:
         ledger.set_node(each.name, each)
-    return Fleet(list(inventory.pools.values()) or assumed_pools(), ledger)
+    return ClusterView(list(inventory.pools.values()) or assumed_pools(), ledger)

@@ -15,9 +15,9 @@ from plimsoll.errors import PlimsollError
 from plimsoll.models.catalogue import lookup
 from plimsoll.planning.calibration import check_profile
 from plimsoll.planning.correction import layout_key
-from plimsoll.sizing.gpus import GPUS, find_gpu
+from plimsoll.sizing.hardware.gpus import GPUS, find_gpu
 from plimsoll.sizing.replica import Engine, Replica
-from plimsoll.sizing.serving import predict
+from plimsoll.sizing.speed.serving import predict
 from plimsoll.sizing.traffic import SLO, Load, RequestClass
 from tests.manifests import SMALL, infd, profile
 

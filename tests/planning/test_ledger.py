@@ -5,9 +5,9 @@ from random import Random
 
 import pytest
 
-from plimsoll.planning.cluster import Node, Pod
-from plimsoll.planning.ledger import Claim, Ledger
-from plimsoll.planning.needs import Constraints, Needs
+from plimsoll.cluster.ledger import Claim, Ledger
+from plimsoll.cluster.needs import Constraints, Needs
+from plimsoll.cluster.nodes import Node, Pod
 
 GPU = "nvidia.com/gpu"
 OWNERS = [("default", name) for name in "abc"]

@@ -2,8 +2,8 @@
 
 import pytest
 
-from plimsoll.planning.cluster import node_from_object, pod_from_object
-from plimsoll.planning.needs import Taint, constraints_of, requests_of
+from plimsoll.cluster.needs import Taint, constraints_of, requests_of
+from plimsoll.cluster.nodes import node_from_object, pod_from_object
 from plimsoll.sandbox.nodes import simulated_node
 from tests.manifests import gpu_pod
 

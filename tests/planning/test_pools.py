@@ -2,10 +2,10 @@
 
 import pytest
 
-from plimsoll.planning.cluster import node_from_object
-from plimsoll.planning.labels import PRODUCT_NAMES, identify
-from plimsoll.planning.pools import discovered_pools
-from plimsoll.sizing.gpus import GPUS
+from plimsoll.cluster.labels import PRODUCT_NAMES, identify
+from plimsoll.cluster.nodes import node_from_object
+from plimsoll.cluster.pools import discovered_pools
+from plimsoll.sizing.hardware.gpus import GPUS
 from tests.planning.scenes import node
 
 PRODUCT, TYPE = "nvidia.com/gpu.product", "node.kubernetes.io/instance-type"

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from plimsoll.models.catalogue import lookup, model_ids
 from plimsoll.planning.choice import COST_TIE, decide
 from plimsoll.planning.sizing import predict_fleet, size
-from plimsoll.sizing.capacity import capacity
-from plimsoll.sizing.gpus import GPUS
+from plimsoll.sizing.hardware.gpus import GPUS
 from plimsoll.sizing.legality import why_illegal
-from plimsoll.sizing.memory import estimate_memory
-from plimsoll.sizing.queueing import server_for
+from plimsoll.sizing.memory.estimate import estimate_memory
+from plimsoll.sizing.speed.capacity import capacity
+from plimsoll.sizing.speed.queueing import server_for
 from plimsoll.sizing.traffic import Load
 from tests.planning.scenes import LLAMA_8B, LLAMA_70B, fleet, node, outcome, pool, request
 from tests.sizing.model_configs import SHARED, needs_shared
@@ -108,7 +108,7 @@ def test_every_plan_starts_and_meets_its_slo(model, spec, objective):
 def test_traffic_never_changes_a_shapes_flags(model, one, other):
     def engines(spec):
         found = decide(request(model, spec | {"model": {"maxContext": 16384}}), FLEETS[0]).candidates
-        return {each.shape: each.sizing.replica.engine for each in found}
+        return {each.workload_id: each.sizing.replica.engine for each in found}
 
     assert engines(one) == engines(other)
 

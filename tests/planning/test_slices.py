@@ -2,8 +2,8 @@
 
 import pytest
 
+from plimsoll.cluster.needs import constraints_of
 from plimsoll.errors import PlimsollError
-from plimsoll.planning.needs import constraints_of
 from tests.planning.scenes import LLAMA_8B, LLAMA_70B, deployment, node, outcome, plans, pool
 
 SMALL = "Qwen/Qwen3-0.6B"

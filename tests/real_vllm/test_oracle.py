@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from plimsoll.sizing.kv_cache import cache_layout
-from plimsoll.sizing.memory import estimate_memory
-from plimsoll.sizing.weights import stage_weight_bytes, stages
+from plimsoll.sizing.memory.estimate import estimate_memory
+from plimsoll.sizing.memory.kv_cache import cache_layout
+from plimsoll.sizing.memory.weights import stage_weight_bytes, stages
 from tests.real_vllm.oracle_configs import CONFIGS, LLAMA
 from tools.vllm_oracle.cases import Answer, Case, Gpu
 from tools.vllm_oracle.client import ask

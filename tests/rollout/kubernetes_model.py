@@ -9,7 +9,7 @@ from functools import partial
 from itertools import count
 
 from plimsoll.api import names
-from plimsoll.controller.client import DEPLOYMENT, GPU_POOL, NODE, POD
+from plimsoll.api.kinds import DEPLOYMENT, GPU_POOL, NODE, POD
 from plimsoll.sandbox.nodes import simulated_node
 from tests.manifests import POOL_LABEL
 from tests.placement_oracle import GPU, gpus, serves

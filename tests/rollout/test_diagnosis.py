@@ -3,7 +3,7 @@
 import pytest
 
 from plimsoll.rollout.diagnosis import diagnose, read_log
-from plimsoll.rollout.observed import EnginePod
+from plimsoll.workload.observed import EnginePod
 
 # vLLM logs its settings at every start, and ends by pointing further up.
 START = "Initializing a V1 LLM engine with config: model='m', trust_remote_code=True, dtype=torch.bfloat16"

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import pytest
 
-from plimsoll.planning.cluster import Pod
-from plimsoll.planning.ledger import Claim
-from plimsoll.rollout.groups import as_replicas
-from plimsoll.rollout.observed import EnginePod, workload_from_object
+from plimsoll.cluster.ledger import Claim
+from plimsoll.cluster.nodes import Pod
+from plimsoll.rollout.multi_node import as_replicas
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.rollout.steps import next_step
 from plimsoll.rollout.target import choose_target
+from plimsoll.workload.observed import EnginePod, workload_from_object
 from tests.planning.scenes import DEEPSEEK, fleet, node, outcome, pool, resource_and_model
 
 WORKLOAD = workload_from_object(outcome(DEEPSEEK, "", pool("h100")).objects[0])
-NEEDS = outcome(DEEPSEEK, "", pool("h100")).claims[WORKLOAD.shape].needs
+NEEDS = outcome(DEEPSEEK, "", pool("h100")).claims[WORKLOAD.workload_id].needs
 SERVES, LOADS, HALF, PENDING = (2, True), (2, False), (1, False), (0, False)  # pods with a node, and ready
 
 
@@ -25,7 +25,7 @@ def step(fields, *groups, rival_priority=None):
         EnginePod(
             name := f"{index}-{rank}",
             name,
-            WORKLOAD.shape,
+            WORKLOAD.workload_id,
             WORKLOAD.template_hash,
             node=name if rank < bound else None,
             ready=ready,
@@ -39,7 +39,7 @@ def step(fields, *groups, rival_priority=None):
     workloads = [replace(WORKLOAD, replicas=len(groups))]
     snapshot = Snapshot(resource, cluster, workloads=workloads, pods=as_replicas(pods, workloads))
     for pod in pods:
-        held = Pod(pod.uid, pod.node, NEEDS.resources, owner=snapshot.owner, shape=pod.shape)
+        held = Pod(pod.uid, pod.node, NEEDS.resources, owner=snapshot.owner, workload_id=pod.workload_id)
         cluster.ledger.set_pod(pod.uid, held)
     if rival_priority is not None:
         cluster.ledger.book(("default", "rival"), {"": Claim(NEEDS, 1, "h100", (-rival_priority, ""))})

@@ -3,13 +3,15 @@ from dataclasses import replace
 import pytest
 
 from plimsoll.rollout.diagnosis import diagnose
-from plimsoll.rollout.groups import GroupHistory, as_replicas
-from plimsoll.rollout.observed import EnginePod, workload_from_object
+from plimsoll.rollout.multi_node import GroupHistory, as_replicas
 from plimsoll.rollout.snapshot import Snapshot
+from plimsoll.workload.observed import EnginePod, workload_from_object
 from tests.planning.scenes import DEEPSEEK, fleet, outcome, pool, resource_and_model
 
 WORKLOAD = workload_from_object(outcome(DEEPSEEK, "", pool("h100")).objects[0])
-LEADER = EnginePod("r1-0", "l", WORKLOAD.shape, WORKLOAD.template_hash, "a", "127.0.0.2", ready=True, group=0)
+LEADER = EnginePod(
+    "r1-0", "l", WORKLOAD.workload_id, WORKLOAD.template_hash, "a", "127.0.0.2", ready=True, group=0
+)
 WORKER = replace(LEADER, name="r1-0-1", uid="w", node="b", address="127.0.0.3", is_worker=True)
 
 
@@ -62,7 +64,7 @@ def test_pods_that_are_never_made_count_as_refused():
     history = GroupHistory()
 
     def failure(pods, now):
-        return history.with_refusals([WORKLOAD], {WORKLOAD.shape: pods}, now)[0].creation_failure
+        return history.with_refusals([WORKLOAD], {WORKLOAD.workload_id: pods}, now)[0].creation_failure
 
     assert (failure(1, 1000), history.next_change(1000)) == (None, 1120)
     assert "has 1 of its 2 pods" in failure(1, 1120)
@@ -80,4 +82,4 @@ def test_a_leader_is_not_blamed_for_giving_up_on_a_worker_without_a_node(unsched
     leader = replace(crashed(LEADER, "1"), restarts=2)
     pods = as_replicas([leader, replace(WORKER, ready=False, unschedulable=unschedulable)], [WORKLOAD])
     snapshot = Snapshot(resource_and_model(DEEPSEEK)[0], fleet(), pods=pods)
-    assert bool(snapshot.trouble(WORKLOAD.shape)) == is_blamed
+    assert bool(snapshot.trouble(WORKLOAD.workload_id)) == is_blamed

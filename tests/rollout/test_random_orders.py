@@ -2,7 +2,7 @@
 
 import pytest
 
-from plimsoll.controller.client import INFERENCE_DEPLOYMENT, NODE, POD
+from plimsoll.api.kinds import INFERENCE_DEPLOYMENT, NODE, POD
 from tests.manifests import gpu_pod, infd
 from tests.placement_oracle import owner
 from tests.rollout.kubernetes_model import BROKEN

@@ -50,7 +50,7 @@ def test_a_pool_that_has_become_invalid_is_not_called_gone():
     world.apply(infd("chat"))
     resource = world.settle().cache.resources["default", "chat"]
     snapshot = world.cache.snapshot(resource, POLICY, world.now)
-    snapshot = replace(snapshot, fleet=replace(snapshot.fleet, pools=[], invalid_pools=["h100"]))
+    snapshot = replace(snapshot, view=replace(snapshot.view, pools=[], invalid_pools=["h100"]))
     outcome = reconcile(snapshot, select_model(resource.spec, None, resolve_locally))
     assert outcome.plan.pool == "h100"
     assert "kubectl describe gpupool h100" in outcome.advice[-1].message

@@ -2,7 +2,7 @@
 
 import pytest
 
-from plimsoll.controller.client import NODE, POD
+from plimsoll.api.kinds import NODE, POD
 from tests.manifests import gpu_pod, infd
 from tests.rollout.world import POLICY, World
 

@@ -4,15 +4,15 @@ from copy import deepcopy
 from functools import partial
 from random import Random
 
+from plimsoll.api.kinds import DEPLOYMENT, GPU_POOL, INFERENCE_DEPLOYMENT, NODE, POD
 from plimsoll.controller.cache import Cache, owner_for
-from plimsoll.controller.client import DEPLOYMENT, GPU_POOL, INFERENCE_DEPLOYMENT, NODE, POD
-from plimsoll.controller.mirror import ref_of
+from plimsoll.kube.list_watch import ref_of
 from plimsoll.models.selection import select_model
 from plimsoll.models.sources import resolve_locally
-from plimsoll.rollout.observed import DELETION_COST_ANNOTATION
 from plimsoll.rollout.reconcile import reconcile
 from plimsoll.rollout.snapshot import Policy
 from plimsoll.rollout.status import differs_materially, status_of
+from plimsoll.workload.observed import DELETION_COST_ANNOTATION
 from tests.manifests import pool
 from tests.placement_oracle import faults, owner, serves
 from tests.rollout.kubernetes_model import Kubernetes

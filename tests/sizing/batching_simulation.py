@@ -8,9 +8,9 @@ import statistics
 from collections import deque
 from dataclasses import dataclass
 
-from plimsoll.sizing.calibration import CALIBRATION
-from plimsoll.sizing.memory import estimate_memory, request_cache_bytes
-from plimsoll.sizing.step import StepModel
+from plimsoll.sizing.memory.estimate import estimate_memory, request_cache_bytes
+from plimsoll.sizing.speed.constants import CALIBRATION
+from plimsoll.sizing.speed.step import StepModel
 
 
 @dataclass(slots=True)

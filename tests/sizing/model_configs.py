@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from plimsoll.models.catalogue import lookup
-from plimsoll.sizing.gpus import find_gpu
+from plimsoll.sizing.hardware.gpus import find_gpu
 from plimsoll.sizing.replica import Engine, Replica
 
 SHARED = Path(__file__).parents[3] / "shared"

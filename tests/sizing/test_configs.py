@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from plimsoll.errors import UnsupportedModelError
 from plimsoll.models.sources import shape_from_file
-from plimsoll.sizing.configs import shape_from_config
-from plimsoll.sizing.configs.families import FAMILIES
-from plimsoll.sizing.configs.towers import WRAPPERS
+from plimsoll.sizing.architecture.families import FAMILIES
+from plimsoll.sizing.architecture.model import shape_from_json, shape_to_json
+from plimsoll.sizing.architecture.reading import shape_from_config
+from plimsoll.sizing.architecture.towers import WRAPPERS
 from plimsoll.sizing.legality import why_illegal
-from plimsoll.sizing.memory import estimate_memory
-from plimsoll.sizing.shape import shape_from_json, shape_to_json
+from plimsoll.sizing.memory.estimate import estimate_memory
 from tests.sizing.model_configs import LLAMA_8B, MINI_LM, SHARED, SMALL_MOE, decoder, needs_shared, replica
 
 GPT2 = {"model_type": "gpt2", "n_embd": 768, "n_layer": 12, "n_head": 12, "vocab_size": 50257}

@@ -1,11 +1,11 @@
 import pytest
 
 from plimsoll.errors import PlimsollError
-from plimsoll.sizing.engine_args import replica_from_flags
-from plimsoll.sizing.flags import parse_version, split_args
-from plimsoll.sizing.gpus import find_gpu
+from plimsoll.sizing.architecture.model import shape_from_json
+from plimsoll.sizing.hardware.gpus import find_gpu
 from plimsoll.sizing.replica import Lora, Speculation
-from plimsoll.sizing.shape import shape_from_json
+from plimsoll.vllm.engine_args import replica_from_flags
+from plimsoll.vllm.flags import parse_version, split_args
 from tests.workload.rendering import RECORD
 
 

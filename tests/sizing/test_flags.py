@@ -1,7 +1,7 @@
 import pytest
 
 from plimsoll.errors import PlimsollError
-from plimsoll.sizing.flags import (
+from plimsoll.vllm.flags import (
     count_flag,
     fraction_flag,
     mapping_flag,

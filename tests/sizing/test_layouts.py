@@ -6,16 +6,16 @@ import pytest
 
 from plimsoll.errors import PlimsollError
 from plimsoll.models.catalogue import lookup
-from plimsoll.sizing.engine_args import replica_from_flags
-from plimsoll.sizing.gpus import GPUS, find_gpu, known_gpu, mig_slices
+from plimsoll.sizing.hardware.gpus import GPUS, find_gpu, known_gpu, mig_slices
 from plimsoll.sizing.legality import needs_expert_parallel, why_illegal
-from plimsoll.sizing.links import nodes_of_a_stage
-from plimsoll.sizing.memory import estimate_memory
+from plimsoll.sizing.memory.estimate import estimate_memory
+from plimsoll.sizing.memory.weights import stage_weight_bytes, stages
 from plimsoll.sizing.replica import Speculation
-from plimsoll.sizing.serving import predict
+from plimsoll.sizing.speed.links import nodes_of_a_stage
+from plimsoll.sizing.speed.serving import predict
 from plimsoll.sizing.traffic import Load, RequestClass
 from plimsoll.sizing.trust import extrapolations
-from plimsoll.sizing.weights import stage_weight_bytes, stages
+from plimsoll.vllm.engine_args import replica_from_flags
 from tests.sizing.model_configs import replica
 
 LLAMA, R1, SMALL = "meta-llama/Llama-3.1-70B", "deepseek-ai/DeepSeek-R1", "Qwen/Qwen3-0.6B"

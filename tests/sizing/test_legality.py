@@ -1,8 +1,8 @@
 import pytest
 
-from plimsoll.sizing.configs import shape_from_config
+from plimsoll.sizing.architecture.reading import shape_from_config
 from plimsoll.sizing.legality import cautions, why_illegal
-from plimsoll.sizing.memory import estimate_memory
+from plimsoll.sizing.memory.estimate import estimate_memory
 from tests.sizing.model_configs import MINI_LM, decoder, replica
 
 AWQ = {"quant_method": "awq", "bits": 4, "group_size": 128}

@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plimsoll.models.catalogue import lookup, model_ids
-from plimsoll.sizing.configs import shape_from_config
-from plimsoll.sizing.gpus import GIB, GPUS
-from plimsoll.sizing.memory import estimate_memory, request_cache_bytes
+from plimsoll.sizing.architecture.model import with_weight_dtype
+from plimsoll.sizing.architecture.reading import shape_from_config
+from plimsoll.sizing.hardware.gpus import GIB, GPUS
+from plimsoll.sizing.memory.estimate import estimate_memory, request_cache_bytes
+from plimsoll.sizing.memory.weights import stages
 from plimsoll.sizing.replica import Lora, Speculation
-from plimsoll.sizing.shape import with_weight_dtype
-from plimsoll.sizing.weights import stages
 from tests.sizing.model_configs import LLAMA_8B, MINI_LM, replica
 
 LLAMA, GEMMA, R1 = "meta-llama/Llama-3.1-8B", "google/gemma-3-27b-it", "deepseek-ai/DeepSeek-R1"

@@ -2,8 +2,8 @@
 
 import pytest
 
-from plimsoll.sizing.capacity import capacity
-from plimsoll.sizing.serving import predict
+from plimsoll.sizing.speed.capacity import capacity
+from plimsoll.sizing.speed.serving import predict
 from plimsoll.sizing.traffic import SLO, Load, RequestClass
 from tests.sizing.batching_simulation import Simulation
 from tests.sizing.model_configs import replica

@@ -4,12 +4,12 @@ import pytest
 
 from plimsoll.errors import PlimsollError
 from plimsoll.models.catalogue import lookup
-from plimsoll.sizing.capacity import capacity
-from plimsoll.sizing.configs import shape_from_config
-from plimsoll.sizing.gpus import GPUS
+from plimsoll.sizing.architecture.model import with_weight_dtype
+from plimsoll.sizing.architecture.reading import shape_from_config
+from plimsoll.sizing.hardware.gpus import GPUS
 from plimsoll.sizing.replica import Lora, Speculation
-from plimsoll.sizing.serving import predict
-from plimsoll.sizing.shape import with_weight_dtype
+from plimsoll.sizing.speed.capacity import capacity
+from plimsoll.sizing.speed.serving import predict
 from plimsoll.sizing.traffic import SLO, Load, RequestClass
 from plimsoll.sizing.trust import extrapolations
 from tests.sizing.model_configs import MINI_LM, replica

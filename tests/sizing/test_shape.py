@@ -4,14 +4,14 @@ import pytest
 
 from plimsoll.errors import PlimsollError
 from plimsoll.models.catalogue import lookup, model_ids
-from plimsoll.sizing.configs import shape_from_config
-from plimsoll.sizing.shape import (
+from plimsoll.sizing.architecture.model import (
     shape_from_json,
     shape_to_json,
     with_stated_bytes,
     with_task,
     with_weight_dtype,
 )
+from plimsoll.sizing.architecture.reading import shape_from_config
 from tests.sizing.model_configs import LLAMA_8B
 
 LLAMA = shape_from_config(LLAMA_8B)

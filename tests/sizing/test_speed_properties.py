@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plimsoll.models.catalogue import lookup
-from plimsoll.sizing.capacity import capacity
-from plimsoll.sizing.gpus import GPUS
-from plimsoll.sizing.memory import estimate_memory, request_cache_bytes
-from plimsoll.sizing.queueing import server_for
+from plimsoll.sizing.architecture.model import with_task, with_weight_dtype
+from plimsoll.sizing.hardware.gpus import GPUS
+from plimsoll.sizing.memory.estimate import estimate_memory, request_cache_bytes
 from plimsoll.sizing.replica import Speculation
-from plimsoll.sizing.serving import predict
-from plimsoll.sizing.shape import with_task, with_weight_dtype
+from plimsoll.sizing.speed.capacity import capacity
+from plimsoll.sizing.speed.queueing import server_for
+from plimsoll.sizing.speed.serving import predict
 from plimsoll.sizing.traffic import SLO, Load, RequestClass
 from tests.sizing.model_configs import replica
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from plimsoll.sizing.gpus import MIB
+from plimsoll.sizing.hardware.gpus import MIB
 from plimsoll.telemetry.dcgm import gpu_readings, read_dcgm
 from plimsoll.telemetry.exposition import ScrapeError
 from tests.telemetry.captures import capture

@@ -1,6 +1,6 @@
 import pytest
 
-from plimsoll.workload.image import read_image
+from plimsoll.vllm.image import read_image
 from tests.workload.rendering import MODEL, container, official, render
 
 

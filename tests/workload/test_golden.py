@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from plimsoll.api.record import PlanRecord, RecordedSlice
-from plimsoll.cli.kubectl_yaml import as_yaml
-from plimsoll.sizing.shape import shape_from_json
+from plimsoll.manifests.kubectl_yaml import as_yaml
+from plimsoll.sizing.architecture.model import shape_from_json
 from tests.workload.rendering import FOLDER, RECORD, in_container, official, render
 
 GOLDEN = FOLDER / "golden_pods.yaml"

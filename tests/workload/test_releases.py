@@ -2,11 +2,11 @@
 
 import pytest
 
-from plimsoll.sizing.flags import parse_version
 from plimsoll.sizing.legality import EXPERT_PARALLEL_SINCE, NODES_SINCE
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION
+from plimsoll.vllm.flags import parse_version
+from plimsoll.vllm.image import Image
 from plimsoll.workload import args
-from plimsoll.workload.image import Image
 from plimsoll.workload.user_flags import KNOWN_FLAGS
 from tools.check_vllm_flags import Release, command_lines, problems, recorded_releases
 

@@ -6,7 +6,7 @@ import pytest
 
 from plimsoll.api.resource import Resource
 from plimsoll.api.validation import SpecError
-from plimsoll.workload.image import read_image
+from plimsoll.vllm.image import read_image
 from plimsoll.workload.request import ModelInput, plan_request
 from tests.workload.rendering import MODEL, RECORD, official
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from plimsoll.api.names import ENGINE_CONTAINER
-from plimsoll.cli.offline import config_map_key, plan_offline, read_inputs
 from plimsoll.errors import PlimsollError
-from plimsoll.sizing.memory import estimate_memory
+from plimsoll.preview.files import config_map_key, plan_offline, read_inputs
+from plimsoll.sizing.memory.estimate import estimate_memory
 from plimsoll.sizing.replica import Replica
 from tools.vllm_oracle.cases import Case, Gpu
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from plimsoll.bench.likeness import cautions, slo_words, unlike
+from plimsoll.bench.differences import cautions, slo_words, unlike
 from plimsoll.bench.stored import NOTABLE_ERROR_SHARE, Measurement, Run
 
 Verdict = Literal["passed", "regressed", "notComparable"]

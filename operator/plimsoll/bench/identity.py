@@ -8,7 +8,7 @@ from plimsoll.bench.trace import Setting, Trace, fresh_gpu_samples, replicas_see
 from plimsoll.headroom.devices import known_slice
 from plimsoll.headroom.faults import is_working
 from plimsoll.headroom.readings import GPUReading
-from plimsoll.sizing.gpus import known_gpu
+from plimsoll.sizing.hardware.gpus import known_gpu
 
 UNVERIFIED = "the hardware is unverified: "  # begins the note that says why
 

@@ -12,12 +12,12 @@ from plimsoll.api.names import API_VERSION
 from plimsoll.api.profile import PerformanceProfileSpec
 from plimsoll.api.units import significant
 from plimsoll.api.validation import parse_spec
-from plimsoll.bench.likeness import IN_STEP
+from plimsoll.bench.differences import IN_STEP
 from plimsoll.bench.result import RequestKind
 from plimsoll.bench.stored import NOTABLE_ERROR_SHARE, Measurement, Run
 from plimsoll.bench.vllm_result import SEEDED_PROMPTS
 from plimsoll.errors import PlimsollError
-from plimsoll.sizing.gpus import known_gpu
+from plimsoll.sizing.hardware.gpus import known_gpu
 
 _T = TypeVar("_T")
 

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from functools import partial
 
 from plimsoll import __version__
+from plimsoll.bench.caveats import recording_doubts, result_doubts
 from plimsoll.bench.client import Client, Patience, connect, most_streams
 from plimsoll.bench.counters import Watcher
-from plimsoll.bench.doubts import recording_doubts, result_doubts
 from plimsoll.bench.load import Driver, Timing
 from plimsoll.bench.probe import Server, probe
 from plimsoll.bench.prompts import prompts

@@ -2,8 +2,8 @@
 
 from plimsoll.bench.result import Result
 from plimsoll.bench.stored import Run, read_either, run_of
-from plimsoll.cli.textfiles import read_text, shown_name
-from plimsoll.html.bench import stored_json
+from plimsoll.manifests.textfiles import read_text, shown_name
+from plimsoll.reports.html.bench import stored_json
 
 
 def read_stored_result(path: str) -> Result:

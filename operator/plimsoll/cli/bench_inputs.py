@@ -28,8 +28,8 @@ def read_demand(paths: list[str], name: str | None) -> Demand:
         if name:
             raise PlimsollError("--name picks an InferenceDeployment from files: give them with -f")
         return Demand(Traffic().mix(), SLO())
-    from plimsoll.cli.inventory import located, take_inventory
-    from plimsoll.cli.manifests import read_manifests
+    from plimsoll.manifests.inventory import located, take_inventory
+    from plimsoll.manifests.reading import read_manifests
 
     inventory = take_inventory(read_manifests(paths), "default")
     found = {"/".join(key): each for key, each in inventory.resources.items()}
@@ -53,9 +53,9 @@ def read_demand(paths: list[str], name: str | None) -> Demand:
 def _mix(resource: Resource, config_map: dict[str, str] | None) -> Mix:
     spec = resource.spec
     if not spec.traffic.requests:
-        from plimsoll.cli.hub_token import resolve_with_own_token
+        from plimsoll.models.own_token import resolve_with_own_token
         from plimsoll.models.selection import select_model
-        from plimsoll.sizing.shape import shape_from_json, with_task
+        from plimsoll.sizing.architecture.model import shape_from_json, with_task
         from plimsoll.workload.request import declared_mix
 
         # The default lengths yield to a short context, as in the plan. A model that cannot be looked up

@@ -5,9 +5,15 @@ import json
 import typer
 
 from plimsoll.bench.result import Result
-from plimsoll.bench.words import TEXT_COLUMNS, finding_facts, latency_rows, setting_facts, throughput_rows
+from plimsoll.bench.result_text import (
+    TEXT_COLUMNS,
+    finding_facts,
+    latency_rows,
+    setting_facts,
+    throughput_rows,
+)
 from plimsoll.cli.terminal import Column, new_console, print_facts, print_table
-from plimsoll.html.bench import bench_page
+from plimsoll.reports.html.bench import bench_page
 
 
 def print_as(output: str, result: Result) -> None:

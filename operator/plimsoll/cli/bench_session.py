@@ -13,8 +13,8 @@ from rich.live import Live
 from rich.text import Text
 
 from plimsoll.bench.result import Result
+from plimsoll.bench.result_text import load_words, stage_line
 from plimsoll.bench.run import Run, Settings
-from plimsoll.bench.words import load_words, stage_line
 from plimsoll.cli.bench_report import as_json, print_as
 from plimsoll.errors import PlimsollError
 

@@ -13,19 +13,19 @@ from pathlib import Path
 from typing import cast, get_args
 
 from plimsoll.cli.table import Row, as_cell, read_table
-from plimsoll.cli.textfiles import read_text
 from plimsoll.errors import PlimsollError
+from plimsoll.manifests.textfiles import read_text
 from plimsoll.models.sources import shape_from_file
-from plimsoll.sizing.engine_args import replica_from_flags
-from plimsoll.sizing.flags import count_flag, parse_version, read_flags, split_args
-from plimsoll.sizing.gpus import GIB, find_gpu
+from plimsoll.sizing.architecture.model import ModelShape, with_weight_dtype
+from plimsoll.sizing.hardware.gpus import GIB, find_gpu
 from plimsoll.sizing.legality import why_illegal
-from plimsoll.sizing.memory import estimate_memory
+from plimsoll.sizing.memory.estimate import estimate_memory
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, KVDtype, Replica
-from plimsoll.sizing.serving import predict
-from plimsoll.sizing.shape import ModelShape, with_weight_dtype
+from plimsoll.sizing.speed.serving import predict
 from plimsoll.sizing.traffic import Load, LoadKind, Mix, RequestClass
 from plimsoll.sizing.trust import extrapolations
+from plimsoll.vllm.engine_args import replica_from_flags
+from plimsoll.vllm.flags import count_flag, parse_version, read_flags, split_args
 
 ANSWER_COLUMNS = (
     "pred_outcome",

@@ -35,7 +35,7 @@ def compare(
     from plimsoll.bench.compare import compare_runs
     from plimsoll.cli.bench_files import read_stored_run
     from plimsoll.cli.compare_report import as_json, print_comparison
-    from plimsoll.html.compare import comparison_page
+    from plimsoll.reports.html.compare import comparison_page
 
     limit = None if max_regression is None else _percent(max_regression)
     for option, pair in (("--gpus", gpus), ("--price-per-hour", price_per_hour)):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from plimsoll.bench.compare import Comparison, Figure
-from plimsoll.bench.compare_words import figure_cells, run_words, verdict_facts
+from plimsoll.bench.comparison_text import figure_cells, run_words, verdict_facts
 from plimsoll.bench.stored import Run
 from plimsoll.cli.terminal import new_console, print_facts, print_row
 

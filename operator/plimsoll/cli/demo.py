@@ -136,7 +136,7 @@ def _answer(resource: "Object", pods: list["Object"]) -> str:
 
 
 def _report(resource: "Object", pods: list["Object"], answer: str | None) -> None:
-    from plimsoll.planning.words import counted
+    from plimsoll.messages.figures import counted
 
     name = resource["metadata"]["name"]
     status = resource.get("status", {})

@@ -6,7 +6,7 @@ from rich.table import Table
 
 from plimsoll.cli.terminal import new_console, print_facts, print_row
 from plimsoll.cli.what_if import Answer
-from plimsoll.planning.words import LIMIT_NAMES, counted, duration
+from plimsoll.messages.figures import LIMIT_NAMES, counted, duration
 
 _BOTTLENECKS = {
     "memory_bandwidth": "memory bandwidth",

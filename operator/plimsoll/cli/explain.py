@@ -9,7 +9,7 @@ from plimsoll.cli.options import AllowPrivileged, Context, Recursive, VllmImage
 from plimsoll.errors import PlimsollError
 
 if TYPE_CHECKING:
-    from plimsoll.sizing.shape import ModelShape
+    from plimsoll.sizing.architecture.model import ModelShape
 
 
 def explain(
@@ -71,9 +71,9 @@ def explain(
 ) -> None:
     """Lay one decision open: memory, bottleneck, candidates, savings. Exits with 1 if it cannot be placed."""
     from plimsoll.cli.explain_report import print_explanations
-    from plimsoll.cli.offline import read_inputs
     from plimsoll.explanation.assemble import Market
     from plimsoll.explanation.break_even import ApiPrices
+    from plimsoll.preview.files import read_inputs
 
     if api_price is None and (api_input_price, fixed_monthly_cost) != (None, None):
         raise PlimsollError(
@@ -90,13 +90,13 @@ def explain(
         recursive=recursive,
     )
     if files:
-        from plimsoll.cli.explain_files import explain_files
+        from plimsoll.preview.explain_files import explain_files
 
         found = explain_files(
             inventory, policy, name, namespace, cluster=cluster, context=context, market=market
         )
     elif name:
-        from plimsoll.cli.explain_live import explain_live
+        from plimsoll.preview.explain_cluster import explain_live
 
         found = explain_live(name, namespace, policy, context, market)
     else:
@@ -106,7 +106,7 @@ def explain(
     if output == "json":
         typer.echo(json.dumps(found.to_object(), indent=2, ensure_ascii=False))
     elif output == "html":
-        from plimsoll.html.explanation import explanation_page
+        from plimsoll.reports.html.explanation import explanation_page
 
         typer.echo(explanation_page(found))
     else:

@@ -16,7 +16,7 @@ from plimsoll.explanation.tables import (
     layout_words,
     precisions_differ,
 )
-from plimsoll.explanation.words import NO_FIGURE
+from plimsoll.messages.amounts import NO_FIGURE
 
 _GAP = "  "
 

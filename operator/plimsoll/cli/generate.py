@@ -5,8 +5,8 @@ from pathlib import Path
 
 from plimsoll.api.base import Object
 from plimsoll.api.crds import custom_resource_definitions
-from plimsoll.cli.kubectl_yaml import as_yaml
 from plimsoll.cli.schema import schema_text
+from plimsoll.manifests.kubectl_yaml import as_yaml
 
 _NOTICE = "Generated from operator/plimsoll/api by `make crds`. Do not edit."
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from plimsoll.api.deployment import ModelSpec
 from plimsoll.api.validation import SpecError, parse_spec
-from plimsoll.cli.hub_token import own_token
 from plimsoll.errors import (
     HubUnreachableError,
     ModelGatedError,
@@ -15,7 +14,8 @@ from plimsoll.errors import (
     UnsupportedModelError,
 )
 from plimsoll.models import catalogue, hub
-from plimsoll.sizing.shape import ModelShape
+from plimsoll.models.own_token import own_token
+from plimsoll.sizing.architecture.model import ModelShape
 
 _HUB_TIMEOUT_SECONDS = 8
 _MOST_SUGGESTIONS = 4

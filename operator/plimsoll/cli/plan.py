@@ -41,11 +41,11 @@ def plan(
     allow_privileged: AllowPrivileged = False,
 ) -> None:
     """Show where each InferenceDeployment would run, and why. Exits with 1 if one cannot be placed."""
-    from plimsoll.cli.cost_limit import CostLimit, parse_amount
-    from plimsoll.cli.inventory import read_inventory
-    from plimsoll.cli.offline import plan_offline, policy_of
     from plimsoll.cli.plan_markdown import as_markdown, error_as_markdown
     from plimsoll.cli.plan_report import as_json, print_plans
+    from plimsoll.manifests.inventory import read_inventory
+    from plimsoll.preview.cost_limit import CostLimit, parse_amount
+    from plimsoll.preview.files import plan_offline, policy_of
 
     try:
         amount = None if max_monthly_cost is None else parse_amount(max_monthly_cost)
@@ -56,11 +56,11 @@ def plan(
                 "or --cluster for the live cluster"
             )
         if base:
-            from plimsoll.cli.plan_base import plan_against_base
+            from plimsoll.preview.base import plan_against_base
 
             plans = plan_against_base(files, base, namespace, policy, recursive=recursive)
         elif cluster:
-            from plimsoll.cli.live import plan_against_cluster
+            from plimsoll.preview.cluster import plan_against_cluster
 
             plans = plan_against_cluster(
                 read_inventory(files, namespace, recursive=recursive), policy, context

@@ -6,16 +6,16 @@ from rich.console import Console
 
 from plimsoll.api.base import Object
 from plimsoll.api.status import Alternative
-from plimsoll.cli.cost_limit import CostLimit
-from plimsoll.cli.offline import Planned, Plans
 from plimsoll.cli.terminal import aligned, new_console, print_facts, print_row
 from plimsoll.explanation.plan_facts import Fact, change_facts, cost_change_words, plan_facts
-from plimsoll.planning.words import (
+from plimsoll.messages.figures import (
     HOURS_PER_MONTH,
     counted,
     per_hour,
     split_name,
 )
+from plimsoll.preview.cost_limit import CostLimit
+from plimsoll.preview.plans import Planned, Plans
 
 _MOST_POOL_WIDTH = 24
 

@@ -52,8 +52,8 @@ def profile(
     """Print a PerformanceProfile of benchmark results, to commit or apply. Plans then follow it."""
     from plimsoll.bench.profiles import Stated, draft_profile, profile_object
     from plimsoll.cli.bench_files import read_stored_run
-    from plimsoll.cli.kubectl_yaml import as_yaml
     from plimsoll.cli.terminal import printable
+    from plimsoll.manifests.kubectl_yaml import as_yaml
 
     check_namespace(namespace)
     runs = [read_stored_run(path) for path in results]
@@ -68,10 +68,10 @@ def profile(
 
 def _checked(spec: "PerformanceProfileSpec", config: str | None) -> str:
     """How the profile stands to the estimate. Raises PlimsollError if it beats the physical limit."""
-    from plimsoll.cli.hub_token import resolve_with_own_token
+    from plimsoll.models.own_token import resolve_with_own_token
     from plimsoll.models.sources import ModelQuery, shape_from_file
     from plimsoll.planning.calibration import check_profile
-    from plimsoll.sizing.gpus import GPUS, known_gpu
+    from plimsoll.sizing.hardware.gpus import GPUS, known_gpu
 
     if not known_gpu(spec.gpu):
         return (

@@ -26,8 +26,8 @@ def render(
     scraper_namespaces: ScraperNamespaces = None,
 ) -> None:
     """Print the objects that the operator would apply. Exits with 1 if something cannot be placed."""
-    from plimsoll.cli.kubectl_yaml import as_yaml
-    from plimsoll.cli.offline import plan_offline, read_inputs
+    from plimsoll.manifests.kubectl_yaml import as_yaml
+    from plimsoll.preview.files import plan_offline, read_inputs
 
     inventory, policy = read_inputs(
         files, namespace, vllm_image, allow_privileged=allow_privileged, recursive=recursive

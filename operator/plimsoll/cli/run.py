@@ -67,11 +67,11 @@ def run(
 
     from plimsoll.controller.leadership import LeaseSettings
     from plimsoll.controller.loops import Settings
-    from plimsoll.controller.nesting import survive_deep_objects
     from plimsoll.controller.process import run_operator
+    from plimsoll.kube.nesting import survive_deep_objects
     from plimsoll.rollout.snapshot import Policy
     from plimsoll.telemetry.prometheus_api import PrometheusSettings
-    from plimsoll.workload.image import DEFAULT_IMAGE
+    from plimsoll.vllm.image import DEFAULT_IMAGE
 
     # Libraries stay at warning: their debug output holds whole objects and headers.
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", level=logging.WARNING)

@@ -49,7 +49,7 @@ def starting_message(vllm: Path | None) -> str:
 def parse_nodes(groups: list[str]) -> list[dict[str, Any]]:
     """Nodes from `GPU=COUNT[xGPUS][,PROFILE=SLICES...][,single]`, such as `h100=1x1,1g.10gb=7`."""
     from plimsoll.sandbox.nodes import MigStrategy, machine_for, simulated_node
-    from plimsoll.sizing.gpus import find_gpu
+    from plimsoll.sizing.hardware.gpus import find_gpu
 
     nodes: list[dict[str, Any]] = []
     seen = set()

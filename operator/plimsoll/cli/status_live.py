@@ -4,17 +4,18 @@ import asyncio
 import logging
 import time
 
+from plimsoll.api import kinds
 from plimsoll.api.base import Object
+from plimsoll.api.kinds import Kind
 from plimsoll.api.pool import PoolCounts
 from plimsoll.cli.options import check_namespace
 from plimsoll.cli.status_model import FleetStatus
 from plimsoll.cli.status_summary import is_held, summarize
-from plimsoll.controller import client as kinds
-from plimsoll.controller.client import ApiError, Client, Kind, Query
+from plimsoll.cluster.pools import Pool
 from plimsoll.controller.leadership import LEASE, LEASE_NAME
-from plimsoll.controller.nesting import survive_deep_objects
 from plimsoll.errors import PlimsollError
-from plimsoll.planning.pools import Pool
+from plimsoll.kube.client import ApiError, Client, Query
+from plimsoll.kube.nesting import survive_deep_objects
 
 _PAGE_SIZE = 500
 _FIRST_ANSWER_SECONDS = 5

@@ -6,8 +6,8 @@ from rich.console import Console
 
 from plimsoll.cli.status_model import Attention, DeploymentSummary, FleetStatus, PoolSummary
 from plimsoll.cli.terminal import Column, new_console, print_facts, print_row, print_table
-from plimsoll.explanation.words import first_names
-from plimsoll.planning.words import counted
+from plimsoll.messages.amounts import first_names
+from plimsoll.messages.figures import counted
 
 _MOST_NAMES = 5
 _STATE_STYLES = {"Stalled": "red", "Pending": "yellow", "Unknown": "yellow"}

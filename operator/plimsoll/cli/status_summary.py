@@ -19,10 +19,10 @@ from plimsoll.cli.status_model import (
     Severity,
     Totals,
 )
+from plimsoll.cluster.pools import Pool, pool_from_spec
 from plimsoll.errors import PlimsollError
 from plimsoll.explanation.facts import observed_times
-from plimsoll.planning.pools import Pool, pool_from_spec
-from plimsoll.planning.words import HOURS_PER_MONTH, counted, split_name
+from plimsoll.messages.figures import HOURS_PER_MONTH, counted, split_name
 
 _Finding = tuple[Severity, str, str]  # and the reason and the message
 _CLOCK_SKEW_SECONDS = 60

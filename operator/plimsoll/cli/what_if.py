@@ -8,24 +8,24 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from plimsoll.api.units import parse_count, parse_duration_seconds, significant
-from plimsoll.cli.hub_token import resolve_with_own_token
 from plimsoll.cli.options import parse_option
 from plimsoll.errors import PlimsollError
+from plimsoll.messages.figures import gib
+from plimsoll.models.own_token import resolve_with_own_token
 from plimsoll.models.sources import ModelQuery, shape_from_file
 from plimsoll.planning.report import memory_plan
 from plimsoll.planning.sizing import CHOOSE, with_batch_limits
-from plimsoll.planning.words import gib
-from plimsoll.sizing.capacity import capacity
-from plimsoll.sizing.engine_args import ENGINE_FLAGS, engine_with_flags, replica_from_flags
-from plimsoll.sizing.flags import parse_version, read_flags, split_args
-from plimsoll.sizing.gpus import GIB, GPU, find_gpu
+from plimsoll.sizing.architecture.model import ModelShape, with_weight_dtype
+from plimsoll.sizing.hardware.gpus import GIB, GPU, find_gpu
 from plimsoll.sizing.legality import cautions, why_illegal
-from plimsoll.sizing.memory import Memory, estimate_memory
+from plimsoll.sizing.memory.estimate import Memory, estimate_memory
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Engine, Replica
-from plimsoll.sizing.serving import Prediction, predict
-from plimsoll.sizing.shape import ModelShape, with_weight_dtype
+from plimsoll.sizing.speed.capacity import capacity
+from plimsoll.sizing.speed.serving import Prediction, predict
 from plimsoll.sizing.traffic import SLO, Load, RequestClass
 from plimsoll.sizing.trust import EXTRAPOLATED_ERROR, MEASURED_ERROR, extrapolations
+from plimsoll.vllm.engine_args import ENGINE_FLAGS, engine_with_flags, replica_from_flags
+from plimsoll.vllm.flags import parse_version, read_flags, split_args
 from plimsoll.workload.request import DEFAULT_CONTEXT_CAP
 
 Answer = dict[str, Any]

@@ -7,8 +7,8 @@ from plimsoll.api.units import parse_duration_seconds
 from plimsoll.controller.cache import Cache
 from plimsoll.headroom.report import Headroom
 from plimsoll.headroom.scaling import Recommendations
-from plimsoll.rollout.observed import Workload
 from plimsoll.rollout.replicas import current_replicas
+from plimsoll.workload.observed import Workload
 
 
 class Autoscaler:
@@ -24,8 +24,10 @@ class Autoscaler:
         for key, report in reports.items():
             if followed := self._followed(key):
                 workload, window_seconds = followed
-                seen = earlier.get((key, workload.shape), Recommendations())
-                self._seen[key, workload.shape] = seen.after(now, report.recommended_replicas, window_seconds)
+                seen = earlier.get((key, workload.workload_id), Recommendations())
+                self._seen[key, workload.workload_id] = seen.after(
+                    now, report.recommended_replicas, window_seconds
+                )
                 scaling = self._cache.resources[key].spec.scaling
                 wanted = max(self.replicas(key) or 0, scaling.min_replicas)
                 if min(wanted, scaling.max_replicas or wanted) != current_replicas(workload):
@@ -36,7 +38,7 @@ class Autoscaler:
         if not (followed := self._followed(key)):
             return None
         workload, window_seconds = followed
-        return self._seen.get((key, workload.shape), Recommendations()).replicas(
+        return self._seen.get((key, workload.workload_id), Recommendations()).replicas(
             current_replicas(workload), window_seconds
         )
 

@@ -5,27 +5,28 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
+from plimsoll.api import kinds
 from plimsoll.api.base import Object
+from plimsoll.api.kinds import Kind
 from plimsoll.api.profile import PerformanceProfileSpec
 from plimsoll.api.resource import Key, Resource
 from plimsoll.api.validation import parse_spec
-from plimsoll.controller import client as kinds
+from plimsoll.cluster.ledger import Ledger
+from plimsoll.cluster.nodes import Owner, node_from_object, pod_from_object
+from plimsoll.cluster.view import ClusterView
 from plimsoll.controller.children import CHILD_KINDS, Children
-from plimsoll.controller.client import Client, Kind
-from plimsoll.controller.mirror import Mirror, Ref
 from plimsoll.controller.pools import PoolCache
+from plimsoll.controller.related_objects import AUTOSCALER_EVENT_SELECTORS, RelatedObjects
 from plimsoll.controller.scrape_targets import exporter_from_pod
-from plimsoll.controller.surroundings import AUTOSCALER_EVENT_SELECTORS, Surroundings
 from plimsoll.headroom.fleet import Exporter
+from plimsoll.kube.client import Client
+from plimsoll.kube.list_watch import Mirror, Ref
 from plimsoll.planning.calibration import Profile
-from plimsoll.planning.cluster import Owner, node_from_object, pod_from_object
-from plimsoll.planning.ledger import Ledger
-from plimsoll.planning.request import Fleet
-from plimsoll.rollout.groups import GroupHistory, as_replicas
-from plimsoll.rollout.observed import EnginePod, engine_pod_from_object
+from plimsoll.rollout.multi_node import GroupHistory, as_replicas
 from plimsoll.rollout.reconcile import standing_claims
 from plimsoll.rollout.snapshot import Policy, Snapshot, Volumes
 from plimsoll.workload.names import label_value
+from plimsoll.workload.observed import EnginePod, engine_pod_from_object
 from plimsoll.workload.privileges import service_accounts
 from plimsoll.workload.templates import claim_names, priority_class
 
@@ -51,7 +52,7 @@ class Cache:
         self.ledger = Ledger()
         self.pools = PoolCache(self.ledger)
         self.children = Children()
-        self.surroundings = Surroundings()
+        self.related = RelatedObjects()
         self.pods: dict[Owner, dict[str, EnginePod]] = {}
         self.profiles: dict[str, dict[str, Profile]] = {}  # by namespace and uid
         self.exporters: dict[str, Exporter] = {}
@@ -71,10 +72,10 @@ class Cache:
             kinds.NODE: self._on_node,
             kinds.POD: self._on_pod,
             kinds.CONFIG_MAP: self._on_config_map,
-            kinds.PRIORITY_CLASS: self.surroundings.on_priority_class,
+            kinds.PRIORITY_CLASS: self.related.on_priority_class,
             kinds.SERVICE_ACCOUNT: self._on_service_account,
             kinds.VOLUME_CLAIM: self._on_claim,
-            kinds.VOLUME: self.surroundings.on_volume,
+            kinds.VOLUME: self.related.on_volume,
             **{kind: partial(self._on_child, kind) for kind in CHILD_KINDS.values()},
         }
         optional = {kinds.LEADER_WORKER_SET: lambda: self._concerns(self.resources)}
@@ -189,11 +190,11 @@ class Cache:
         )
 
     def _on_service_account(self, ref: Ref, body: Object | None) -> None:
-        if self.surroundings.on_service_account(ref, body):
+        if self.related.on_service_account(ref, body):
             self._concerns_users(ref, lambda resource: list(service_accounts(resource.spec)))
 
     def _on_claim(self, ref: Ref, body: Object | None) -> None:
-        self.surroundings.on_claim(ref, body)
+        self.related.on_claim(ref, body)
         self._concerns_users(ref, lambda resource: claim_names(resource.spec))
 
     def _concerns_users(self, ref: Ref, names_used: Callable[[Resource], list[str]]) -> None:
@@ -202,7 +203,7 @@ class Cache:
             self._concerns([each.key for each in nearby if each.is_valid and ref.name in names_used(each)])
 
     def _on_autoscaler_event(self, ref: Ref, body: Object | None) -> None:
-        if about := self.surroundings.on_autoscaler_event(ref, body):
+        if about := self.related.on_autoscaler_event(ref, body):
             nearby = ((owner, pods) for owner, pods in self.pods.items() if owner[0] == about[0])
             self._concerns_owners(
                 owner for owner, pods in nearby if any(pod.name == about[1] for pod in pods.values())
@@ -210,7 +211,7 @@ class Cache:
 
     def priority(self, resource: Resource) -> int:
         """The priority that its pods would get."""
-        return self.surroundings.priority(priority_class(resource.spec) if resource.is_valid else "")
+        return self.related.priority(priority_class(resource.spec) if resource.is_valid else "")
 
     def rank(self, key: Key) -> tuple[int, str]:
         """Sorts by priority, then age. What has been deleted goes first, as it frees room."""
@@ -243,7 +244,7 @@ class Cache:
         history = GroupHistory()
         if any(each.group_size > 1 for each in workloads):
             history = self._group_histories.setdefault(owner, history)
-            workloads = history.with_refusals(workloads, Counter(pod.shape for pod in pods), now)
+            workloads = history.with_refusals(workloads, Counter(pod.workload_id for pod in pods), now)
         else:
             self._group_histories.pop(owner, None)
         runs_groups = self.mirrors[kinds.LEADER_WORKER_SET].is_installed
@@ -251,7 +252,7 @@ class Cache:
         invalid_pools = [name for name, each in self.pools.declared.items() if each.pool is None]
         return Snapshot(
             resource=resource,
-            fleet=Fleet(self.pools.current(), self.ledger, out_of_stock, runs_groups, invalid_pools),
+            view=ClusterView(self.pools.current(), self.ledger, out_of_stock, runs_groups, invalid_pools),
             policy=policy,
             now=now,
             workloads=workloads,
@@ -260,11 +261,11 @@ class Cache:
             look_again_at=history.next_change(now),
             profiles=list(self.profiles.get(resource.namespace, {}).values()),
             priority=self.priority(resource),
-            volumes=self.surroundings.volumes(resource.namespace, claim_names(resource.spec))
+            volumes=self.related.volumes(resource.namespace, claim_names(resource.spec))
             if resource.is_valid
             else Volumes(),
-            allowed_accounts=self.surroundings.allowed_accounts(resource.namespace),
+            allowed_accounts=self.related.allowed_accounts(resource.namespace),
             refused_pods=frozenset(
-                pod.name for pod in pods if self.surroundings.is_refused(resource.namespace, pod.name)
+                pod.name for pod in pods if self.related.is_refused(resource.namespace, pod.name)
             ),
         )

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from plimsoll.api import names
 from plimsoll.api.base import Object
-from plimsoll.api.resource import Key
-from plimsoll.controller.client import (
+from plimsoll.api.kinds import (
     DEPLOYMENT,
     DISRUPTION_BUDGET,
     INFERENCE_DEPLOYMENT,
@@ -14,9 +13,10 @@ from plimsoll.controller.client import (
     SERVICE,
     Kind,
 )
-from plimsoll.controller.mirror import Ref
-from plimsoll.rollout.observed import Workload, workload_from_object
+from plimsoll.api.resource import Key
+from plimsoll.kube.list_watch import Ref
 from plimsoll.workload.names import group_workload_name, label_value, service_name, workload_name
+from plimsoll.workload.observed import Workload, workload_from_object
 
 _WORKLOAD_KINDS = (DEPLOYMENT, LEADER_WORKER_SET)
 CHILD_KINDS = {kind.name: kind for kind in (*_WORKLOAD_KINDS, SERVICE, DISRUPTION_BUDGET, NETWORK_POLICY)}
@@ -67,7 +67,7 @@ def _parent_of(kind: Kind, body: Object) -> Key | None:
             name, body["spec"]["selector"].get("matchLabels", {}).get(names.SHAPE_LABEL, "")
         )
     elif kind == LEADER_WORKER_SET:
-        expected = group_workload_name(name, workload_from_object(body).shape)
+        expected = group_workload_name(name, workload_from_object(body).workload_id)
     return (metadata["namespace"], name) if metadata["name"] == expected else None
 
 

@@ -14,8 +14,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from plimsoll.api.base import Object
-from plimsoll.controller.client import ApiError, Client, Kind
+from plimsoll.api.kinds import Kind
 from plimsoll.errors import PlimsollError
+from plimsoll.kube.client import ApiError, Client
 
 LEASE = Kind("Lease", "coordination.k8s.io/v1", "leases")
 LEASE_NAME = "plimsoll"

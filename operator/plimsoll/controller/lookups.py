@@ -11,13 +11,14 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from plimsoll.api.deployment import TokenReference
+from plimsoll.api.kinds import CONFIG_MAP, POD, SECRET
 from plimsoll.api.names import ENGINE_CONTAINER
 from plimsoll.api.resource import Key, Resource
-from plimsoll.controller.client import CONFIG_MAP, POD, SECRET, ApiError, Client
 from plimsoll.errors import HubUnreachableError, ModelGatedError, PlimsollError
+from plimsoll.kube.client import ApiError, Client
 from plimsoll.models.sources import ModelQuery, ResolvedModel, resolve, resolve_locally
 from plimsoll.rollout.diagnosis import Diagnosis, has_crashed, read_log
-from plimsoll.rollout.observed import EnginePod
+from plimsoll.workload.observed import EnginePod
 
 _T = TypeVar("_T")
 RETRY_SECONDS = 30

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
+from plimsoll.api.kinds import GPU_POOL, INFERENCE_DEPLOYMENT
 from plimsoll.api.resource import Key
 from plimsoll.controller.autoscaler import Autoscaler
 from plimsoll.controller.cache import Cache
-from plimsoll.controller.client import GPU_POOL, INFERENCE_DEPLOYMENT, ApiError, Client
 from plimsoll.controller.leadership import LeaseSettings
 from plimsoll.controller.lookups import Lookups
 from plimsoll.controller.observer import Observer
@@ -19,6 +19,7 @@ from plimsoll.controller.queue import WorkQueue
 from plimsoll.controller.reconciler import Reconciler
 from plimsoll.controller.status_metrics import export_plans, export_pools
 from plimsoll.controller.writer import StaleError, Writer
+from plimsoll.kube.client import ApiError, Client
 from plimsoll.rollout.snapshot import Policy
 from plimsoll.telemetry.exporter import FleetMetrics, OperatorMetrics
 from plimsoll.telemetry.monitor import Monitor

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from plimsoll.api.base import Object
 from plimsoll.api.resource import Key, Resource
 from plimsoll.api.status import Advice, Plan, TrafficPeak
+from plimsoll.cluster.pools import Pool
 from plimsoll.controller.cache import Cache, owner_for
 from plimsoll.controller.scrape_targets import served_deployment
 from plimsoll.controller.traffic_advice import traffic_advice
@@ -16,12 +17,11 @@ from plimsoll.headroom.fleet import ServedDeployment
 from plimsoll.headroom.peaks import PeakWatch
 from plimsoll.headroom.report import Headroom
 from plimsoll.headroom.summary import summary_of
-from plimsoll.planning.pools import Pool
 from plimsoll.rollout.diagnosis import Diagnosis, read_log
-from plimsoll.rollout.observed import EnginePod
 from plimsoll.rollout.snapshot import Notice, Snapshot
 from plimsoll.telemetry.exporter import FleetMetrics
 from plimsoll.telemetry.monitor import Monitor
+from plimsoll.workload.observed import EnginePod
 from plimsoll.workload.request import ModelInput
 
 _CONDITION, _DRIFTED, _GPU_FAULT = "HeadroomMeasured", "Drifted", "GPUFault"

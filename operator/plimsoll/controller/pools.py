@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 from plimsoll.api.base import Object
 from plimsoll.api.pool import PoolCounts
-from plimsoll.controller.mirror import Ref
+from plimsoll.cluster.ledger import Ledger
+from plimsoll.cluster.needs import constraints_of
+from plimsoll.cluster.pools import Pool, discovered_pools
+from plimsoll.cluster.supply import pool_counts
 from plimsoll.errors import PlimsollError
-from plimsoll.planning.ledger import Ledger
-from plimsoll.planning.needs import constraints_of
-from plimsoll.planning.pools import Pool, discovered_pools
-from plimsoll.planning.supply import pool_counts
-from plimsoll.planning.words import counted
+from plimsoll.kube.list_watch import Ref
+from plimsoll.messages.figures import counted
 from plimsoll.rollout.progress import stalled
 from plimsoll.rollout.snapshot import Notice, State
 from plimsoll.rollout.status import condition_list, kstatus_conditions

@@ -10,13 +10,14 @@ from typing import Any
 
 import kopf
 
+from plimsoll.api.kinds import PROFILE, Kind
 from plimsoll.api.names import GROUP, VERSION
-from plimsoll.controller.client import PROFILE, ApiError, Client, Kind
 from plimsoll.controller.installed_crds import APPLY_CRDS, OPENAPI_PATH, outdated_crds
 from plimsoll.controller.leadership import Election
 from plimsoll.controller.loops import WATCHED_BY_KOPF, Controller, Settings
-from plimsoll.controller.mirror import ref_of
 from plimsoll.errors import PlimsollError
+from plimsoll.kube.client import ApiError, Client
+from plimsoll.kube.list_watch import ref_of
 from plimsoll.telemetry.exporter import FleetMetrics, OperatorMetrics
 from plimsoll.telemetry.server import serve
 

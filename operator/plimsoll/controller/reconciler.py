@@ -5,15 +5,15 @@ import time
 from dataclasses import replace
 from functools import partial
 
+from plimsoll.api.kinds import INFERENCE_DEPLOYMENT
 from plimsoll.api.resource import Key, Resource
 from plimsoll.controller.autoscaler import Autoscaler
 from plimsoll.controller.cache import Cache, owner_for
-from plimsoll.controller.client import INFERENCE_DEPLOYMENT
 from plimsoll.controller.lookups import RETRY_SECONDS, Lookups, PendingError
-from plimsoll.controller.mirror import Ref
 from plimsoll.controller.observer import Observer
 from plimsoll.controller.writer import NameClashError, RejectedError, Writer
 from plimsoll.errors import HubUnreachableError, ModelGatedError, ModelNotFoundError, PlimsollError
+from plimsoll.kube.list_watch import Ref
 from plimsoll.models.selection import select_model
 from plimsoll.rollout.progress import reconciling, stalled, while_paused
 from plimsoll.rollout.reconcile import reconcile

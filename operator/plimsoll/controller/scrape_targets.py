@@ -6,17 +6,17 @@ from functools import lru_cache
 from plimsoll.api import names
 from plimsoll.api.base import Object
 from plimsoll.api.resource import Resource
+from plimsoll.cluster.pools import Pool, pool_from_spec
 from plimsoll.errors import PlimsollError
 from plimsoll.headroom.fleet import Exporter, ServedDeployment, ServingPod, Worker
-from plimsoll.planning.pools import Pool, pool_from_spec
 from plimsoll.planning.sizing import Layout
-from plimsoll.rollout.groups import as_replicas
-from plimsoll.rollout.observed import EnginePod, Workload
-from plimsoll.sizing.engine_args import replica_from_flags
-from plimsoll.sizing.gpus import GPU, mig_slices
+from plimsoll.rollout.multi_node import as_replicas
+from plimsoll.sizing.architecture.model import Task, shape_from_json, with_task
+from plimsoll.sizing.hardware.gpus import GPU, mig_slices
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Replica, Version
-from plimsoll.sizing.shape import Task, shape_from_json, with_task
-from plimsoll.workload.image import read_image
+from plimsoll.vllm.engine_args import replica_from_flags
+from plimsoll.vllm.image import read_image
+from plimsoll.workload.observed import EnginePod, Workload
 from plimsoll.workload.request import declared_mix
 
 _EXPORTER_LABELS = (
@@ -51,7 +51,7 @@ def served_deployment(
     if not recorded or not resource.is_valid:
         return None
     try:
-        shapes = {each.shape: _shape_facts(resource, each, pools) for each in recorded}
+        shapes = {each.workload_id: _shape_facts(resource, each, pools) for each in recorded}
     except PlimsollError:
         return None  # edited by hand into something that we cannot read; the reconcile puts it back
     replicas = tuple(
@@ -62,14 +62,14 @@ def served_deployment(
             names.ENGINE_PORT,
             pod.pods[0].node,
             pod.serves,
-            *shapes[pod.shape],
+            *shapes[pod.workload_id],
             oom_restarts=sum(oom_restarts.get(each.uid, 0) for each in pod.pods),
             workers=tuple(Worker(each.name, each.node) for each in pod.members[1:]),
         )
         for pod in as_replicas(pods, workloads)
-        if pod.shape in shapes
+        if pod.workload_id in shapes
     )
-    spec, planned = resource.spec, shapes[recorded[-1].shape][1]
+    spec, planned = resource.spec, shapes[recorded[-1].workload_id][1]
     mix = declared_mix(spec, planned.model)
     return ServedDeployment(
         *resource.key,

@@ -11,13 +11,13 @@ from plimsoll.api.status import Advice, Plan, TrafficPeak
 from plimsoll.errors import PlimsollError
 from plimsoll.headroom.estimate import stretched_mix
 from plimsoll.headroom.fleet import whole_gpus
+from plimsoll.messages.figures import HOURS_PER_MONTH, counted, load_words
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import COST_TIE
-from plimsoll.planning.words import HOURS_PER_MONTH, counted, load_words
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.rollout.target import choose_target
+from plimsoll.sizing.architecture.model import shape_from_json, with_task
 from plimsoll.sizing.replica import Replica
-from plimsoll.sizing.shape import shape_from_json, with_task
 from plimsoll.sizing.traffic import Load, Mix, RequestClass
 from plimsoll.workload.request import ModelInput, declared_mix
 

@@ -4,27 +4,20 @@ import logging
 from collections.abc import Sequence
 
 from plimsoll.api.base import Object
+from plimsoll.api.hashing import short_hash
+from plimsoll.api.kinds import EVENT, INFERENCE_DEPLOYMENT, NETWORK_POLICY, POD, Kind
 from plimsoll.api.names import MANAGER
 from plimsoll.api.resource import Key, Resource
 from plimsoll.controller.cache import Cache
 from plimsoll.controller.children import CHILD_KINDS, Child, spec_version_of
-from plimsoll.controller.client import (
-    EVENT,
-    INFERENCE_DEPLOYMENT,
-    NETWORK_POLICY,
-    POD,
-    ApiError,
-    Client,
-    Kind,
-)
-from plimsoll.controller.mirror import Ref
 from plimsoll.errors import PlimsollError
-from plimsoll.planning.request import short_hash
+from plimsoll.kube.client import ApiError, Client
+from plimsoll.kube.list_watch import Ref
 from plimsoll.rollout.drift import covers
-from plimsoll.rollout.observed import DELETION_COST_ANNOTATION
 from plimsoll.rollout.snapshot import Notice, Outcome
 from plimsoll.rollout.status import timestamp
 from plimsoll.workload.names import service_name
+from plimsoll.workload.observed import DELETION_COST_ANNOTATION
 
 _MAX_EVENT_CHARACTERS = 1024
 

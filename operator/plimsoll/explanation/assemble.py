@@ -11,13 +11,13 @@ from plimsoll.explanation.bottleneck import bottleneck_of
 from plimsoll.explanation.break_even import ApiPrices, break_even
 from plimsoll.explanation.candidates import closest, considered, stored_candidates
 from plimsoll.explanation.comparison import compare_layouts
+from plimsoll.explanation.conversions import asked_of, estimated_memory, gpu_memory, split_of, stored_split
 from plimsoll.explanation.cost_by_load import cost_by_load
 from plimsoll.explanation.model import Explanation, State
-from plimsoll.explanation.parts import asked_of, estimated_memory, gpu_memory, split_of, stored_split
 from plimsoll.explanation.roofline import roofline_of
 from plimsoll.explanation.savings import Checkpoints, savings_of
+from plimsoll.fleet.change import Change, is_held_back
 from plimsoll.planning.choice import Decision
-from plimsoll.rollout.change import Change, is_held_back
 from plimsoll.rollout.snapshot import Outcome
 from plimsoll.sizing.traffic import Mix
 

@@ -3,8 +3,8 @@
 from plimsoll.api.status import Plan
 from plimsoll.api.units import significant
 from plimsoll.explanation.model import Asked, Bottleneck
-from plimsoll.planning.words import TARGET_NAMES, duration, load_words
-from plimsoll.sizing.serving import Prediction
+from plimsoll.messages.figures import TARGET_NAMES, duration, load_words
+from plimsoll.sizing.speed.serving import Prediction
 from plimsoll.sizing.traffic import Load
 
 _RESOURCES = {

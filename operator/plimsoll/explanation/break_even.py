@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple
 
 from plimsoll.api.units import SECONDS_PER_DAY, significant
 from plimsoll.errors import PlimsollError
+from plimsoll.explanation.cost_steps import Carrier, carriers
 from plimsoll.explanation.model import BreakEven
-from plimsoll.explanation.stairs import Carrier, carriers
-from plimsoll.explanation.words import tokens_words
+from plimsoll.messages.amounts import tokens_words
+from plimsoll.messages.figures import HOURS_PER_MONTH
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.sizing import predict_fleet
-from plimsoll.planning.words import HOURS_PER_MONTH
 from plimsoll.sizing.traffic import Load
 
 _SECONDS_PER_MONTH = HOURS_PER_MONTH * 3600
@@ -50,9 +50,9 @@ class _Crossings(NamedTuple):
 def break_even(plan: Candidate, prices: ApiPrices) -> BreakEven | None:
     """At each volume, self-hosting takes the cheapest shape and as many replicas as that volume needs."""
     request, demand = plan.request, plan.request.demand
-    shapes = carriers(request, plan.fleet)
+    shapes = carriers(request, plan.view)
     if request.objective == "latency":  # the cheapest shape is not what was asked for
-        shapes = [each for each in shapes if each.candidate.shape == plan.shape]
+        shapes = [each for each in shapes if each.candidate.workload_id == plan.workload_id]
     if not shapes or plan.prediction is None:
         return None
     weight = sum(each.weight for each in demand.mix)

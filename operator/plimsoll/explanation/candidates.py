@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from plimsoll.api.status import Alternative, Plan
+from plimsoll.explanation.conversions import split_of, stored_split, times_of
 from plimsoll.explanation.model import Considered
-from plimsoll.explanation.parts import split_of, stored_split, times_of
 from plimsoll.planning.candidates import NEEDS_GROUPS, Candidate
 from plimsoll.planning.choice import Decision
 from plimsoll.planning.reasons import plan_reason, verdict_of
 from plimsoll.planning.search import why_not_allowed
-from plimsoll.sizing.memory import estimate_memory
+from plimsoll.sizing.memory.estimate import estimate_memory
 
 CHOSEN = "Chosen"
 _NEAREST_FIRST = (None, NEEDS_GROUPS, "MissesSLO", "FailedBefore", "DoesNotFit")
@@ -25,7 +25,7 @@ def considered(decision: Decision) -> list[Considered]:
 
     barred = [
         Considered(pool=pool.name, gpu=pool.gpu.name, verdict="NotAllowed", reason=reason)
-        for pool in decision.fleet.pools
+        for pool in decision.view.pools
         if (reason := why_not_allowed(decision.request, pool))
     ]
     return [*(_considered(decision, each) for each in sorted(decision.candidates, key=order)), *barred]

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 from plimsoll.api.names import MIG_RESOURCE_PREFIX
 from plimsoll.api.units import significant
+from plimsoll.cluster.slices import Slice
+from plimsoll.cluster.supply import slices_of
+from plimsoll.explanation.conversions import split_of, times_of
 from plimsoll.explanation.model import Comparison, Option
-from plimsoll.explanation.parts import split_of, times_of
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.layouts import with_expert_parallel
 from plimsoll.planning.sizing import Layout, Sizing, predict_fleet, size
-from plimsoll.planning.slices import Slice
-from plimsoll.planning.supply import slices_of
-from plimsoll.sizing.gpus import mig_slices
-from plimsoll.sizing.memory import estimate_memory
+from plimsoll.sizing.hardware.gpus import mig_slices
+from plimsoll.sizing.memory.estimate import estimate_memory
 
 _ROUNDING = 1e-9
 
@@ -104,7 +104,7 @@ def _option(focus: Candidate, layout: Layout, is_chosen: bool) -> Option:
 def _verdict(focus: Candidate, layout: Layout, sizing: Sizing) -> tuple[str | None, str | None]:
     if sizing.verdict:
         return sizing.verdict, sizing.reason
-    offered = {each.profile for each in slices_of(focus.fleet.ledger, focus.pool)}
+    offered = {each.profile for each in slices_of(focus.view.ledger, focus.pool)}
     if layout.slice and layout.slice.profile not in offered:
         return "NotOffered", "the pool has no such slice, and GPUs are never repartitioned for a plan"
     return None, None

@@ -7,12 +7,12 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from plimsoll.api.units import significant
+from plimsoll.explanation.conversions import split_of
+from plimsoll.explanation.cost_steps import Carrier, Stair, carriers, stairs
 from plimsoll.explanation.model import CostByLoad, CostCurve, CostStep, Swap
-from plimsoll.explanation.parts import split_of
-from plimsoll.explanation.stairs import Carrier, Stair, carriers, stairs
+from plimsoll.messages.figures import load_words, per_hour
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.search import why_not_allowed
-from plimsoll.planning.words import load_words, per_hour
 from plimsoll.sizing.traffic import Load, LoadKind
 
 _RANGE = 4  # times the declared load, or times what one replica carries if that is more
@@ -44,13 +44,13 @@ class _Lead(NamedTuple):
 
 def cost_by_load(plan: Candidate) -> CostByLoad | None:
     """Each GPU is planned as if the spec allowed no other."""
-    request, fleet, demand = plan.request, plan.fleet, plan.request.demand
-    allowed = [pool for pool in fleet.pools if not why_not_allowed(request, pool)]
+    request, view, demand = plan.request, plan.view, plan.request.demand
+    allowed = [pool for pool in view.pools if not why_not_allowed(request, pool)]
     carried = plan.sizing.capacity.load if plan.sizing.capacity else 0.0
     end = _RANGE * max(demand.load.amount, carried)
     curves = []
     for gpu in dict.fromkeys(pool.gpu.name for pool in allowed):
-        shapes = carriers(request, replace(fleet, pools=[pool for pool in allowed if pool.gpu.name == gpu]))
+        shapes = carriers(request, replace(view, pools=[pool for pool in allowed if pool.gpu.name == gpu]))
         if shapes:
             curves.append(_Curve(gpu, shapes, list(_stairs_up_to(shapes, end))))
     ours = plan.pool.gpu.name

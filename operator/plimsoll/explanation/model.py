@@ -4,7 +4,7 @@ from typing import Literal
 
 from plimsoll.api.base import Output
 from plimsoll.api.status import Advice, HeadroomSummary, MemoryPlan, Plan
-from plimsoll.rollout.change import Change
+from plimsoll.fleet.change import Change
 
 SavingKind = Literal["fp8Weights", "fp8KVCache", "fp8Both", "fourBit", "shorterContext", "looserSLO"]
 

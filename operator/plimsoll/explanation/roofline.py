@@ -7,11 +7,11 @@ from typing import Literal
 from plimsoll.api.units import significant
 from plimsoll.explanation.model import Roofline, RooflinePoint
 from plimsoll.planning.candidates import Candidate
-from plimsoll.sizing.formats import KV_VALUE_BYTES
-from plimsoll.sizing.kernels import arithmetic_bits, peak_flops
-from plimsoll.sizing.queueing import Server, State, server_for
-from plimsoll.sizing.step import Cost
-from plimsoll.sizing.work import Weights, count_work
+from plimsoll.sizing.architecture.formats import KV_VALUE_BYTES
+from plimsoll.sizing.speed.kernels import arithmetic_bits, peak_flops
+from plimsoll.sizing.speed.queueing import Server, State, server_for
+from plimsoll.sizing.speed.step import Cost
+from plimsoll.sizing.speed.work import Weights, count_work
 
 _PRECISIONS = {4: "fp4", 8: "fp8", 16: "bf16", 32: "fp32"}
 

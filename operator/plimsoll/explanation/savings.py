@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from plimsoll.api.deployment import ModelSpec
 from plimsoll.api.names import REPLAN_ANNOTATION
 from plimsoll.explanation.model import Edit, Saving, SavingKind, Savings
-from plimsoll.explanation.words import dollars
+from plimsoll.messages.amounts import dollars
+from plimsoll.messages.figures import HOURS_PER_MONTH, duration
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import decide, latency_seconds
 from plimsoll.planning.reasons import shape_words
@@ -20,8 +21,7 @@ from plimsoll.planning.relaxations import (
     with_targets,
 )
 from plimsoll.planning.request import PlanRequest, Running
-from plimsoll.planning.words import HOURS_PER_MONTH, duration
-from plimsoll.sizing.shape import ModelShape, with_task, with_weight_dtype
+from plimsoll.sizing.architecture.model import ModelShape, with_task, with_weight_dtype
 from plimsoll.sizing.trust import extrapolations
 
 # The known checkpoints whose names say that they may be of this model.
@@ -53,7 +53,7 @@ class _Search:
     bar: Candidate
 
     def cheaper(self, edit: Relaxation) -> Candidate | None:
-        found = sound_choice(edit.request, self.plan.fleet)
+        found = sound_choice(edit.request, self.plan.view)
         return found if found and _saves(self.bar, found) else None
 
     def mildest(self, edits: Sequence[Relaxation]) -> int | None:
@@ -70,7 +70,7 @@ def _saves(before: Candidate, after: Candidate) -> bool:
 
 def savings_of(plan: Candidate, model: ModelSpec, checkpoints: Checkpoints, *, is_running: bool) -> Savings:
     """`plan` must be sound. An edit that changes nothing, such as FP8 where it is in use, is not tried."""
-    afresh = sound_choice(plan.request, plan.fleet)
+    afresh = sound_choice(plan.request, plan.view)
     search = _Search(plan, afresh if afresh and _saves(plan, afresh) else plan)
     offers: dict[SavingKind, Saving] = {}
     no_saving = []
@@ -191,9 +191,9 @@ def _side_effects(plan: Candidate, found: Candidate) -> Iterator[str]:
 
 def _what_happens(edit: Relaxation, plan: Candidate, found: Candidate) -> str:
     """The operator keeps a running shape that an edit leaves within 10% of the cheapest."""
-    running = Running(plan.shape, plan.pool, plan.layout, "edited")
+    running = Running(plan.workload_id, plan.pool, plan.layout, "edited")
     is_same_shape = (found.pool.name, found.layout) == (plan.pool.name, plan.layout)
-    if not is_same_shape and decide(edit.request, plan.fleet, running).kept:
+    if not is_same_shape and decide(edit.request, plan.view, running).kept:
         return f"The pods move only after a replan (the {REPLAN_ANNOTATION} annotation), which replaces them."
     if is_same_shape and found.sizing.replica == plan.sizing.replica:
         return "No pod restarts: there are just fewer."

@@ -12,6 +12,14 @@ from plimsoll.headroom.drift import cache_drift, speed_drift, traffic_drift
 from plimsoll.headroom.estimate import Estimate, estimate, mean_lengths, observed_mix
 from plimsoll.headroom.fleet import ServedDeployment, ServingPod, whole_gpus
 from plimsoll.headroom.hardware import Hardware, hardware
+from plimsoll.headroom.overload import (
+    Overload,
+    latencies,
+    overload,
+    preempting,
+    what_ran_out,
+    what_runs_out_first,
+)
 from plimsoll.headroom.readings import EngineSample, Readings
 from plimsoll.headroom.report import (
     Bottleneck,
@@ -23,12 +31,11 @@ from plimsoll.headroom.report import (
     combined_ratios,
     headline,
 )
-from plimsoll.headroom.strain import Strain, latencies, preempting, strain, what_ran_out, what_runs_out_first
 from plimsoll.sizing.replica import Replica
 from plimsoll.sizing.traffic import LoadKind
 
-# A strained replica can carry less than it has now, by an unknown amount: this much is assumed.
-_STRAINED_SHARE = 0.95
+# A overloaded replica can carry less than it has now, by an unknown amount: this much is assumed.
+_OVERLOADED_SHARE = 0.95
 # One that has all but stopped is broken rather than small, and must not ask for the whole cluster.
 _LEAST_SHARE_OF_ESTIMATE = 0.25
 # Requests that miss the SLO with a replica to themselves gain nothing from more replicas.
@@ -50,7 +57,7 @@ class _Pod:
     answered: bool = False
     latest: EngineSample | None = None
     activity: Activity | None = None
-    strained: bool = False
+    overloaded: bool = False
     capacity: float | None = None
     bottleneck: Bottleneck | None = None
 
@@ -140,18 +147,20 @@ def _load(seen: Activity, kind: LoadKind) -> float:
     return seen.in_flight if kind == "concurrency" else seen.arrivals_per_second
 
 
-def _proven_capacity(estimated: float, seen: Activity, signs: Strain, kind: LoadKind, pods: int = 1) -> float:
+def _proven_capacity(
+    estimated: float, seen: Activity, signs: Overload, kind: LoadKind, pods: int = 1
+) -> float:
     if not signs or (not signs.queueing and seen.in_flight < _ALONE_IN_FLIGHT * pods):
         return estimated
     carried = seen.in_flight - signs.excess_requests if kind == "concurrency" else seen.admitted_per_second
-    return min(estimated, max(_STRAINED_SHARE * carried, _LEAST_SHARE_OF_ESTIMATE * estimated))
+    return min(estimated, max(_OVERLOADED_SHARE * carried, _LEAST_SHARE_OF_ESTIMATE * estimated))
 
 
 def _judge(deployment: ServedDeployment, each: _Pod, seen: Activity, found: Estimate | Missing) -> None:
     kind = deployment.load.kind
     known = found if isinstance(found, Estimate) else None
-    signs = strain(seen, deployment.slo, known.ttft_seconds if known else 0.0)
-    each.strained = bool(signs)
+    signs = overload(seen, deployment.slo, known.ttft_seconds if known else 0.0)
+    each.overloaded = bool(signs)
     if known:
         each.capacity = _proven_capacity(known.load, seen, signs, kind)
         each.ratios["throughput"] = max(0.0, 1 - _load(seen, kind) / known.load)
@@ -174,7 +183,7 @@ def _with_throughput(
 ) -> Headroom:
     kind = deployment.load.kind
     known = {replica: found for replica, found in estimates.items() if isinstance(found, Estimate)}
-    signs = strain(seen, deployment.slo, max((found.ttft_seconds for found in known.values()), default=0.0))
+    signs = overload(seen, deployment.slo, max((found.ttft_seconds for found in known.values()), default=0.0))
     ratios = dict(report.ratios)
     ratios.pop("throughput", None)  # replicas weigh by their capacity here, not by their GPUs
     sized = [each for each in pods if each.capacity]
@@ -183,7 +192,7 @@ def _with_throughput(
         ratios["throughput"] = 0.0
     if sized and all(each.capacity for each in pods if each.activity):
         capacity = sum(each.capacity or 0.0 for each in sized)
-        if not any(each.strained for each in sized):  # too few requests in any one pod to prove it
+        if not any(each.overloaded for each in sized):  # too few requests in any one pod to prove it
             capacity = _proven_capacity(capacity, seen, signs, kind, len(sized))
         ratios.setdefault("throughput", max(0.0, 1 - _load(seen, kind) / capacity))
         if planned := known.get(_planned(deployment)):
@@ -217,8 +226,8 @@ def _recommended(
 
 
 def _bottleneck(pods: Sequence[_Pod]) -> Bottleneck | None:
-    """The commonest, of the strained pods if there are any: the single worst pod changes too often."""
-    deciding = [each for each in pods if each.strained] or pods
+    """The commonest, of the overloaded pods if there are any: the single worst pod changes too often."""
+    deciding = [each for each in pods if each.overloaded] or pods
     names = Counter(sorted(each.bottleneck for each in deciding if each.bottleneck))
     return names.most_common(1)[0][0] if names else None
 

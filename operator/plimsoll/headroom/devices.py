@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from plimsoll.headroom.fleet import ServingPod
 from plimsoll.headroom.readings import GPUReading
-from plimsoll.sizing.gpus import GPU, known_gpu, mig_slices
+from plimsoll.sizing.hardware.gpus import GPU, known_gpu, mig_slices
 
 _PROFILE = re.compile(r"(\d{1,2})g\.(\d{1,4})gb")
 # Tools may round an instance's memory differently. Two profiles of one width differ about twofold.

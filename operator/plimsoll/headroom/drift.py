@@ -13,8 +13,8 @@ from plimsoll.headroom.fleet import ServedDeployment
 from plimsoll.headroom.latch import Latch, Sign, latched
 from plimsoll.headroom.readings import EngineSample
 from plimsoll.headroom.report import Finding, Quantity
-from plimsoll.sizing.layers import Attention
-from plimsoll.sizing.memory import estimate_memory
+from plimsoll.sizing.architecture.layers import Attention
+from plimsoll.sizing.memory.estimate import estimate_memory
 from plimsoll.sizing.replica import Replica
 
 # The gravest first.

@@ -9,9 +9,9 @@ from plimsoll.errors import PlimsollError
 from plimsoll.headroom import missing
 from plimsoll.headroom.activity import Activity
 from plimsoll.headroom.report import Bottleneck, Missing
-from plimsoll.sizing.capacity import Capacity, capacity
 from plimsoll.sizing.replica import Replica
-from plimsoll.sizing.serving import predict
+from plimsoll.sizing.speed.capacity import Capacity, capacity
+from plimsoll.sizing.speed.serving import predict
 from plimsoll.sizing.traffic import SLO, Load, LoadKind, Mix, RequestClass
 
 # Observations are rounded to steps, so that noise neither misses the engine's cache nor moves the answer.

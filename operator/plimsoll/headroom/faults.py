@@ -11,7 +11,7 @@ from plimsoll.headroom.fleet import ServedDeployment, ServingPod, Worker
 from plimsoll.headroom.latch import Latch, Sign, latched
 from plimsoll.headroom.readings import GPUReading, Readings
 from plimsoll.headroom.report import Fault, FaultKind, Finding, Missing
-from plimsoll.sizing.gpus import GPU, GPUS, known_gpu
+from plimsoll.sizing.hardware.gpus import GPU, GPUS, known_gpu
 
 # The gravest first.
 _FAULT_REASONS: Mapping[FaultKind, str] = {

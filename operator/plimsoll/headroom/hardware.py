@@ -8,7 +8,7 @@ from plimsoll.headroom.devices import gpus_of
 from plimsoll.headroom.fleet import ServingPod, Worker
 from plimsoll.headroom.readings import GPUReading
 from plimsoll.headroom.report import Bottleneck, Missing, Resource
-from plimsoll.sizing.gpus import GPU
+from plimsoll.sizing.hardware.gpus import GPU
 
 # What each counter reads when its resource is the limit: none reaches its nominal peak.
 DRAM_ACTIVE_CEILING = 0.8  # DCGM's documentation

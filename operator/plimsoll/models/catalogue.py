@@ -6,7 +6,7 @@ from functools import cache
 from importlib import resources
 from typing import Any
 
-from plimsoll.sizing.shape import ModelShape, shape_from_json
+from plimsoll.sizing.architecture.model import ModelShape, shape_from_json
 
 
 @cache

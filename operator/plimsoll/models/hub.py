@@ -12,8 +12,8 @@ from typing import Any
 
 from plimsoll.api.units import SECONDS_PER_DAY
 from plimsoll.errors import HubUnreachableError
-from plimsoll.sizing.configs import shape_from_config
-from plimsoll.sizing.shape import ModelShape, with_stated_bytes, with_task
+from plimsoll.sizing.architecture.model import ModelShape, with_stated_bytes, with_task
+from plimsoll.sizing.architecture.reading import shape_from_config
 
 _DEFAULT_TIMEOUT_SECONDS = 20.0
 

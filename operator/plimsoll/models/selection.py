@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from plimsoll.api.deployment import InferenceDeploymentSpec, ModelSpec
+from plimsoll.api.hashing import short_hash
 from plimsoll.api.record import PlanRecord
 from plimsoll.errors import ModelNotFoundError, PlimsollError
 from plimsoll.models.sources import ModelQuery, ResolvedModel
-from plimsoll.planning.request import short_hash
-from plimsoll.sizing.engine_args import draft_model_id
-from plimsoll.sizing.shape import shape_to_json
+from plimsoll.sizing.architecture.model import shape_to_json
+from plimsoll.vllm.engine_args import draft_model_id
 from plimsoll.workload.request import ModelInput
 from plimsoll.workload.user_flags import user_flags
 

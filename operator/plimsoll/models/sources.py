@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from plimsoll.errors import ModelNotFoundError, UnsupportedModelError
 from plimsoll.models import catalogue, hub
-from plimsoll.sizing.configs import shape_from_config
-from plimsoll.sizing.shape import ModelShape, with_stated_bytes
+from plimsoll.sizing.architecture.model import ModelShape, with_stated_bytes
+from plimsoll.sizing.architecture.reading import shape_from_config
 
 _MAX_CONFIG_BYTES = 32 * 2**20
 

@@ -11,15 +11,15 @@ from plimsoll.api.profile import PerformanceProfileSpec, ProfileStage
 from plimsoll.errors import PlimsollError
 from plimsoll.planning.correction import Correction, layout_key
 from plimsoll.planning.sizing import CHOOSE, Layout, build_replica, with_batch_limits
-from plimsoll.sizing.engine_args import ENGINE_FLAGS, engine_with_flags
-from plimsoll.sizing.flags import parse_version, read_flags
-from plimsoll.sizing.gpus import GPU, find_gpu
+from plimsoll.sizing.architecture.model import ModelShape
+from plimsoll.sizing.hardware.gpus import GPU, find_gpu
 from plimsoll.sizing.legality import needs_expert_parallel, why_illegal
-from plimsoll.sizing.memory import estimate_memory
+from plimsoll.sizing.memory.estimate import estimate_memory
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Engine, Replica, Version
-from plimsoll.sizing.serving import Prediction, predict
-from plimsoll.sizing.shape import ModelShape
+from plimsoll.sizing.speed.serving import Prediction, predict
 from plimsoll.sizing.traffic import Load
+from plimsoll.vllm.engine_args import ENGINE_FLAGS, engine_with_flags
+from plimsoll.vllm.flags import parse_version, read_flags
 
 _FACTOR_RANGE = (1 / 64, 64.0)
 _KEEPS_UP = 0.9  # a replica that serves less of an offered rate than this is saturated

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from plimsoll.planning.pools import Pool
-from plimsoll.planning.request import Fleet, PlanRequest
-from plimsoll.planning.room import Berth, Room
+from plimsoll.cluster.pools import Pool
+from plimsoll.cluster.room import Room, RoomQuery
+from plimsoll.cluster.view import ClusterView
+from plimsoll.planning.request import PlanRequest
 from plimsoll.planning.sizing import Layout, Sizing, predict_fleet
-from plimsoll.sizing.gpus import GPU
-from plimsoll.sizing.serving import Prediction
+from plimsoll.sizing.hardware.gpus import GPU
+from plimsoll.sizing.speed.serving import Prediction
 
 NEEDS_GROUPS = "NeedsLeaderWorkerSet"
 
@@ -18,10 +19,10 @@ class Candidate:
     """One shape. The ledger is asked for room only when something needs the answer."""
 
     request: PlanRequest
-    fleet: Fleet
+    view: ClusterView
     pool: Pool
     layout: Layout
-    shape: str
+    workload_id: str
     sizing: Sizing
 
     @property
@@ -66,15 +67,15 @@ class Candidate:
         return self.planned_replicas * self.replica_cost
 
     @cached_property
-    def berth(self) -> Berth:
+    def room_query(self) -> RoomQuery:
         """Asks the ledger about this shape."""
-        return Berth(
-            self.fleet.ledger,
+        return RoomQuery(
+            self.view.ledger,
             self.request.owner,
-            self.shape,
+            self.workload_id,
             self.pool,
             self.request.needs(self.pool, self.layout),
-            may_grow=self.pool.name not in self.fleet.out_of_stock,
+            may_grow=self.pool.name not in self.view.out_of_stock,
             slice=self.layout.slice,
             group_size=self.layout.nodes,
         )
@@ -82,7 +83,7 @@ class Candidate:
     @cached_property
     def room(self) -> Room:
         """Where the wanted replicas would go."""
-        return self.berth.room(self.wanted_replicas)
+        return self.room_query.room(self.wanted_replicas)
 
     @property
     def idle_node_cost(self) -> float:

@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from plimsoll.cluster.view import ClusterView
 from plimsoll.planning.candidates import Candidate
-from plimsoll.planning.request import Fleet, PlanRequest, Running
+from plimsoll.planning.request import PlanRequest, Running
 from plimsoll.planning.search import find_candidates, running_candidate
 
 COST_TIE = 1.03
@@ -18,7 +19,7 @@ class Decision:
     """`chosen` is None when nothing works. `best` differs from it when a running shape is kept."""
 
     request: PlanRequest
-    fleet: Fleet
+    view: ClusterView
     candidates: Sequence[Candidate]
     chosen: Candidate | None
     best: Candidate | None
@@ -27,23 +28,24 @@ class Decision:
     fastest_seconds: float = math.inf  # the best latency, when that is the objective
 
 
-def decide(request: PlanRequest, fleet: Fleet, running: Running | None = None) -> Decision:
+def decide(request: PlanRequest, view: ClusterView, running: Running | None = None) -> Decision:
     """The shape to run."""
-    found = find_candidates(request, fleet)
+    found = find_candidates(request, view)
     if running is None:
-        return _choose(request, fleet, found)
-    current = running_candidate(request, fleet, running)
-    afresh = _choose(
-        request, fleet, [current, *(each for each in found if not _is_same_shape(each, current))]
-    )
+        return _choose(request, view, found)
+    current = running_candidate(request, view, running)
+    afresh = _choose(request, view, [current, *(each for each in found if not _is_same_shape(each, current))])
     return replace(afresh, chosen=current, kept=True) if _keeps(running, current, afresh.best) else afresh
 
 
 def _is_same_shape(one: Candidate, other: Candidate) -> bool:
-    return one.shape == other.shape or (one.layout, one.pool.name) == (other.layout, other.pool.name)
+    return one.workload_id == other.workload_id or (one.layout, one.pool.name) == (
+        other.layout,
+        other.pool.name,
+    )
 
 
-def _choose(request: PlanRequest, fleet: Fleet, found: Sequence[Candidate]) -> Decision:
+def _choose(request: PlanRequest, view: ClusterView, found: Sequence[Candidate]) -> Decision:
     sound = [each for each in found if each.sizing.verdict is None]
     forced = [each for each in found if each.is_forced]
     slow = [each for each in forced if each.sizing.verdict == "MissesSLO"]
@@ -51,14 +53,14 @@ def _choose(request: PlanRequest, fleet: Fleet, found: Sequence[Candidate]) -> D
     # Then one that is slow goes before one that may not start.
     contenders = _contenders(request, sound or slow or forced)
     if not contenders:
-        return Decision(request, fleet, found, None, None)
+        return Decision(request, view, found, None, None)
     fastest = math.inf
     if request.objective == "latency":
         fastest = min(map(latency_seconds, contenders))
         contenders = [each for each in contenders if latency_seconds(each) <= fastest * LATENCY_TIE]
     cheapest = min(each.cost for each in contenders)
     level = sorted((each for each in contenders if each.cost <= cheapest * COST_TIE), key=tie_order)
-    return Decision(request, fleet, found, level[0], level[0], level=level, fastest_seconds=fastest)
+    return Decision(request, view, found, level[0], level[0], level=level, fastest_seconds=fastest)
 
 
 def _contenders(request: PlanRequest, working: Sequence[Candidate]) -> list[Candidate]:

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from plimsoll.sizing.capacity import Capacity, capacity
 from plimsoll.sizing.replica import Replica
-from plimsoll.sizing.serving import Prediction, predict
+from plimsoll.sizing.speed.capacity import Capacity, capacity
+from plimsoll.sizing.speed.serving import Prediction, predict
 from plimsoll.sizing.traffic import SLO, Load, LoadKind, Mix
 
 LayoutKey = tuple[str, int, int, str, str]

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import product
 
-from plimsoll.planning.pools import Pool
+from plimsoll.cluster.pools import Pool
+from plimsoll.cluster.slices import Slice
+from plimsoll.messages.figures import counted
 from plimsoll.planning.request import PlanRequest
 from plimsoll.planning.sizing import Layout, build_replica
-from plimsoll.planning.slices import Slice
-from plimsoll.planning.words import counted
-from plimsoll.sizing.gpus import GPU
+from plimsoll.sizing.architecture.model import ModelShape
+from plimsoll.sizing.hardware.gpus import GPU
 from plimsoll.sizing.legality import needs_expert_parallel, why_unsplittable
 from plimsoll.sizing.replica import Engine
-from plimsoll.sizing.shape import ModelShape
 
 _MOST_NODES = 8
 

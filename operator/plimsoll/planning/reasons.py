@@ -1,6 +1,16 @@
 """Why the winner won, and why each loser lost."""
 
 from plimsoll.api.status import Advice, Alternative
+from plimsoll.messages.figures import (
+    HOURS_PER_MONTH,
+    TARGET_NAMES,
+    counted,
+    duration,
+    gib,
+    load_words,
+    per_hour,
+    split_words,
+)
 from plimsoll.planning.candidates import NEEDS_GROUPS, Candidate
 from plimsoll.planning.choice import (
     COST_TIE,
@@ -12,17 +22,7 @@ from plimsoll.planning.choice import (
 )
 from plimsoll.planning.search import why_not_allowed
 from plimsoll.planning.sizing import whole_replicas
-from plimsoll.planning.words import (
-    HOURS_PER_MONTH,
-    TARGET_NAMES,
-    counted,
-    duration,
-    gib,
-    load_words,
-    per_hour,
-    split_words,
-)
-from plimsoll.sizing.memory import estimate_memory
+from plimsoll.sizing.memory.estimate import estimate_memory
 from plimsoll.sizing.traffic import SLO, Load
 
 _MAX_ALTERNATIVES = 64
@@ -134,7 +134,7 @@ def _limits(decision: Decision, chosen: Candidate) -> str:
         request.tensor_parallel
         or request.pipeline_parallel
         or not request.allow_mig
-        or any(why_not_allowed(request, pool) for pool in decision.fleet.pools)
+        or any(why_not_allowed(request, pool) for pool in decision.view.pools)
         or chosen.planned_replicas > _needed(chosen)
         or any(each.load_share < 1 for each in working)
     )
@@ -175,7 +175,7 @@ def alternatives(decision: Decision) -> list[Alternative]:
     telling = [each for each in losers if each not in foregone]
     barred = [
         Alternative(pool=pool.name, gpu=pool.gpu.name, verdict="NotAllowed", reason=reason)
-        for pool in decision.fleet.pools
+        for pool in decision.view.pools
         if (reason := why_not_allowed(decision.request, pool))
     ]
     first = [*(_alternative(decision, each) for each in telling[:_MAX_ALTERNATIVES]), *barred]
@@ -228,7 +228,7 @@ def verdict_of(decision: Decision, loser: Candidate) -> tuple[str, str]:
         return "CostsMore", _why_dearer(loser, chosen)
     if chosen is None or _lacks_room(loser):
         fitting = f"room for {loser.room.replicas} of {counted(loser.wanted_replicas, 'replica')}"
-        return "NoRoom", f"{fitting}: {loser.berth.shortage()}"
+        return "NoRoom", f"{fitting}: {loser.room_query.shortage()}"
     if loser.share < 1:
         return "TooFewReplicas", f"{_why_so_many(loser)}, and the spec allows {loser.planned_replicas:,}"
     return _verdict_on_rival(decision, loser, chosen)

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from plimsoll.cluster.ledger import Ledger
+from plimsoll.cluster.pools import Pool, unlimited_pool
+from plimsoll.cluster.supply import has_only_slices, slices_of
+from plimsoll.cluster.view import ClusterView
+from plimsoll.messages.figures import per_hour
 from plimsoll.planning.candidates import NEEDS_GROUPS, Candidate
 from plimsoll.planning.choice import Decision
-from plimsoll.planning.ledger import Ledger
-from plimsoll.planning.pools import Pool, unlimited_pool
 from plimsoll.planning.reasons import layout_words, shape_words, verdict_of
 from plimsoll.planning.relaxations import (
     Relaxation,
@@ -18,12 +21,10 @@ from plimsoll.planning.relaxations import (
     sound_choice,
     with_targets,
 )
-from plimsoll.planning.request import COMPILE_CACHE_GIB, Fleet, PlanRequest
+from plimsoll.planning.request import COMPILE_CACHE_GIB, PlanRequest
 from plimsoll.planning.search import why_driver_too_old, why_not_allowed
 from plimsoll.planning.sizing import CHOOSE, Demand, size, times_and_targets
-from plimsoll.planning.supply import has_only_slices, slices_of
-from plimsoll.planning.words import per_hour
-from plimsoll.sizing.gpus import GIB, GPUS, known_gpu
+from plimsoll.sizing.hardware.gpus import GIB, GPUS, known_gpu
 from plimsoll.sizing.replica import Engine
 
 # From the nearest miss to the farthest.
@@ -60,10 +61,10 @@ class Refusal:
 
 def refusal(decision: Decision) -> Refusal:
     """Explains a decision that chose nothing."""
-    fleet, named = decision.fleet, decision.request.pools
-    invalid = sorted(name for name in fleet.invalid_pools if name in named or not named)
-    if not fleet.pools and fleet.invalid_pools:
-        return Refusal("NoPool", _why_unused(sorted(fleet.invalid_pools)))
+    view, named = decision.view, decision.request.pools
+    invalid = sorted(name for name in view.invalid_pools if name in named or not named)
+    if not view.pools and view.invalid_pools:
+        return Refusal("NoPool", _why_unused(sorted(view.invalid_pools)))
     if named and set(named) <= set(invalid):
         return Refusal("NoPool", _why_unused(invalid))
     among_valid = _among_valid_pools(decision)
@@ -82,14 +83,14 @@ def _why_unused(invalid_pools: list[str]) -> str:
 
 
 def _among_valid_pools(decision: Decision) -> Refusal:
-    if not decision.fleet.pools:
+    if not decision.view.pools:
         return Refusal(
             "NoPool",
             "there is no GPUPool, and no node offers GPUs that we know by its labels: "
             "add GPU nodes, or create a GPUPool (with maxNodes if an autoscaler supplies them)",
         )
     namespace = decision.request.owner[0]
-    open_pools = [pool for pool in decision.fleet.pools if pool.admits(namespace)]
+    open_pools = [pool for pool in decision.view.pools if pool.admits(namespace)]
     if not open_pools:
         return Refusal(
             "NoPool",
@@ -105,7 +106,7 @@ def _among_valid_pools(decision: Decision) -> Refusal:
     else:
         pools = ", ".join(_pool_words(decision, pool) for pool in open_pools)
         reason, cause = "NoPool", f"spec.placement allows none of the pools, which are {pools}"
-        if len(open_pools) < len(decision.fleet.pools):
+        if len(open_pools) < len(decision.view.pools):
             cause += f"; the others are not open to namespace {namespace}"
     if remedies := list(islice(_remedies(decision, nearest), _MAX_REMEDIES)):
         return Refusal(reason, f"{cause}. It would work if you {', or '.join(remedies)}.")
@@ -116,13 +117,13 @@ def _among_valid_pools(decision: Decision) -> Refusal:
 def _pool_words(decision: Decision, pool: Pool) -> str:
     words = pool.gpu.name + ", spot" * pool.spec.spot
     if any((gpu := known_gpu(name)) and gpu.mig for name in decision.request.gpus):
-        profiles = dict.fromkeys(each.profile for each in slices_of(decision.fleet.ledger, pool))
+        profiles = dict.fromkeys(each.profile for each in slices_of(decision.view.ledger, pool))
         words += f", with {' and '.join(profiles) or 'no MIG'} slices"
     return f"{pool.name} ({words})"
 
 
 def _lacks_whole_gpus(candidate: Candidate) -> bool:
-    return not candidate.layout.slice and has_only_slices(candidate.fleet.ledger, candidate.pool)
+    return not candidate.layout.slice and has_only_slices(candidate.view.ledger, candidate.pool)
 
 
 def _largest_slice_instead(decision: Decision, nearest: Candidate) -> Candidate | None:
@@ -155,12 +156,12 @@ def _remedies(decision: Decision, nearest: Candidate | None) -> Iterator[str]:
         if _lacks_disk(nearest):
             yield "keep the weights off the node's disk, with model.cache or model.source"
     lacks_groups = any(each.sizing.verdict == NEEDS_GROUPS for each in decision.candidates)
-    if lacks_groups and (chosen := sound_choice(decision.request, replace(decision.fleet, runs_groups=True))):
+    if lacks_groups and (chosen := sound_choice(decision.request, replace(decision.view, runs_groups=True))):
         yield f"install LeaderWorkerSet ({shape_words(chosen)}, {per_hour(chosen.cost)})"
     yield from _newer_driver(decision)
     tried = set()
     for field, change, request in _relaxations(decision):
-        if field not in tried and (chosen := sound_choice(request, decision.fleet)):
+        if field not in tried and (chosen := sound_choice(request, decision.view)):
             tried.add(field)
             yield f"{change} ({shape_words(chosen)}, {per_hour(chosen.cost)})"
     # Where placement bars every pool, a new one helps only if it has the GPU that is asked for.
@@ -170,11 +171,14 @@ def _remedies(decision: Decision, nearest: Candidate | None) -> Iterator[str]:
 
 def _lacks_disk(candidate: Candidate) -> bool:
     """Whether the download is all that keeps a replica off a node. Clouds' default disks are small."""
-    berth = candidate.berth
-    resources = berth.needs.resources
+    room_query = candidate.room_query
+    resources = room_query.needs.resources
     without_download = min(resources.get("ephemeral-storage", 0), COMPILE_CACHE_GIB * GIB)
-    needs = replace(berth.needs, resources={**resources, "ephemeral-storage": without_download})
-    return needs != berth.needs and replace(berth, needs=needs).room(1).replicas > berth.room(1).replicas
+    needs = replace(room_query.needs, resources={**resources, "ephemeral-storage": without_download})
+    return (
+        needs != room_query.needs
+        and replace(room_query, needs=needs).room(1).replicas > room_query.room(1).replicas
+    )
 
 
 def _newer_driver(decision: Decision) -> Iterator[str]:
@@ -183,7 +187,7 @@ def _newer_driver(decision: Decision) -> Iterator[str]:
         if (
             each.layout.gpus_per_pod <= each.pool.spec.gpus_per_node
             and not why_not_allowed(request, each.pool)
-            and why_driver_too_old(request, decision.fleet, each.pool)
+            and why_driver_too_old(request, decision.view, each.pool)
             and size(request.demand, each.pool.gpu, each.layout).verdict is None
         ):
             yield (
@@ -272,6 +276,6 @@ def _round_up(amount: float) -> int:
 def _other_gpus(decision: Decision) -> Iterator[str]:
     request = decision.request
     pools = [unlimited_pool(name) for name in request.gpus or _LARGE_GPUS if name in GPUS]
-    if chosen := sound_choice(replace(request, pools=()), Fleet(pools, Ledger(), runs_groups=False)):
+    if chosen := sound_choice(replace(request, pools=()), ClusterView(pools, Ledger(), runs_groups=False)):
         named = " and name it in placement.pools" if request.pools else ""
         yield f"add a pool with {chosen.gpus} × {chosen.pool.gpu.name} on a node{named}"

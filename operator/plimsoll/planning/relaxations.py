@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from plimsoll.cluster.view import ClusterView
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import decide
-from plimsoll.planning.request import Fleet, PlanRequest
+from plimsoll.planning.request import PlanRequest
 
 _SHORTEST_CONTEXT = 1024
 
@@ -27,9 +28,9 @@ def is_sound(candidate: Candidate) -> bool:
     return candidate.sizing.verdict is None and candidate.share >= 1
 
 
-def sound_choice(request: PlanRequest, fleet: Fleet) -> Candidate | None:
+def sound_choice(request: PlanRequest, view: ClusterView) -> Candidate | None:
     """The plan that would be made afresh, if it is sound."""
-    chosen = decide(request, fleet).chosen
+    chosen = decide(request, view).chosen
     return chosen if chosen and is_sound(chosen) else None
 
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from plimsoll.api.status import Confidence, Cost, MemoryPlan, Plan, Predicted
 from plimsoll.api.units import SECONDS_PER_DAY, significant
+from plimsoll.messages.figures import counted
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import Decision
 from plimsoll.planning.reasons import load_asked, plan_reason, with_headroom
 from plimsoll.planning.sizing import predict_fleet, whole_replicas
-from plimsoll.planning.words import counted
-from plimsoll.sizing.gpus import GIB
+from plimsoll.sizing.hardware.gpus import GIB
 from plimsoll.sizing.legality import cautions
-from plimsoll.sizing.memory import Memory, estimate_memory
+from plimsoll.sizing.memory.estimate import Memory, estimate_memory
 from plimsoll.sizing.trust import EXTRAPOLATED_ERROR, MEASURED_ERROR, extrapolations
 
 _LOW_VOLUME_TOKENS_PER_DAY = 10e6

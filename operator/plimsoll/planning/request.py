@@ -1,17 +1,15 @@
 """The planner's inputs: what is wanted, what there is, and what already runs."""
 
-import hashlib
-import json
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
+from plimsoll.api.hashing import short_hash
 from plimsoll.api.record import Failure
-from plimsoll.planning.cluster import Owner
-from plimsoll.planning.ledger import Ledger
-from plimsoll.planning.needs import Needs
-from plimsoll.planning.pools import Pool
+from plimsoll.cluster.needs import Needs
+from plimsoll.cluster.nodes import Owner
+from plimsoll.cluster.pools import Pool
 from plimsoll.planning.sizing import Demand, Layout, whole_replicas
 from plimsoll.sizing.replica import Engine, KVDtype
 
@@ -69,21 +67,10 @@ class PlanRequest:
 
 
 @dataclass(frozen=True, slots=True)
-class Fleet:
-    """The cluster at one moment."""
-
-    pools: Sequence[Pool]
-    ledger: Ledger
-    out_of_stock: Collection[str] = ()  # pools that cannot be grown for now
-    runs_groups: bool = True  # LeaderWorkerSet is installed, or taken to be
-    invalid_pools: Collection[str] = ()  # the names of GPUPools that are left out of `pools`
-
-
-@dataclass(frozen=True, slots=True)
 class Running:
     """The shape that runs, and how firmly it is held."""
 
-    shape: str
+    workload_id: str
     pool: Pool  # with the settings that its pods were given
     layout: Layout
     # held: kept whatever we think of it. edited: kept if it works and is at most 10% dearer.
@@ -91,12 +78,6 @@ class Running:
     state: Literal["held", "edited", "troubled"]
     engine: Engine | None = None  # as recorded, while nothing that it came from has changed
     needed_replicas: float | None = None  # likewise
-
-
-def short_hash(*parts: object, length: int = 12) -> str:
-    """A stable digest of JSON-like values. Workload names and records depend on it never changing."""
-    text = json.dumps(parts, sort_keys=True, separators=(",", ":"), default=str)
-    return hashlib.sha256(text.encode()).hexdigest()[:length]
 
 
 def shape_hash(pool: Pool, layout: Layout) -> str:

@@ -4,14 +4,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from plimsoll.api.record import Failure
+from plimsoll.cluster.pools import Pool
+from plimsoll.cluster.supply import on_a_new_node, slices_of
+from plimsoll.cluster.view import ClusterView
+from plimsoll.messages.figures import gib
 from plimsoll.planning import layouts
 from plimsoll.planning.candidates import NEEDS_GROUPS, Candidate
-from plimsoll.planning.pools import Pool
-from plimsoll.planning.request import Fleet, PlanRequest, Running, shape_hash
+from plimsoll.planning.request import PlanRequest, Running, shape_hash
 from plimsoll.planning.sizing import Layout, Sizing, size
-from plimsoll.planning.supply import on_a_new_node, slices_of
-from plimsoll.planning.words import gib
-from plimsoll.sizing.gpus import known_gpu
+from plimsoll.sizing.hardware.gpus import known_gpu
 
 
 def why_not_allowed(request: PlanRequest, pool: Pool) -> str | None:
@@ -31,14 +32,14 @@ def _whole_gpu_name(name: str) -> str:
     return gpu.mig.parent if (gpu := known_gpu(name)) and gpu.mig else name
 
 
-def find_candidates(request: PlanRequest, fleet: Fleet) -> list[Candidate]:
+def find_candidates(request: PlanRequest, view: ClusterView) -> list[Candidate]:
     """The shapes in every pool that the resource may use. Several nodes are the last resort."""
-    pools = [pool for pool in fleet.pools if not why_not_allowed(request, pool)]
+    pools = [pool for pool in view.pools if not why_not_allowed(request, pool)]
     found = [
         each
         for pool in pools
         for each in _sized(
-            request, fleet, pool, layouts.in_one_node(request, pool, slices_of(fleet.ledger, pool))
+            request, view, pool, layouts.in_one_node(request, pool, slices_of(view.ledger, pool))
         )
     ]
     if any(_holds_the_model(each) and _has_such_nodes(each) for each in found):
@@ -47,19 +48,21 @@ def find_candidates(request: PlanRequest, fleet: Fleet) -> list[Candidate]:
         own = [each for each in found if each.pool is pool]
         lacks_memory = not own or any(each.sizing.verdict in ("DoesNotFit", "FailedBefore") for each in own)
         if lacks_memory and not any(map(_holds_the_model, own)):
-            found += _across_nodes(request, fleet, pool)
+            found += _across_nodes(request, view, pool)
     return found
 
 
-def _sized(request: PlanRequest, fleet: Fleet, pool: Pool, splits: Iterable[Layout]) -> Iterator[Candidate]:
-    driver_problem = why_driver_too_old(request, fleet, pool)
+def _sized(
+    request: PlanRequest, view: ClusterView, pool: Pool, splits: Iterable[Layout]
+) -> Iterator[Candidate]:
+    driver_problem = why_driver_too_old(request, view, pool)
     for layout in splits:
         sizing = size(request.demand, pool.gpu, layout)
         problem = driver_problem or layouts.why_too_wide(pool, layout)
         if problem and sizing.verdict != "Illegal":
             sizing = Sizing(sizing.replica, "Illegal", problem)
         sizing = _unless_failed(request, pool, sizing)
-        yield Candidate(request, fleet, pool, layout, shape_hash(pool, layout), sizing)
+        yield Candidate(request, view, pool, layout, shape_hash(pool, layout), sizing)
 
 
 def _holds_the_model(candidate: Candidate) -> bool:
@@ -71,28 +74,28 @@ def _holds_the_model(candidate: Candidate) -> bool:
 
 def _has_such_nodes(candidate: Candidate) -> bool:
     """Free or not: a full pool is waited for, and one without nodes is not."""
-    fleet, pool, layout = candidate.fleet, candidate.pool, candidate.layout
-    if any(node.offers(layout.slice) >= layout.gpus for node in fleet.ledger.selected_nodes(pool.membership)):
+    view, pool, layout = candidate.view, candidate.pool, candidate.layout
+    if any(node.offers(layout.slice) >= layout.gpus for node in view.ledger.selected_nodes(pool.membership)):
         return True
-    may_grow = pool.unlimited or bool(pool.spec.max_nodes and pool.name not in fleet.out_of_stock)
-    return may_grow and on_a_new_node(fleet.ledger, pool, layout.slice) >= layout.gpus
+    may_grow = pool.unlimited or bool(pool.spec.max_nodes and pool.name not in view.out_of_stock)
+    return may_grow and on_a_new_node(view.ledger, pool, layout.slice) >= layout.gpus
 
 
-def _across_nodes(request: PlanRequest, fleet: Fleet, pool: Pool) -> list[Candidate]:
+def _across_nodes(request: PlanRequest, view: ClusterView, pool: Pool) -> list[Candidate]:
     """Up to one node more than holds the model, as the larger KV cache may save whole replicas."""
     found: list[Candidate] = []
     for splits in layouts.across_nodes(request, pool):
         was_held = any(map(_holds_the_model, found))
         found += _sized(
-            request, fleet, pool, (each for each in splits if layouts.is_allowed(request, pool, each))
+            request, view, pool, (each for each in splits if layouts.is_allowed(request, pool, each))
         )
         if was_held or all(each.sizing.verdict == "Illegal" for each in found):
             break
-    return [replace(each, sizing=_unless_uninstalled(fleet, each)) for each in found]
+    return [replace(each, sizing=_unless_uninstalled(view, each)) for each in found]
 
 
-def _unless_uninstalled(fleet: Fleet, candidate: Candidate) -> Sizing:
-    if fleet.runs_groups or (candidate.sizing.verdict and not candidate.is_forced):
+def _unless_uninstalled(view: ClusterView, candidate: Candidate) -> Sizing:
+    if view.runs_groups or (candidate.sizing.verdict and not candidate.is_forced):
         return candidate.sizing
     reason = (
         f"a replica takes {candidate.layout.nodes} nodes: install LeaderWorkerSet, which runs such groups"
@@ -100,7 +103,7 @@ def _unless_uninstalled(fleet: Fleet, candidate: Candidate) -> Sizing:
     return replace(candidate.sizing, verdict=NEEDS_GROUPS, reason=reason, doubtful=False)
 
 
-def running_candidate(request: PlanRequest, fleet: Fleet, running: Running) -> Candidate:
+def running_candidate(request: PlanRequest, view: ClusterView, running: Running) -> Candidate:
     """The running shape, judged by today's request."""
     demand = replace(request.demand, engine=running.engine or request.demand.engine)
     sizing = _unless_failed(request, running.pool, size(demand, running.pool.gpu, running.layout))
@@ -113,15 +116,15 @@ def running_candidate(request: PlanRequest, fleet: Fleet, running: Running) -> C
         request, running.pool, running.layout
     ):
         sizing = replace(sizing, verdict="NotAllowed", reason="the spec no longer allows it", doubtful=False)
-    elif problem := why_driver_too_old(request, fleet, running.pool):
+    elif problem := why_driver_too_old(request, view, running.pool):
         sizing = replace(sizing, verdict="Illegal", reason=problem, doubtful=False)
-    return Candidate(request, fleet, running.pool, running.layout, running.shape, sizing)
+    return Candidate(request, view, running.pool, running.layout, running.workload_id, sizing)
 
 
-def why_driver_too_old(request: PlanRequest, fleet: Fleet, pool: Pool) -> str | None:
+def why_driver_too_old(request: PlanRequest, view: ClusterView, pool: Pool) -> str | None:
     """Set only when every node of the pool is labelled with a driver that cannot run the image."""
     newest = 0
-    for node in fleet.ledger.selected_nodes(pool.membership):
+    for node in view.ledger.selected_nodes(pool.membership):
         driver = node.driver_major
         if driver is None or driver >= request.min_driver_major:
             return None

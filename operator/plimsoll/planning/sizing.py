@@ -6,16 +6,16 @@ from functools import lru_cache
 from typing import NamedTuple, cast
 
 from plimsoll.api.record import PlanRecord
+from plimsoll.cluster.slices import Slice
+from plimsoll.messages.figures import TARGET_NAMES, counted, duration, gib, load_words
 from plimsoll.planning.correction import Correction, layout_key
-from plimsoll.planning.slices import Slice
-from plimsoll.planning.words import TARGET_NAMES, counted, duration, gib, load_words
-from plimsoll.sizing.capacity import Capacity
-from plimsoll.sizing.gpus import GIB, GPU, mig_slices
+from plimsoll.sizing.architecture.model import ModelShape, with_weight_dtype
+from plimsoll.sizing.hardware.gpus import GIB, GPU, mig_slices
 from plimsoll.sizing.legality import why_illegal
-from plimsoll.sizing.memory import Memory, estimate_memory, request_cache_bytes
+from plimsoll.sizing.memory.estimate import Memory, estimate_memory, request_cache_bytes
 from plimsoll.sizing.replica import Engine, KVDtype, Replica
-from plimsoll.sizing.serving import Prediction
-from plimsoll.sizing.shape import ModelShape, with_weight_dtype
+from plimsoll.sizing.speed.capacity import Capacity
+from plimsoll.sizing.speed.serving import Prediction
 from plimsoll.sizing.traffic import SLO, Load, Mix
 
 CHOOSE = 0  # in place of a batch limit that the user left to us

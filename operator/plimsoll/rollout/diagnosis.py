@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from plimsoll.rollout.observed import EnginePod
+from plimsoll.workload.observed import EnginePod
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,11 +1,11 @@
 """How far a rollout has come: Ready, Reconciling or Stalled, and why."""
 
+from plimsoll.messages.figures import counted
 from plimsoll.planning.candidates import Candidate
-from plimsoll.planning.words import counted
 from plimsoll.rollout.diagnosis import waits_for_claim
-from plimsoll.rollout.observed import Workload
 from plimsoll.rollout.snapshot import Notice, Snapshot, State
 from plimsoll.rollout.steps import Step
+from plimsoll.workload.observed import Workload
 
 _MAX_QUOTED_CHARACTERS = 400
 
@@ -22,10 +22,10 @@ def reconciling(reason: str, message: str) -> State:
 
 def progress(snapshot: Snapshot, chosen: Candidate, step: Step, template_hash: str) -> State:
     """The state once `step` is taken."""
-    live = snapshot.workload_of(chosen.shape)
+    live = snapshot.workload_of(chosen.workload_id)
     if stall := _stall(snapshot, chosen, step, live, template_hash):
         return stall
-    pods = snapshot.pods_of(chosen.shape)
+    pods = snapshot.pods_of(chosen.workload_id)
     ready = sum(pod.ready and pod.template_hash == template_hash for pod in pods)
     wanted = chosen.wanted_replicas
     count = f"{ready} of {counted(wanted, 'replica')} ready"
@@ -38,7 +38,7 @@ def progress(snapshot: Snapshot, chosen: Candidate, step: Step, template_hash: s
             "Unschedulable", f"{count}; the scheduler says: {message[:_MAX_QUOTED_CHARACTERS]}"
         )
     if step.outgoing:
-        old_serves = any(pod.serves and pod.shape != chosen.shape for pod in snapshot.pods)
+        old_serves = any(pod.serves and pod.workload_id != chosen.workload_id for pod in snapshot.pods)
         meanwhile = "; the old one serves meanwhile" if old_serves else ""
         return reconciling("Moving", f"{count} in the new shape{meanwhile}")
     if step.rolling:
@@ -57,7 +57,7 @@ def _stall(
 ) -> State | None:
     earlier = any(pod.serves and pod.template_hash != template_hash for pod in snapshot.pods)
     meanwhile = " The earlier pods keep serving." if earlier else ""
-    if trouble := snapshot.trouble(chosen.shape, template_hash):
+    if trouble := snapshot.trouble(chosen.workload_id, template_hash):
         pod, diagnosis = trouble
         fix = ""
         if diagnosis.of_sizing:
@@ -85,7 +85,7 @@ def _stall(
         return stalled(
             "ReplicasMissing",
             f"{missing} of {counted(chosen.wanted_replicas, 'replica')} missing, for want of room in pool "
-            f"{chosen.pool.name}: {chosen.berth.shortage()}. They start by themselves when there is room.",
+            f"{chosen.pool.name}: {chosen.room_query.shortage()}. They start by themselves when there is room.",
         )
     return None
 

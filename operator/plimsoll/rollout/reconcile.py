@@ -6,14 +6,13 @@ from plimsoll.api.base import Object
 from plimsoll.api.names import TEMPLATE_HASH_ANNOTATION
 from plimsoll.api.record import LATEST_POD_VERSION, PlanRecord
 from plimsoll.api.status import Advice, Plan
+from plimsoll.cluster.ledger import Claim
+from plimsoll.cluster.needs import needs_of
 from plimsoll.planning import reasons
 from plimsoll.planning.candidates import Candidate
-from plimsoll.planning.ledger import Claim
-from plimsoll.planning.needs import needs_of
 from plimsoll.planning.refusal import refusal
 from plimsoll.planning.report import plan_of
 from plimsoll.planning.sizing import Layout
-from plimsoll.rollout.observed import Workload
 from plimsoll.rollout.progress import progress, stalled
 from plimsoll.rollout.snapshot import Notice, Outcome, Snapshot
 from plimsoll.rollout.steps import Step, next_step
@@ -21,6 +20,7 @@ from plimsoll.rollout.target import Target, choose_target, wants_replan
 from plimsoll.rollout.tenancy import check_permitted, network_policies, within_access
 from plimsoll.workload import objects
 from plimsoll.workload.middleware import middleware
+from plimsoll.workload.observed import Workload
 from plimsoll.workload.pod import pod_template
 from plimsoll.workload.privileges import check_pool_privileges
 from plimsoll.workload.request import ModelInput
@@ -60,7 +60,7 @@ def reconcile(snapshot: Snapshot, model: ModelInput) -> Outcome:
         reasons.alternatives(decision),
         advice=[*reasons.advice(decision), *_advice(snapshot, target, chosen, record)],
         objects=[
-            objects.workload(resource, chosen.shape, record, template, step.replicas, surge=step.surge),
+            objects.workload(resource, chosen.workload_id, record, template, step.replicas, surge=step.surge),
             objects.service(resource),
             objects.disruption_budget(resource),
             *network_policies(snapshot),
@@ -85,19 +85,19 @@ def reconcile(snapshot: Snapshot, model: ModelInput) -> Outcome:
 
 def _pods(snapshot: Snapshot, chosen: Candidate, record: PlanRecord) -> tuple[PlanRecord, Object]:
     """Pods of an earlier version are kept for as long as nothing else would restart them."""
-    resource, live = snapshot.resource, snapshot.workload_of(chosen.shape)
+    resource, live = snapshot.resource, snapshot.workload_of(chosen.workload_id)
     if live and live.record and live.record.pod_version < record.pod_version and not wants_replan(snapshot):
         kept = record.model_copy(update={"pod_version": live.record.pod_version})
-        template = pod_template(resource.name, resource.spec, kept, chosen.pool, chosen.shape)
+        template = pod_template(resource.name, resource.spec, kept, chosen.pool, chosen.workload_id)
         if template["metadata"]["annotations"][TEMPLATE_HASH_ANNOTATION] == live.template_hash:
             return kept, template
-    return record, pod_template(resource.name, resource.spec, record, chosen.pool, chosen.shape)
+    return record, pod_template(resource.name, resource.spec, record, chosen.pool, chosen.workload_id)
 
 
 def standing_claims(workloads: Sequence[Workload], rank: tuple[int, str]) -> dict[str, Claim]:
     """What workloads want as they are. Bookings are rebuilt from this after a restart."""
     return {
-        each.shape: Claim(
+        each.workload_id: Claim(
             needs_of(each.pod_spec),
             _bookable(each, (each.replicas + (each.is_rolling and each.surges)) * each.group_size),
             each.record.pool.name if each.record else None,
@@ -120,16 +120,16 @@ def _claims(snapshot: Snapshot, chosen: Candidate, step: Step, template_hash: st
     ahead = chosen.room.replicas if may_grow else 0
     count = (max(step.replicas, ahead) + (step.rolling and step.surge)) * chosen.layout.nodes
     for each in snapshot.workloads:
-        if (each.shape, each.template_hash) == (chosen.shape, template_hash):
+        if (each.workload_id, each.template_hash) == (chosen.workload_id, template_hash):
             count = _bookable(each, count)
-    claim = Claim(chosen.berth.needs, count, chosen.pool.name, snapshot.rank, chosen.layout.slice)
-    return standing_claims(staying, snapshot.rank) | {chosen.shape: claim}
+    claim = Claim(chosen.room_query.needs, count, chosen.pool.name, snapshot.rank, chosen.layout.slice)
+    return standing_claims(staying, snapshot.rank) | {chosen.workload_id: claim}
 
 
 def _events(
     snapshot: Snapshot, target: Target, chosen: Candidate, step: Step, plan: Plan, template_hash: str
 ) -> Iterator[Notice]:
-    live = snapshot.workload_of(chosen.shape)
+    live = snapshot.workload_of(chosen.workload_id)
     newest, cause = snapshot.newest_record, target.setbacks.cause
     if newest is None:
         yield Notice("Planned", plan.reason)
@@ -170,8 +170,8 @@ def _warnings(snapshot: Snapshot, target: Target, chosen: Candidate, record: Pla
 
 def _advice(snapshot: Snapshot, target: Target, chosen: Candidate, record: PlanRecord) -> Iterator[Advice]:
     how = "set the annotation plimsoll.dev/replan to a new value to take"
-    today = next((pool for pool in snapshot.fleet.pools if pool.name == chosen.pool.name), None)
-    if chosen.pool.name in snapshot.fleet.invalid_pools:
+    today = next((pool for pool in snapshot.view.pools if pool.name == chosen.pool.name), None)
+    if chosen.pool.name in snapshot.view.invalid_pools:
         yield Advice(
             reason="PoolGone",
             message=f"the spec of GPUPool {chosen.pool.name} is invalid, so the pods keep their recorded "

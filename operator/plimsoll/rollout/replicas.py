@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from plimsoll.planning.request import PlanRequest
-from plimsoll.rollout.observed import Workload
 from plimsoll.rollout.snapshot import Snapshot
+from plimsoll.workload.observed import Workload
 
 
 def current_replicas(workload: Workload) -> int:

@@ -9,16 +9,16 @@ from plimsoll.api.names import OPERATOR_NAMESPACE
 from plimsoll.api.record import PlanRecord
 from plimsoll.api.resource import Resource
 from plimsoll.api.status import Advice, Alternative, Plan
+from plimsoll.cluster.ledger import Claim
+from plimsoll.cluster.needs import Selector
+from plimsoll.cluster.nodes import Owner
+from plimsoll.cluster.view import ClusterView
 from plimsoll.planning.calibration import Profile
 from plimsoll.planning.choice import Decision
-from plimsoll.planning.cluster import Owner
-from plimsoll.planning.ledger import Claim
-from plimsoll.planning.needs import Selector
-from plimsoll.planning.request import Fleet
 from plimsoll.rollout.diagnosis import Diagnosis, diagnose
-from plimsoll.rollout.observed import EnginePod, Workload
-from plimsoll.workload.image import DEFAULT_IMAGE
+from plimsoll.vllm.image import DEFAULT_IMAGE
 from plimsoll.workload.names import label_value
+from plimsoll.workload.observed import EnginePod, Workload
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ class Snapshot:
     """One resource and the cluster at one moment."""
 
     resource: Resource
-    fleet: Fleet
+    view: ClusterView
     policy: Policy = Policy()
     now: float = 0.0  # Unix time
     workloads: Sequence[Workload] = ()
@@ -78,13 +78,13 @@ class Snapshot:
         records = (workload.record for workload in self.workloads if workload.record)
         return max(records, key=lambda record: record.sequence, default=None)
 
-    def workload_of(self, shape: str) -> Workload | None:
+    def workload_of(self, workload_id: str) -> Workload | None:
         """The shape's workload, if it has one yet."""
-        return next((each for each in self.workloads if each.shape == shape), None)
+        return next((each for each in self.workloads if each.workload_id == workload_id), None)
 
-    def pods_of(self, shape: str) -> list[EnginePod]:
+    def pods_of(self, workload_id: str) -> list[EnginePod]:
         """The shape's pods that are not stopping."""
-        return [pod for pod in self.pods if pod.shape == shape and not pod.terminating]
+        return [pod for pod in self.pods if pod.workload_id == workload_id and not pod.terminating]
 
     @property
     def suspects(self) -> list[EnginePod]:
@@ -92,12 +92,14 @@ class Snapshot:
         crashed = {pod.uid for pod in self.crashes}
         return [*self.crashes, *(pod for each in self.pods for pod in each.pods if pod.uid not in crashed)]
 
-    def trouble(self, shape: str, template_hash: str | None = None) -> tuple[EnginePod, Diagnosis] | None:
+    def trouble(
+        self, workload_id: str, template_hash: str | None = None
+    ) -> tuple[EnginePod, Diagnosis] | None:
         """A pod of this shape and template that cannot run, and why."""
         found = [
             (pod, diagnosis)
             for pod in self.suspects
-            if pod.shape == shape
+            if pod.workload_id == workload_id
             and template_hash in (None, pod.template_hash)
             and (diagnosis := diagnose(pod, self.log_diagnoses.get(pod.uid)))
             and not (diagnosis.reason == "Crashing" and self._lacks_a_node(pod))
@@ -106,7 +108,9 @@ class Snapshot:
 
     def _lacks_a_node(self, member: EnginePod) -> bool:
         """Whether its group does. A rank gives up on one that never joins, and that is not the cause."""
-        groups = (each for each in self.pods_of(member.shape) if each.members and each.group == member.group)
+        groups = (
+            each for each in self.pods_of(member.workload_id) if each.members and each.group == member.group
+        )
         return any(each.unschedulable is not None for each in groups)
 
 

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 from plimsoll.api.base import Object
 from plimsoll.api.resource import Resource
-from plimsoll.rollout.observed import EnginePod
 from plimsoll.rollout.snapshot import Notice, Outcome, State
 from plimsoll.workload.names import pod_selector, server_selector
 from plimsoll.workload.objects import endpoint
+from plimsoll.workload.observed import EnginePod
 
 _MAX_MESSAGE_CHARACTERS = 2000
 Conditions = Mapping[str, tuple[bool, Notice]]  # by type

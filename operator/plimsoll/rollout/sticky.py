@@ -3,15 +3,16 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from plimsoll.api.hashing import short_hash
 from plimsoll.api.record import Failure, PlanRecord, Wait
 from plimsoll.api.resource import Resource
+from plimsoll.cluster.pools import Pool, pool_from_spec
 from plimsoll.planning.candidates import Candidate
-from plimsoll.planning.pools import Pool, pool_from_spec
-from plimsoll.planning.request import PlanRequest, Running, short_hash
+from plimsoll.planning.request import PlanRequest, Running
 from plimsoll.planning.sizing import Layout
 from plimsoll.rollout.diagnosis import waits_for_claim
-from plimsoll.rollout.observed import Workload
 from plimsoll.rollout.snapshot import Notice, Snapshot
+from plimsoll.workload.observed import Workload
 
 _MAX_MEMORY_MOVES = 3
 _NOT_PLANNED_FROM = ("replicas", "scaling", "paused", "rollout", "endpoint")
@@ -40,7 +41,7 @@ def incumbent(snapshot: Snapshot, *, edited: bool) -> tuple[Workload, PlanRecord
     """The workload to hold on to: the last one planned or, after an edit, the one that serves most."""
 
     def order(pair: tuple[Workload, PlanRecord]) -> tuple[int, int]:
-        serving = sum(pod.ready for pod in snapshot.pods_of(pair[0].shape)) if edited else 0
+        serving = sum(pod.ready for pod in snapshot.pods_of(pair[0].workload_id)) if edited else 0
         return serving, pair[1].sequence
 
     return max(((each, each.record) for each in snapshot.workloads if each.record), key=order)
@@ -48,9 +49,9 @@ def incumbent(snapshot: Snapshot, *, edited: bool) -> tuple[Workload, PlanRecord
 
 def _todays_pool(snapshot: Snapshot, workload: Workload, recorded: Pool) -> Pool | None:
     """The pool that the workload runs in, under whatever name it has now."""
-    alike = [pool for pool in snapshot.fleet.pools if pool.gpu.name == recorded.gpu.name]
-    nodes = snapshot.fleet.ledger.nodes
-    labels = [nodes[pod.node].labels for pod in snapshot.pods_of(workload.shape) if pod.node in nodes]
+    alike = [pool for pool in snapshot.view.pools if pool.gpu.name == recorded.gpu.name]
+    nodes = snapshot.view.ledger.nodes
+    labels = [nodes[pod.node].labels for pod in snapshot.pods_of(workload.workload_id) if pod.node in nodes]
     matches = (
         *(pool for pool in alike if pool.name == recorded.name),
         *(pool for pool in alike if pool.node_selector == recorded.node_selector),
@@ -65,8 +66,8 @@ def _running_pool(snapshot: Snapshot, workload: Workload, record: PlanRecord) ->
     today = _todays_pool(snapshot, workload, recorded)
     if today is None:
         return replace(recorded, spec=recorded.spec.model_copy(update={"max_nodes": None}))
-    pods = snapshot.pods_of(workload.shape)
-    stuck = snapshot.trouble(workload.shape) or any(pod.unschedulable is not None for pod in pods)
+    pods = snapshot.pods_of(workload.workload_id)
+    stuck = snapshot.trouble(workload.workload_id) or any(pod.unschedulable is not None for pod in pods)
     if stuck and not any(pod.ready for pod in pods):
         return today  # nothing serves, and the new settings may be the cure
     if today.pod_settings(record.nodes) == recorded.pod_settings(record.nodes):
@@ -95,7 +96,7 @@ def running(
     )
     state: Literal["held", "edited"] = "edited" if edited else "held"
     return Running(
-        workload.shape,
+        workload.workload_id,
         _running_pool(snapshot, workload, record),
         Layout.of_record(record),
         state,
@@ -134,7 +135,7 @@ def remembered(snapshot: Snapshot, record: PlanRecord, *, resized: bool) -> Setb
 
 def after_crashes(setbacks: Setbacks, snapshot: Snapshot, workload: Workload, current: Candidate) -> Setbacks:
     """Pods that die of sizing rule out every shape with no more memory, a bounded number of times."""
-    trouble = snapshot.trouble(workload.shape, workload.template_hash)
+    trouble = snapshot.trouble(workload.workload_id, workload.template_hash)
     if not trouble or not trouble[1].of_sizing:
         return setbacks
     failure = _failure("OutOfMemory", current, None)
@@ -148,7 +149,7 @@ def after_crashes(setbacks: Setbacks, snapshot: Snapshot, workload: Workload, cu
 
 def after_waiting(setbacks: Setbacks, snapshot: Snapshot, workload: Workload, current: Candidate) -> Setbacks:
     """Replicas without a node reopen the plan: after a wait, or at once when waiting protects nothing."""
-    pods = snapshot.pods_of(workload.shape)
+    pods = snapshot.pods_of(workload.workload_id)
     unschedulable = [pod for pod in pods if pod.unschedulable is not None and not pod.node]
     if any(map(waits_for_claim, unschedulable)):  # an autoscaler refuses these too, whatever its stock
         return replace(setbacks, short_since=None, waiting_for=None)
@@ -170,9 +171,9 @@ def after_waiting(setbacks: Setbacks, snapshot: Snapshot, workload: Workload, cu
         out_of_stock = setbacks.out_of_stock | {pool.name: avoid_until}
         return replace(setbacks, out_of_stock=out_of_stock, short_since=now, waiting_for="Room", cause=cause)
     if current.room.replicas < current.wanted_replicas:
-        has_no_node = not any(pod.node in snapshot.fleet.ledger.nodes for pod in pods)
+        has_no_node = not any(pod.node in snapshot.view.ledger.nodes for pod in pods)
         is_established = workload.has_completed and len(snapshot.workloads) == 1
-        if waited or has_no_node or not is_established or not current.berth.may_grow:
+        if waited or has_no_node or not is_established or not current.room_query.may_grow:
             return replace(
                 setbacks, cause=Notice("NoRoom", f"pool {pool.name} has no room for all its replicas")
             )
@@ -189,9 +190,9 @@ def _waiting_for(snapshot: Snapshot, workload: Workload, current: Candidate) -> 
     wanted, room = current.wanted_replicas, current.room
     surges = workload.is_rolling and workload.surges and room.present >= wanted
     if surges:
-        room = current.berth.room_for_one_more(wanted)
+        room = current.room_query.room_for_one_more(wanted)
     elif len(snapshot.workloads) > 1:
-        room = current.berth.room_beside_others(wanted)
+        room = current.room_query.room_beside_others(wanted)
     if room.replicas > room.present:
         return "Nodes"
     if room.replicas < wanted + surges:

@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass, replace
 
+from plimsoll.api.hashing import short_hash
 from plimsoll.api.record import LATEST_POD_VERSION, PlanRecord, RecordedPool, RecordedSlice
+from plimsoll.cluster.view import ClusterView
 from plimsoll.planning.calibration import Profile, calibrate, profiles_of
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import Decision, decide
-from plimsoll.planning.request import Fleet, PlanRequest, short_hash
+from plimsoll.planning.request import PlanRequest
 from plimsoll.planning.search import running_candidate
 from plimsoll.rollout import sticky
 from plimsoll.rollout.replicas import with_live_count
 from plimsoll.rollout.snapshot import Notice, Snapshot
 from plimsoll.rollout.sticky import Setbacks
-from plimsoll.workload.image import Image, read_image
+from plimsoll.vllm.image import Image, read_image
 from plimsoll.workload.request import ModelInput, check_gpu_names, plan_request
 
 _EDITED = Notice("SpecChanged", "the spec changed")
@@ -33,7 +35,9 @@ class Target:
     def record(self, snapshot: Snapshot, chosen: Candidate) -> PlanRecord:
         """What to store on the chosen shape's workload."""
         newest = snapshot.newest_record
-        is_newest = any(each.shape == chosen.shape and each.record is newest for each in snapshot.workloads)
+        is_newest = any(
+            each.workload_id == chosen.workload_id and each.record is newest for each in snapshot.workloads
+        )
         engine = chosen.sizing.replica.engine
         is_followed = snapshot.resource.spec.scaling.mode == "Headroom"
         # A tenant can read the record, and need not learn who the others are.
@@ -103,8 +107,8 @@ def _request(snapshot: Snapshot, model: ModelInput, image: Image) -> PlanRequest
         running_context=newest.max_context if newest else 0,
         volume_selectors=snapshot.volumes.selectors,
     )
-    check_gpu_names(request, list(snapshot.fleet.pools))
-    demand, gpus = request.demand, {pool.gpu.name: pool.gpu for pool in snapshot.fleet.pools}
+    check_gpu_names(request, list(snapshot.view.pools))
+    demand, gpus = request.demand, {pool.gpu.name: pool.gpu for pool in snapshot.view.pools}
     corrections, warnings = calibrate(_profiles(snapshot), demand.model, demand.engine.version, gpus)
     return replace(request, demand=replace(demand, corrections=corrections), warnings=warnings)
 
@@ -121,10 +125,10 @@ def _profiles_hash(snapshot: Snapshot) -> str | None:
 def _afresh(snapshot: Snapshot, model: ModelInput, setbacks: Setbacks) -> Target:
     image = _image(snapshot, None)
     request = with_live_count(snapshot, _request(snapshot, model, image))
-    decision = decide(request, snapshot.fleet)
-    if decision.chosen is None and snapshot.fleet.out_of_stock:
+    decision = decide(request, snapshot.view)
+    if decision.chosen is None and snapshot.view.out_of_stock:
         # With nowhere else to go, pending pods are the best chance of a node.
-        decision = decide(request, replace(snapshot.fleet, out_of_stock=()))
+        decision = decide(request, replace(snapshot.view, out_of_stock=()))
     sizing_hash = sticky.sizing_hash(snapshot.resource, request, model.hash, image.name)
     return Target(decision, model, image, sticky.spec_hash(snapshot.resource), sizing_hash, setbacks)
 
@@ -143,7 +147,7 @@ def _reconsidered(snapshot: Snapshot, model: ModelInput, newest: PlanRecord) -> 
         running = replace(running, needed_replicas=None)
     needed = None
     if running.needed_replicas is None and record is newest:
-        needed = running_candidate(request, snapshot.fleet, running).sizing.needed_replicas
+        needed = running_candidate(request, snapshot.view, running).sizing.needed_replicas
     request = with_live_count(snapshot, request, needed)
     setbacks = sticky.remembered(snapshot, newest, resized=sizing_hash != newest.sizing_hash)
     if edited:
@@ -159,5 +163,5 @@ def _reconsidered(snapshot: Snapshot, model: ModelInput, newest: PlanRecord) -> 
     return Target(decision, model, image, spec_hash, sizing_hash, setbacks)
 
 
-def _stocked(snapshot: Snapshot, setbacks: Setbacks) -> Fleet:
-    return replace(snapshot.fleet, out_of_stock={*snapshot.fleet.out_of_stock, *setbacks.out_of_stock})
+def _stocked(snapshot: Snapshot, setbacks: Setbacks) -> ClusterView:
+    return replace(snapshot.view, out_of_stock={*snapshot.view.out_of_stock, *setbacks.out_of_stock})

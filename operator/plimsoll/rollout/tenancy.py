@@ -27,7 +27,7 @@ def within_access(snapshot: Snapshot, chosen: Candidate, step: Step) -> Step:
     """A workload stays in a pool that has been closed to its namespace, but does not grow there."""
     if chosen.pool.admits(snapshot.resource.namespace):
         return step
-    running = sum(each.replicas for each in snapshot.workloads if each.shape == chosen.shape)
+    running = sum(each.replicas for each in snapshot.workloads if each.workload_id == chosen.workload_id)
     return replace(step, replicas=min(step.replicas, running))
 
 

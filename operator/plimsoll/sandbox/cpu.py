@@ -8,8 +8,8 @@ from plimsoll.api.base import Object
 from plimsoll.api.names import MODEL_SHAPE_ANNOTATION
 from plimsoll.sandbox import controls, failures
 from plimsoll.sandbox.errors import ContainerConfigError
-from plimsoll.sizing.gpus import GIB
-from plimsoll.sizing.shape import shape_from_json
+from plimsoll.sizing.architecture.model import shape_from_json
+from plimsoll.sizing.hardware.gpus import GIB
 
 _KV_CACHE_BYTES = GIB
 _MOST_CHECKPOINT_BYTES = 4 * GIB

@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from plimsoll.api.base import Object
-from plimsoll.planning.labels import PRODUCT_NAMES
+from plimsoll.cluster.labels import PRODUCT_NAMES
 from plimsoll.sandbox import controls
 from plimsoll.sandbox.controls import DCGM_APP
 from plimsoll.sandbox.devices import Device
 from plimsoll.sandbox.network import DCGM_PORT
 from plimsoll.sandbox.nodes import DRIVER_VERSION, machine_for
-from plimsoll.sizing.gpus import GPU, MIB, mig_slices
+from plimsoll.sizing.hardware.gpus import GPU, MIB, mig_slices
 
 _FAULT = re.compile(r"(?:(?P<kind>throttled|slow|power-cap)|xid=(?P<xid>\d{1,4}))(?:,gpu=(?P<gpu>\d{1,2}))?")
 _FAULTY_FIELDS: Mapping[str, Mapping[str, float]] = {

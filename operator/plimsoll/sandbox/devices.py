@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from plimsoll.api.base import Object
 from plimsoll.api.names import GPU_RESOURCE, MIG_RESOURCE_PREFIX
 from plimsoll.api.units import parse_quantity
+from plimsoll.cluster.labels import PRODUCT_LABEL
 from plimsoll.errors import PlimsollError
-from plimsoll.planning.labels import PRODUCT_LABEL
-from plimsoll.sizing.gpus import GPU, GPUS, known_gpu, mig_slices
+from plimsoll.sizing.hardware.gpus import GPU, GPUS, known_gpu, mig_slices
 
 _COMPUTE_SLICES = 7
 _MEMORY_SLICES = 8

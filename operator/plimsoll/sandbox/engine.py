@@ -19,9 +19,9 @@ from plimsoll.errors import PlimsollError
 from plimsoll.sandbox import controls, failures
 from plimsoll.sandbox.dcgm import GPUActivity
 from plimsoll.sizing.legality import why_illegal
-from plimsoll.sizing.memory import estimate_memory
+from plimsoll.sizing.memory.estimate import estimate_memory
 from plimsoll.sizing.replica import Replica
-from plimsoll.sizing.serving import Prediction, predict
+from plimsoll.sizing.speed.serving import Prediction, predict
 from plimsoll.sizing.traffic import Load, Mix, RequestClass
 
 # vLLM's default buckets (v1/metrics/buckets.py).

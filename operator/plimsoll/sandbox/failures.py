@@ -6,7 +6,7 @@ The phrases that name a cause are the ones real vLLM, PyTorch and transformers p
 import logging
 from dataclasses import dataclass
 
-from plimsoll.sizing.gpus import GIB, GPU, known_gpu
+from plimsoll.sizing.hardware.gpus import GIB, GPU, known_gpu
 
 IMAGE_PULL = "image-pull"
 NEVER_READY = "never-ready"

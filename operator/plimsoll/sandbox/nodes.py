@@ -6,11 +6,11 @@ from typing import Literal
 
 from plimsoll.api.base import Object
 from plimsoll.api.names import GPU_RESOURCE, MIG_RESOURCE_PREFIX
+from plimsoll.cluster.labels import PRODUCT_LABEL, PRODUCT_NAMES
 from plimsoll.errors import PlimsollError
-from plimsoll.planning.labels import PRODUCT_LABEL, PRODUCT_NAMES
 from plimsoll.sandbox.controls import DCGM_SWITCH_LABEL, SIMULATED_LABEL
 from plimsoll.sandbox.devices import compute_slices, partition
-from plimsoll.sizing.gpus import GPU, MIB, find_gpu, mig_slices
+from plimsoll.sizing.hardware.gpus import GPU, MIB, find_gpu, mig_slices
 
 DRIVER_VERSION = "595.58.03"
 POOL_LABEL = "cloud.google.com/gke-nodepool"

@@ -19,7 +19,7 @@ from plimsoll.sandbox.devices import Device, devices_of, devices_wanted, whole_g
 from plimsoll.sandbox.engine import SimulatedEngine
 from plimsoll.sandbox.network import Addresses
 from plimsoll.sandbox.pod_status import ContainerState, now, pod_status
-from plimsoll.sizing.gpus import GPU, mig_slices
+from plimsoll.sizing.hardware.gpus import GPU, mig_slices
 
 # A real kubelet waits from 10 s to 5 minutes.
 _FIRST_BACKOFF_SECONDS = 2

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from plimsoll.api.base import Object
 from plimsoll.errors import PlimsollError
 from plimsoll.sandbox.async_client import AsyncApi
-from plimsoll.sizing.flags import count_flag, read_flags, switch_flag
+from plimsoll.vllm.flags import count_flag, read_flags, switch_flag
 
 _FLAGS = (
     "headless",

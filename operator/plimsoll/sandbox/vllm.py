@@ -9,11 +9,11 @@ from plimsoll.sandbox.controls import annotation
 from plimsoll.sandbox.engine import SimulatedEngine
 from plimsoll.sandbox.ranks import Rank, check_gpus, read_rank
 from plimsoll.sandbox.vllm_api import SimulatedApi
-from plimsoll.sizing.engine_args import replica_from_flags
-from plimsoll.sizing.gpus import GIB, GPU
+from plimsoll.sizing.architecture.model import shape_from_json
+from plimsoll.sizing.hardware.gpus import GIB, GPU
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION
-from plimsoll.sizing.shape import shape_from_json
-from plimsoll.workload.image import read_image
+from plimsoll.vllm.engine_args import replica_from_flags
+from plimsoll.vllm.image import read_image
 
 
 class SimulatedVLLM:

@@ -6,12 +6,12 @@ from functools import lru_cache
 from itertools import chain
 from math import floor, gcd
 
-from plimsoll.sizing.formats import Format
-from plimsoll.sizing.gpus import GIB
-from plimsoll.sizing.layers import Attention, Experts, LatentAttention, LayerGroup, Recurrent
-from plimsoll.sizing.overhead import cuda_context_bytes
+from plimsoll.sizing.architecture.formats import Format
+from plimsoll.sizing.architecture.layers import Attention, Experts, LatentAttention, LayerGroup, Recurrent
+from plimsoll.sizing.hardware.gpus import GIB
+from plimsoll.sizing.memory.overhead import cuda_context_bytes
+from plimsoll.sizing.memory.weights import Stage, stages
 from plimsoll.sizing.replica import ASYNC_PIPELINES_SINCE, Replica
-from plimsoll.sizing.weights import Stage, stages
 
 # From get_min_capability in vLLM's quantization methods.
 _LEAST_CAPABILITY = {"fp8": 7.5, "int8": 7.5, "int4": 7.5, "nvfp4": 7.5, "mxfp4": 8.0}

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from plimsoll.sizing.gpus import GPU
-from plimsoll.sizing.shape import ModelShape
+from plimsoll.sizing.architecture.model import ModelShape
+from plimsoll.sizing.hardware.gpus import GPU
 
 Version = tuple[int, int, int]
 KVDtype = Literal["fp32", "bf16", "fp8"]

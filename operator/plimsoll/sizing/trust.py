@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from plimsoll.sizing.gpus import GPUS
-from plimsoll.sizing.layers import Attention, LatentAttention
-from plimsoll.sizing.links import ASSUMED_NETWORK_BYTES_PER_SECOND
+from plimsoll.sizing.architecture.layers import Attention, LatentAttention
+from plimsoll.sizing.hardware.gpus import GPUS
 from plimsoll.sizing.replica import Replica
+from plimsoll.sizing.speed.links import ASSUMED_NETWORK_BYTES_PER_SECOND
 from plimsoll.sizing.traffic import Mix
 
 

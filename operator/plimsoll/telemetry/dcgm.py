@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from plimsoll.headroom.readings import GPUReading
-from plimsoll.sizing.gpus import MIB
+from plimsoll.sizing.hardware.gpus import MIB
 from plimsoll.telemetry.exposition import Reader, Sample, ScrapeError
 
 _TERA = 1e12

@@ -6,10 +6,10 @@ from plimsoll.api.deployment import InferenceDeploymentSpec, ModelSpec
 from plimsoll.api.names import ENGINE_PORT
 from plimsoll.api.record import PlanRecord
 from plimsoll.api.validation import FieldPath, SpecError
-from plimsoll.sizing.flags import Flags, without_flags
+from plimsoll.sizing.architecture.model import ModelShape, shape_from_json
 from plimsoll.sizing.replica import Version
-from plimsoll.sizing.shape import ModelShape, shape_from_json
-from plimsoll.workload.image import OLDEST_VERSION, Image
+from plimsoll.vllm.flags import Flags, without_flags
+from plimsoll.vllm.image import OLDEST_VERSION, Image
 from plimsoll.workload.middleware import middleware
 from plimsoll.workload.user_flags import KNOWN_FLAGS, REMOVED_FLAGS, drain_seconds
 

@@ -6,7 +6,7 @@ from plimsoll.api import names
 from plimsoll.api.base import Object
 from plimsoll.api.deployment import InferenceDeploymentSpec, NetworkPolicySpec
 from plimsoll.api.validation import FieldPath, SpecError
-from plimsoll.sizing.flags import read_flags
+from plimsoll.vllm.flags import read_flags
 from plimsoll.workload.names import pod_selector
 from plimsoll.workload.templates import check_types
 from plimsoll.workload.user_flags import KNOWN_FLAGS

@@ -2,8 +2,8 @@
 
 import re
 
+from plimsoll.api.hashing import short_hash
 from plimsoll.api.names import DEPLOYMENT_LABEL, MANAGED_BY_LABEL, MANAGER, ROLE_LABEL
-from plimsoll.planning.request import short_hash
 
 _MAX_LENGTH = 63
 # A group's pods carry a label of the name, the group's index and a revision hash of 10 characters.

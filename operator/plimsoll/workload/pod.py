@@ -5,14 +5,14 @@ import math
 from plimsoll.api import names
 from plimsoll.api.base import Object
 from plimsoll.api.deployment import InferenceDeploymentSpec, ModelSpec
+from plimsoll.api.hashing import short_hash
 from plimsoll.api.record import PlanRecord
-from plimsoll.planning.pools import Pool
-from plimsoll.planning.request import short_hash
+from plimsoll.cluster.pools import Pool
 from plimsoll.planning.sizing import Layout
-from plimsoll.sizing.flags import Flags
-from plimsoll.sizing.shape import shape_from_json
+from plimsoll.sizing.architecture.model import shape_from_json
+from plimsoll.vllm.flags import Flags
+from plimsoll.vllm.image import Image, read_image
 from plimsoll.workload.args import HOST_IP_VARIABLE, WEIGHTS_MOUNT, drains, engine_args
-from plimsoll.workload.image import Image, read_image
 from plimsoll.workload.merge import merged
 from plimsoll.workload.middleware import drain_command, middleware, with_middleware
 from plimsoll.workload.names import common_labels, pod_selector, server_selector

@@ -7,7 +7,7 @@ from plimsoll.api import names
 from plimsoll.api.base import Object
 from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.validation import FieldPath, SpecError
-from plimsoll.planning.pools import Pool
+from plimsoll.cluster.pools import Pool
 from plimsoll.workload.merge import merged
 from plimsoll.workload.names import pod_selector
 

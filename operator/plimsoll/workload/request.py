@@ -8,20 +8,20 @@ from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.names import ENGINE_CONTAINER
 from plimsoll.api.resource import Resource
 from plimsoll.api.validation import SpecError
+from plimsoll.cluster.needs import Needs, Selector, needs_of
+from plimsoll.cluster.pools import Pool
+from plimsoll.cluster.slices import meaning_selector
 from plimsoll.errors import PlimsollError
-from plimsoll.planning.needs import Needs, Selector, needs_of
-from plimsoll.planning.pools import Pool
 from plimsoll.planning.request import PlanRequest, ReplicaRule
 from plimsoll.planning.sizing import CHOOSE, Demand, Layout
-from plimsoll.planning.slices import meaning_selector
-from plimsoll.sizing.engine_args import engine_with_flags
-from plimsoll.sizing.flags import Flags
-from plimsoll.sizing.gpus import find_gpu, known_gpu
+from plimsoll.sizing.architecture.model import ModelShape, shape_from_json, with_task
+from plimsoll.sizing.hardware.gpus import find_gpu, known_gpu
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Engine, KVDtype
-from plimsoll.sizing.shape import ModelShape, shape_from_json, with_task
 from plimsoll.sizing.traffic import Mix
+from plimsoll.vllm.engine_args import engine_with_flags
+from plimsoll.vllm.flags import Flags
+from plimsoll.vllm.image import Image
 from plimsoll.workload.args import check_release
-from plimsoll.workload.image import Image
 from plimsoll.workload.names import label_value
 from plimsoll.workload.pod import download_bytes
 from plimsoll.workload.scheduling import customised, placement, requests

@@ -7,14 +7,14 @@ from plimsoll.api.base import Object
 from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.names import DEPLOYMENT_LABEL, ENGINE_CONTAINER, GPU_RESOURCE
 from plimsoll.api.units import parse_quantity
-from plimsoll.planning.cluster import DRIVER_LABEL, SHARING_LABEL
-from plimsoll.planning.labels import AKS_SPOT_TAINT_KEY, PRODUCT_LABEL
-from plimsoll.planning.pools import Pool
+from plimsoll.cluster.labels import AKS_SPOT_TAINT_KEY, PRODUCT_LABEL
+from plimsoll.cluster.nodes import DRIVER_LABEL, SHARING_LABEL
+from plimsoll.cluster.pools import Pool
+from plimsoll.cluster.slices import GKE_PARTITION_LABEL
 from plimsoll.planning.request import COMPILE_CACHE_GIB
 from plimsoll.planning.sizing import Layout
-from plimsoll.planning.slices import GKE_PARTITION_LABEL
-from plimsoll.sizing.gpus import GIB
-from plimsoll.workload.image import Image
+from plimsoll.sizing.hardware.gpus import GIB
+from plimsoll.vllm.image import Image
 from plimsoll.workload.merge import merged
 
 _HOSTNAME, _ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"

@@ -8,9 +8,9 @@ from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.names import ENGINE_CONTAINER
 from plimsoll.api.units import parse_quantity
 from plimsoll.api.validation import FieldPath, SpecError
+from plimsoll.cluster.needs import is_gpu_resource
+from plimsoll.cluster.pools import Pool, pool_from_spec
 from plimsoll.errors import PlimsollError
-from plimsoll.planning.needs import is_gpu_resource
-from plimsoll.planning.pools import Pool, pool_from_spec
 from plimsoll.workload.pod import claim_name
 from plimsoll.workload.user_flags import REFUSED_VARIABLES
 

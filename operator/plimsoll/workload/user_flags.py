@@ -6,10 +6,10 @@ from dataclasses import replace
 from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.validation import SpecError
 from plimsoll.errors import PlimsollError
-from plimsoll.sizing.engine_args import ENGINE_FLAGS, engine_with_flags
-from plimsoll.sizing.flags import Flags, count_flag, mapping_flag, read_flags, switch_flag
+from plimsoll.sizing.architecture.model import ModelShape
 from plimsoll.sizing.replica import Engine
-from plimsoll.sizing.shape import ModelShape
+from plimsoll.vllm.engine_args import ENGINE_FLAGS, engine_with_flags
+from plimsoll.vllm.flags import Flags, count_flag, mapping_flag, read_flags, switch_flag
 
 _UNSIZED = "we cannot size its effect; remove it"
 _FIXED_ADDRESS = "the Service, probes and scrapes expect plain HTTP on port 8000; remove it"

@@ -1,0 +1,277 @@
+"""The capacity ledger: what each node has left after every pod and every booking."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from plimsoll.cluster.needs import Constraints, Needs, Resources, is_gpu_resource
+from plimsoll.cluster.nodes import Node, Owner, Pod
+from plimsoll.cluster.slices import Slice
+
+ByNode = Mapping[str, Counter[str]]
+_ClaimKey = tuple[Owner, str]  # and the shape
+_NOTHING: Counter[str] = Counter()
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """Pods that are wanted, whether or not they exist yet."""
+
+    needs: Needs
+    count: int
+    pool: str | None = None
+    rank: tuple[int, str] = (0, "")  # the lowest is served first
+    slice: Slice | None = None
+
+
+def by_node(pods: Iterable[Pod]) -> dict[str, Counter[str]]:
+    """What these pods hold on each node."""
+    held: dict[str, Counter[str]] = defaultdict(Counter)
+    for pod in pods:
+        if pod.node:
+            held[pod.node].update(pod.resources)
+    return dict(held)
+
+
+class Ledger:
+    """Kept up to date one change at a time, and read as a snapshot between changes.
+
+    Each wanted pod that has no node yet gets a seat: room set aside on the fullest node that holds
+    it. kube-scheduler may choose otherwise, and the seats that it displaces are found again.
+    """
+
+    def __init__(self) -> None:
+        self.nodes: dict[str, Node] = {}
+        self.node_changes = 0
+        self.room_changes = 0  # rises whenever room may have appeared
+        self.gpu_changes = 0  # rises whenever GPUs come, go, or change hands
+        self._pods: dict[str, Pod] = {}
+        self._pods_of: dict[Owner, dict[str, Pod]] = {}
+        self._used: dict[str, Counter[str]] = defaultdict(Counter)  # by pods and seats
+        self._claims: dict[Owner, Mapping[str, Claim]] = {}
+        self._seats: dict[_ClaimKey, tuple[Resources, list[str]]] = {}
+        self._seated_on: dict[str, set[_ClaimKey]] = defaultdict(set)
+        self._unseated: dict[_ClaimKey, int] = {}
+        self._unsettled: set[_ClaimKey] = set()
+        self._settled_at = 0
+        self._selected: dict[tuple[Constraints, bool], list[Node]] = {}
+        self._slices: dict[Constraints, list[Slice]] = {}
+
+    def set_node(self, name: str, node: Node | None) -> None:
+        """Add, change or (with None) remove a node."""
+        old = self.nodes.get(name)
+        if old == node:
+            return
+        if node:
+            self.nodes[name] = node
+        else:
+            del self.nodes[name]
+        self._selected.clear()
+        self._slices.clear()
+        self.node_changes += 1
+        self.gpu_changes += 1
+        self.room_changes += 1
+        self._unsettled |= self._seated_on.get(name, set())
+        if not (old and node) and self._used.get(name):
+            for owner, pods in self._pods_of.items():
+                if any(pod.node == name for pod in pods.values()):
+                    self._unsettle(owner)
+        self._drop_if_gone(name)
+
+    def _drop_if_gone(self, name: str) -> None:
+        """Autoscaled nodes come and go for ever, each under a new name."""
+        if name not in self.nodes and not any(self._used.get(name, _NOTHING).values()):
+            self._used.pop(name, None)
+            self._seated_on.pop(name, None)
+
+    def set_pod(self, uid: str, pod: Pod | None) -> None:
+        """Add, change or (with None) remove a pod."""
+        old = self._pods.get(uid)
+        if old == pod:
+            return
+        self.gpu_changes += any(each and any(map(is_gpu_resource, each.resources)) for each in (old, pod))
+        if old:
+            self._remove_pod(old)
+            gives_back = (
+                not pod
+                or pod.node != old.node
+                or any(pod.resources.get(key, 0) < n for key, n in old.resources.items())
+            )
+            if old.node and gives_back and (node := self.nodes.get(old.node)) and node.has_gpus:
+                self.room_changes += 1
+        if pod:
+            self._add_pod(pod)
+
+    def _add_pod(self, pod: Pod) -> None:
+        self._pods[pod.uid] = pod
+        if pod.node:
+            self._used[pod.node].update(pod.resources)
+            if self._seated_on.get(pod.node) and self._is_overbooked(pod.node, pod.resources):
+                self._unsettled |= self._seated_on[pod.node]
+        if pod.owner:
+            self._pods_of.setdefault(pod.owner, {})[pod.uid] = pod
+            self._unsettle(pod.owner)
+        elif pod.constraints:
+            self.book(("", pod.uid), {"": Claim(Needs(pod.resources, pod.constraints), 1, None, pod.rank)})
+
+    def _remove_pod(self, pod: Pod) -> None:
+        del self._pods[pod.uid]
+        if pod.node:
+            self._used[pod.node].subtract(pod.resources)
+            self._drop_if_gone(pod.node)
+        if pod.owner:
+            del self._pods_of[pod.owner][pod.uid]
+            if not self._pods_of[pod.owner]:
+                del self._pods_of[pod.owner]
+            self._unsettle(pod.owner)
+        elif pod.constraints:
+            self.book(("", pod.uid), {})
+
+    def _unsettle(self, owner: Owner) -> None:
+        """Every shape, as one's seats may be where another's pods are."""
+        self._unsettled.update((owner, workload_id) for workload_id in self._claims.get(owner, ()))
+
+    def _is_overbooked(self, name: str, resources: Resources) -> bool:
+        node = self.nodes.get(name)
+        return not node or any(self._used[name][key] > node.allocatable.get(key, 0) for key in resources)
+
+    def book(self, owner: Owner, claims: Mapping[str, Claim]) -> None:
+        """Replace all that `owner` wants, by shape."""
+        old = self._claims.pop(owner, {})
+        if claims:
+            self._claims[owner] = claims
+        for workload_id in old.keys() | claims.keys():
+            before, after = old.get(workload_id), claims.get(workload_id)
+            if before != after:
+                self._unsettled.add((owner, workload_id))
+                self.gpu_changes += 1
+                if before and (not after or after.count < before.count or after.needs != before.needs):
+                    self.room_changes += 1
+
+    def _settle(self) -> None:
+        if self._settled_at != self.room_changes:
+            self._settled_at = self.room_changes
+            self._unsettled.update(self._unseated)
+        if not self._unsettled:
+            return
+        keys, self._unsettled = self._unsettled, set()
+        gives_up_seats = any(key in self._seats for key in keys)
+        self._reseat(keys)
+        if gives_up_seats:  # its pod may be bound elsewhere, and those who had no seat may fit there now
+            self._reseat(set(self._unseated))
+
+    def _reseat(self, keys: set[_ClaimKey]) -> None:
+        for key in keys:
+            self._release(key)
+        claims = {key: claim for key in keys if (claim := self._claims.get(key[0], {}).get(key[1]))}
+        for key in sorted(claims, key=lambda key: (claims[key].rank, key)):
+            self._seat(key, claims[key])
+
+    def _release(self, key: _ClaimKey) -> None:
+        self._unseated.pop(key, None)
+        resources, names = self._seats.pop(key, ({}, []))
+        for name in names:
+            self._used[name].subtract(resources)
+            self._seated_on[name].discard(key)
+        for name in names:
+            self._drop_if_gone(name)
+
+    def _seat(self, key: _ClaimKey, claim: Claim) -> None:
+        owner, workload_id = key
+        pods = [pod for pod in self.pods_of(owner) if pod.node in self.nodes]
+        leaving = [pod for pod in pods if pod.terminating or pod.workload_id != workload_id]
+        left = claim.count - (len(pods) - len(leaving))
+        names: list[str] = []
+        # What the owner's outgoing pods hold is set aside too, so that nobody takes it in between.
+        for returned in ({}, by_node(leaving)) if leaving else ({},):
+            needs = claim.needs
+            nodes = self.nodes_with_gpus(needs, needs.gpus, returned) if left > 0 else ()
+            for node in sorted(nodes, key=lambda node: self._left(node, claim.needs.gpu_resource)):
+                if left <= 0:
+                    break
+                for _ in range(min(left, self.fits(node, claim.needs, returned))):
+                    self._used[node.name].update(claim.needs.resources)
+                    self._seated_on[node.name].add(key)
+                    names.append(node.name)
+                    left -= 1
+        if names:
+            self._seats[key] = (claim.needs.resources, names)
+        if left > 0:
+            self._unseated[key] = left
+
+    def _left(self, node: Node, resource: str) -> int:
+        return node.allocatable.get(resource, 0) - self._used[node.name].get(resource, 0)
+
+    def pods_of(self, owner: Owner) -> Iterable[Pod]:
+        """The owner's pods, of every shape."""
+        return self._pods_of.get(owner, {}).values()
+
+    def seats_of(self, owner: Owner) -> dict[str, Counter[str]]:
+        """What is set aside for `owner` on each node."""
+        self._settle()
+        held: dict[str, Counter[str]] = defaultdict(Counter)
+        for workload_id in self._claims.get(owner, {}):
+            resources, names = self._seats.get((owner, workload_id), ({}, []))
+            for name in names:
+                held[name].update(resources)
+        return dict(held)
+
+    def unseated(self, pool: str, *, besides: Owner | None = None) -> list[tuple[Claim, int]]:
+        """The pool's wanted pods that no node has room for, as their claim and how many."""
+        self._settle()
+        claims = (
+            (self._claims[owner][workload_id], n)
+            for (owner, workload_id), n in self._unseated.items()
+            if owner != besides
+        )
+        return [(claim, count) for claim, count in claims if claim.pool == pool]
+
+    def selected_nodes(self, constraints: Constraints) -> list[Node]:
+        """Nodes whose labels match, usable or not."""
+        if (constraints, False) not in self._selected:
+            nodes = [node for _, node in sorted(self.nodes.items()) if constraints.select(node.labels)]
+            self._selected[constraints, False] = nodes
+        return self._selected[constraints, False]
+
+    def slices_on(self, constraints: Constraints) -> list[Slice]:
+        """The kinds of slice on the nodes whose labels match."""
+        if constraints not in self._slices:
+            nodes = self.selected_nodes(constraints)
+            self._slices[constraints] = list(dict.fromkeys(each for node in nodes for each in node.slices))
+        return self._slices[constraints]
+
+    def usable_nodes(self, constraints: Constraints) -> list[Node]:
+        """Nodes that would take a pod with these constraints, if they had room."""
+        if (nodes := self._selected.get((constraints, True))) is None:
+            nodes = self._selected[constraints, True] = [
+                node
+                for node in self.selected_nodes(constraints)
+                if not node.problem and not constraints.untolerated(node.taints)
+            ]
+        return nodes
+
+    def nodes_with_gpus(self, needs: Needs, gpus: int, returned: ByNode) -> Iterator[Node]:
+        """The usable nodes, less those that plainly lack `gpus`: in a full pool, nearly all."""
+        self._settle()
+        used, resource = self._used, needs.gpu_resource
+        return (
+            node
+            for node in self.usable_nodes(needs.constraints)
+            if node.allocatable.get(resource, 0) - used[node.name].get(resource, 0) >= gpus
+            or node.name in returned
+            or not gpus
+        )
+
+    def free(self, node: Node, resource: str, returned: ByNode) -> int:
+        """What the node would have left of one resource, if `returned` were given back."""
+        self._settle()
+        held = self._used[node.name].get(resource, 0) - returned.get(node.name, _NOTHING).get(resource, 0)
+        return max(0, node.allocatable.get(resource, 0) - held)
+
+    def fits(self, node: Node, needs: Needs, returned: ByNode) -> int:
+        """How many more such pods the node would hold, if `returned` were given back."""
+        if self.free(node, needs.gpu_resource, returned) < needs.gpus:
+            return 0
+        return min(
+            self.free(node, name, returned) // amount for name, amount in needs.resources.items() if amount
+        )

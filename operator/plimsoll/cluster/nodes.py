@@ -1,0 +1,156 @@
+"""Nodes and pods, cut down to the fields that planning uses."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from sys import intern
+
+from plimsoll.api.base import Object
+from plimsoll.api.names import DEPLOYMENT_LABEL, GPU_RESOURCE, SHAPE_LABEL
+from plimsoll.cluster.labels import PRODUCT_LABEL
+from plimsoll.cluster.needs import (
+    NODE_NAME_FIELD,
+    Constraints,
+    Resources,
+    Taint,
+    amounts,
+    constraints_of,
+    is_gpu_resource,
+    requests_of,
+)
+from plimsoll.cluster.slices import PROFILE_FIELD, Slice, offered_slices, single_slice
+
+DRIVER_LABEL = "nvidia.com/cuda.driver-version.major"
+SHARING_LABEL = "nvidia.com/gpu.sharing-strategy"
+_OLD_DRIVER_LABEL = "nvidia.com/cuda.driver.major"
+_LEAVING_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
+# Put on a new node by Kubernetes, autoscalers, and network and storage drivers, until it is set up.
+_START_UP_TAINT = re.compile(
+    r"not-ready|uninitialized|unregistered|network-unavailable|^(startup|ignore)-taint\."
+)
+_UNLIMITED = 2**62
+
+Owner = tuple[str, str]  # a namespace, and the value of our deployment label
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """A node. `problem` says why it takes no new pods, whatever they tolerate."""
+
+    name: str
+    labels: Mapping[str, str]
+    allocatable: Resources
+    taints: tuple[Taint, ...] = ()
+    ready: bool = True
+    problem: str | None = None
+    uid: str = ""
+    slices: Mapping[Slice, int] = field(default_factory=dict)
+
+    @property
+    def gpus(self) -> int:
+        """Whole GPUs on offer."""
+        return 0 if PROFILE_FIELD in self.labels else self.allocatable.get(GPU_RESOURCE, 0)
+
+    @property
+    def has_gpus(self) -> bool:
+        """Whole or in slices."""
+        return bool(self.gpus or self.slices)
+
+    def offers(self, wanted: Slice | None) -> int:
+        """Its slices of that kind or, for None, its whole GPUs."""
+        if wanted is None:
+            return self.gpus
+        return sum(count for each, count in self.slices.items() if each.kind == wanted.kind)
+
+    @property
+    def reports_disk(self) -> bool:
+        """A kubelet without local storage isolation does not, nor do most fake nodes."""
+        return self.allocatable.get("ephemeral-storage") != _UNLIMITED
+
+    @property
+    def driver_major(self) -> int | None:
+        """The NVIDIA driver's branch, where it is labelled."""
+        text = self.labels.get(DRIVER_LABEL, "")
+        return int(text) if text.isdecimal() else None
+
+    @property
+    def is_starting(self) -> bool:
+        """Whether it looks as a new node does before it takes GPU pods."""
+        if self.problem is None:
+            return any(_START_UP_TAINT.search(taint.key) for taint in self.taints)
+        return self.problem in ("not ready", "offering no GPUs")
+
+
+def node_from_object(node: Object) -> Node:
+    """Reads a Node. One written by hand may leave out its conditions and all but its GPUs."""
+    metadata, spec, status = (node.get(key) or {} for key in ("metadata", "spec", "status"))
+    labels = {intern(key): intern(str(value)) for key, value in (metadata.get("labels") or {}).items()}
+    labels[NODE_NAME_FIELD] = metadata["name"]
+    if _OLD_DRIVER_LABEL in labels:
+        labels.setdefault(DRIVER_LABEL, labels[_OLD_DRIVER_LABEL])
+    if single := single_slice(labels):
+        labels[PROFILE_FIELD] = single.profile
+    unstated = dict.fromkeys(("cpu", "memory", "ephemeral-storage", "pods"), _UNLIMITED)
+    allocatable = unstated | amounts(status.get("allocatable") or status.get("capacity"))
+    taints = tuple(
+        Taint(taint["key"], taint.get("value", ""), taint["effect"])
+        for taint in spec.get("taints") or ()
+        if taint["effect"] != "PreferNoSchedule"
+    )
+    ready = all(
+        each["status"] == "True" for each in status.get("conditions") or () if each["type"] == "Ready"
+    )
+    slices = offered_slices(labels, allocatable)
+    problems = {
+        "being deleted": "deletionTimestamp" in metadata
+        or any(taint.key in _LEAVING_TAINTS for taint in taints),
+        "cordoned": spec.get("unschedulable"),
+        "sharing its GPUs": _shares_gpus(labels),
+        "not ready": not ready,
+        "offering no GPUs": not (allocatable.get(GPU_RESOURCE) or slices),
+    }
+    problem = next((text for text, present in problems.items() if present), None)
+    uid = metadata.get("uid", "")
+    return Node(metadata["name"], labels, allocatable, taints, ready, problem, uid, slices)
+
+
+def _shares_gpus(labels: Mapping[str, str]) -> bool:
+    return (
+        labels.get(PRODUCT_LABEL, "").endswith("-SHARED")
+        or labels.get("nvidia.com/gpu.replicas", "1") not in ("0", "1")
+        or labels.get(SHARING_LABEL, "none") != "none"
+        or "cloud.google.com/gke-gpu-sharing-strategy" in labels
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    """Any pod that holds resources, or waits for GPUs."""
+
+    uid: str
+    node: str | None
+    resources: Resources
+    terminating: bool = False
+    owner: Owner | None = None  # set on our own pods, with their shape
+    workload_id: str = ""
+    constraints: Constraints | None = None  # set on others' pods while they wait
+    rank: tuple[int, str] = (0, "")  # sorts by priority, then age
+
+
+def pod_from_object(pod: Object) -> Pod | None:
+    """Reads a Pod; None for one that neither holds nor waits for anything that we plan with."""
+    metadata, spec = pod["metadata"], pod.get("spec") or {}
+    if (pod.get("status") or {}).get("phase") in ("Succeeded", "Failed"):
+        return None
+    uid = metadata.get("uid") or f"{metadata.get('namespace')}/{metadata['name']}"
+    node, resources, terminating = spec.get("nodeName"), requests_of(spec), "deletionTimestamp" in metadata
+    labels = metadata.get("labels") or {}
+    if DEPLOYMENT_LABEL in labels and SHAPE_LABEL in labels:
+        owner = (metadata.get("namespace", "default"), labels[DEPLOYMENT_LABEL])
+        return Pod(uid, node, resources, terminating, owner, labels[SHAPE_LABEL])
+    if node:
+        return Pod(uid, intern(node), resources, terminating)
+    if terminating or spec.get("schedulingGates") or not any(map(is_gpu_resource, resources)):
+        return None
+    rank = (-spec.get("priority", 0), metadata.get("creationTimestamp", ""))
+    return Pod(uid, None, resources, constraints=constraints_of(spec), rank=rank)

@@ -1,0 +1,217 @@
+"""Whether a pool has room for replicas, now or by growing."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+from plimsoll.cluster.ledger import ByNode, Ledger, by_node
+from plimsoll.cluster.needs import NODE_NAME_FIELD, Needs, Resources
+from plimsoll.cluster.nodes import Node, Owner, Pod
+from plimsoll.cluster.pools import Pool
+from plimsoll.cluster.slices import Slice, unlabelled
+from plimsoll.cluster.supply import nodes_for, on_a_new_node, unseated_gpus
+from plimsoll.messages.figures import counted
+from plimsoll.sizing.hardware.gpus import GIB
+
+# A pod that is tied to nodes by name, as a local volume ties it, cannot use a new one.
+_UNNAMED_NODE = {NODE_NAME_FIELD: "", "kubernetes.io/hostname": ""}
+
+
+@dataclass(frozen=True, slots=True)
+class Room:
+    """Where some replicas would go."""
+
+    present: int  # on nodes that exist
+    coming: int = 0  # on nodes that are already wanted for other replicas
+    added: int = 0  # on nodes added for them
+    nodes_to_add: int = 0
+    added_pods: int = 0  # a replica that spans nodes may have only some of its pods on added ones
+
+    @property
+    def replicas(self) -> int:
+        """All that have a place."""
+        return self.present + self.coming + self.added
+
+
+@dataclass(frozen=True, slots=True)
+class RoomQuery:
+    """One owner's question to the ledger: pods of this shape, in this pool."""
+
+    ledger: Ledger
+    owner: Owner
+    workload_id: str
+    pool: Pool
+    needs: Needs  # of each pod
+    may_grow: bool = True
+    slice: Slice | None = None
+    group_size: int = 1  # pods a replica, each on a node of its own
+
+    def room(self, wanted: int) -> Room:
+        """Room for up to `wanted` replicas, once the owner's other pods have gone."""
+        settled = self._settled_pods()
+        outgoing = [pod for pod in self.ledger.pods_of(self.owner) if pod not in settled]
+        return self._room(wanted, len(settled), self.returned_by(outgoing))
+
+    def room_beside_others(self, wanted: int) -> Room:
+        """The same while all the owner's pods stay where they are, but for those already stopping."""
+        return self._room(wanted, len(self._settled_pods()), self._returned_by_stopping_pods())
+
+    def pods_short_of_a_replica(self, wanted: int) -> int:
+        """Pods without room in the first replica that has none beside the owner's other pods."""
+        settled, returned = len(self._settled_pods()), self._returned_by_stopping_pods()
+        placed = self._room_for_pods(wanted * self.group_size, settled, returned).replicas
+        return self.group_size - placed % self.group_size
+
+    def room_for_one_more(self, running: int) -> Room:
+        """Room for a surge replica, when `running` replicas of this shape keep theirs."""
+        pods = self.ledger.pods_of(self.owner)
+        bound = sum(
+            pod.workload_id == self.workload_id and pod.node in self.ledger.nodes and not pod.terminating
+            for pod in pods
+        )
+        return self._room(running + 1, bound, self._returned_by_stopping_pods())
+
+    def returned_by(self, pods: list[Pod]) -> ByNode:
+        """What would be free besides, if these pods and the owner's seats were given up."""
+        returned = self.ledger.seats_of(self.owner)
+        for name, held in by_node(pods).items():
+            returned[name] = returned.get(name, Counter()) + held
+        return returned
+
+    def _returned_by_stopping_pods(self) -> ByNode:
+        return self.returned_by([pod for pod in self.ledger.pods_of(self.owner) if pod.terminating])
+
+    def _settled_pods(self) -> list[Pod]:
+        """Pods that already are what is asked for. They keep their place on a cordoned node too."""
+        return [
+            pod
+            for pod in self.ledger.pods_of(self.owner)
+            if pod.workload_id == self.workload_id
+            and not pod.terminating
+            and (node := self.ledger.nodes.get(pod.node or ""))
+            and node.ready
+            and self.needs.constraints.select(node.labels)
+            and all(pod.resources.get(name, 0) >= amount for name, amount in self.needs.resources.items())
+        ]
+
+    def _room(self, wanted: int, present_pods: int, returned: ByNode) -> Room:
+        size = self.group_size
+        pods = self._room_for_pods(wanted * size, present_pods, returned)
+        if size == 1:
+            return pods
+        if pods.replicas % size:  # a part of a group is of no use
+            pods = self._room_for_pods(pods.replicas // size * size, present_pods, returned)
+        present, unadded = pods.present // size, (pods.present + pods.coming) // size
+        return Room(
+            present, unadded - present, pods.replicas // size - unadded, pods.nodes_to_add, pods.added
+        )
+
+    def _room_for_pods(self, wanted: int, present: int, returned: ByNode) -> Room:
+        ledger, pool, needs = self.ledger, self.pool, self.needs
+        if pool.unlimited and needs.constraints.could_select(self._known_labels):
+            return Room(wanted if on_a_new_node(ledger, pool, self.slice) >= needs.gpus else 0)
+        for node in ledger.nodes_with_gpus(needs, needs.gpus, returned):
+            if present >= wanted:
+                break
+            present += ledger.fits(node, needs, returned)
+        if present >= wanted or not (per_node := self._pods_per_new_node()):
+            return Room(min(present, wanted))
+        others = unseated_gpus(ledger, pool, besides=self.owner)
+        nodes_wanted = nodes_for(ledger, pool, others)
+        taken = others[unlabelled(self.slice)]
+        spare_gpus = nodes_wanted * on_a_new_node(ledger, pool, self.slice) - taken
+        members = ledger.selected_nodes(pool.membership)
+        budget = (pool.spec.max_nodes or 0) - sum(not node.is_starting for node in members) - nodes_wanted
+        coming = min(wanted - present, spare_gpus // needs.gpus) if budget >= 0 else 0
+        added = min(wanted - present - coming, max(0, budget) * per_node)
+        return Room(present, coming, added, math.ceil(added / per_node), added)
+
+    @property
+    def _known_labels(self) -> dict[str, str]:
+        return self.pool.selector_for(self.slice)
+
+    def _pods_per_new_node(self) -> int:
+        if not (self.may_grow and self.pool.spec.max_nodes):
+            return 0
+        if not self.needs.constraints.could_select(_UNNAMED_NODE | self._known_labels):
+            return 0
+        if not (offered := on_a_new_node(self.ledger, self.pool, self.slice)):
+            return 0
+        # A new node will be like those that the pool has.
+        members = self.ledger.selected_nodes(self.pool.membership)
+        if sample := next((node for node in members if not node.problem and node.offers(self.slice)), None):
+            return _times_within(self.needs.resources, sample.allocatable)
+        return offered // self.needs.gpus
+
+    def shortage(self) -> str:
+        """Why no more replicas fit, with the numbers."""
+        return "; ".join(filter(None, (self._why_not_on_present_nodes(), self._why_not_on_new_nodes())))
+
+    def _why_not_on_present_nodes(self) -> str:
+        members = self.ledger.selected_nodes(self.pool.membership)
+        usable = [
+            node for node in self.ledger.usable_nodes(self.needs.constraints) if node.offers(self.slice)
+        ]
+        if self.pool.unlimited and not on_a_new_node(self.ledger, self.pool, self.slice):
+            return "all the pool's GPUs are partitioned with MIG"
+        if not members:
+            labels = ", ".join(f"{key}={value}" for key, value in self._known_labels.items())
+            return f"no node has the labels {labels}"
+        names = {node.name for node in usable}
+        problems = Counter(self._problem(node) for node in members if node.name not in names)
+        parts = [f"{counted(count, 'node')} {problem}" for problem, count in sorted(problems.items())]
+        if usable:
+            parts.insert(0, self._what_is_free())
+        return ", ".join(parts)
+
+    def _what_is_free(self) -> str:
+        returned = self.returned_by(list(self.ledger.pods_of(self.owner)))
+        nodes = list(self.ledger.nodes_with_gpus(self.needs, 1, returned))
+        free = [self.ledger.free(node, self.needs.gpu_resource, returned) for node in nodes]
+        for node, gpus in zip(nodes, free, strict=True):
+            if self.ledger.fits(node, self.needs, returned) >= gpus // self.needs.gpus:
+                continue
+            left = {name: self.ledger.free(node, name, returned) for name in self.needs.resources}
+            name = min(left, key=lambda name: left[name] / (self.needs.resources[name] or 1))
+            asker = "pod" if self.group_size > 1 else "replica"
+            return (
+                f"{node.name} has the GPUs, but {_shown(name, left[name])} free, "
+                f"and a {asker} requests {_shown(name, self.needs.resources[name])}"
+            )
+        own = " with its own" if any(pod.node for pod in self.ledger.pods_of(self.owner)) else ""
+        if self.slice:
+            return f"{counted(sum(free), f'{self.slice.profile} slice')} to be had{own}"
+        if self.group_size > 1:
+            whole = counted(sum(gpus >= self.needs.gpus for gpus in free), "whole node")
+            return f"{whole} to be had{own}, and a replica takes {self.group_size}"
+        return f"{counted(sum(free), 'GPU')} to be had{own}, at most {max(free, default=0)} on one node"
+
+    def _problem(self, node: Node) -> str:
+        if node.problem:
+            return node.problem
+        if not node.offers(self.slice):
+            return f"without {self.slice.profile} slices" if self.slice else "partitioned with MIG"
+        if taint := self.needs.constraints.untolerated(node.taints):
+            return f"tainted {taint.key}"
+        return "ruled out by the pod's selectors, its volumes or the driver version"
+
+    def _why_not_on_new_nodes(self) -> str:
+        if self.pool.spec.max_nodes is None:
+            return ""
+        if not self.may_grow:
+            return "the node autoscaler could not supply nodes lately"
+        if self.pool.spec.max_nodes and not self._pods_per_new_node():
+            return "a new node would not take the pod either"
+        return f"maxNodes is {self.pool.spec.max_nodes}"
+
+
+def _shown(resource: str, amount: int) -> str:
+    if resource == "cpu":
+        return f"{amount / 1000:g} CPUs"
+    if resource in ("memory", "ephemeral-storage"):
+        return f"{amount / GIB:.0f} GiB of {resource}"
+    return f"{amount} {resource}"
+
+
+def _times_within(requests: Resources, allocatable: Resources) -> int:
+    return min(allocatable.get(name, 0) // amount for name, amount in requests.items() if amount)

@@ -1,0 +1,116 @@
+"""What bears on a plan besides nodes and pods: priorities, volumes, accounts and autoscalers' verdicts."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from plimsoll.api.base import Object
+from plimsoll.api.names import ACCOUNT_LABEL
+from plimsoll.api.resource import Key
+from plimsoll.cluster.needs import Selector, term_selector
+from plimsoll.kube.list_watch import Ref
+from plimsoll.rollout.snapshot import Volumes
+
+# Cluster Autoscaler and Karpenter tell a pending pod, in these Events, whether a node will come.
+AUTOSCALER_EVENT_SELECTORS = (
+    "reason=NotTriggerScaleUp",
+    "reason=FailedScaleUp",
+    "reason=TriggeredScaleUp",
+    "source=karpenter",
+)
+_NODE_COMES = ("TriggeredScaleUp", "Nominated")
+_NO_NODE_COMES = ("NotTriggerScaleUp", "FailedScaleUp", "FailedScheduling", "InsufficientCapacityError")
+
+
+@dataclass
+class RelatedObjects:
+    """Each method that takes a Ref is a Mirror's listener."""
+
+    _priorities: dict[str, tuple[int, bool]] = field(default_factory=dict)  # value, and is the default
+    _claims: dict[Key, tuple[str, bool]] = field(default_factory=dict)  # volume, and is for one node
+    _volumes: dict[str, Selector] = field(default_factory=dict)
+    _verdicts: dict[Key, tuple[int, bool, str]] = field(
+        default_factory=dict
+    )  # by pod: version, refused, event
+    _accounts: dict[str, frozenset[str]] = field(default_factory=dict)  # the labelled ones, by namespace
+    _uids: dict[tuple[str, str, str], str] = field(default_factory=dict)  # by kind, namespace and name
+
+    def _is_replaced(self, kind: str, ref: Ref, body: Object | None) -> bool:
+        """After a gap in a watch, an object's deletion is heard after its namesake's creation."""
+        key = (kind, ref.namespace, ref.name)
+        if body:
+            self._uids[key] = ref.uid
+        elif self._uids.get(key) == ref.uid:
+            del self._uids[key]
+        return not body and key in self._uids
+
+    def on_priority_class(self, ref: Ref, body: Object | None) -> None:
+        """Keeps its value."""
+        if self._is_replaced("class", ref, body):
+            return
+        self._priorities.pop(ref.name, None)
+        if body:
+            self._priorities[ref.name] = (body.get("value", 0), body.get("globalDefault", False))
+
+    def priority(self, class_name: str) -> int:
+        """What admission would give a pod of this class."""
+        if class_name:
+            return self._priorities.get(class_name, (0, False))[0]
+        return next((value for value, is_default in self._priorities.values() if is_default), 0)
+
+    def on_service_account(self, ref: Ref, body: Object | None) -> bool:
+        """Keeps whether it carries our label. Returns whether that changed."""
+        is_allowed = bool(body and (body["metadata"].get("labels") or {}).get(ACCOUNT_LABEL) == "true")
+        allowed = self.allowed_accounts(ref.namespace)
+        if self._is_replaced("account", ref, body) or is_allowed == (ref.name in allowed):
+            return False
+        self._accounts[ref.namespace] = allowed ^ {ref.name}
+        if not self._accounts[ref.namespace]:
+            del self._accounts[ref.namespace]
+        return True
+
+    def allowed_accounts(self, namespace: str) -> frozenset[str]:
+        """The ServiceAccounts that resources in this namespace may name."""
+        return self._accounts.get(namespace, frozenset())
+
+    def on_claim(self, ref: Ref, body: Object | None) -> None:
+        """Keeps its volume and access mode."""
+        if self._is_replaced("claim", ref, body):
+            return
+        self._claims.pop((ref.namespace, ref.name), None)
+        if body:
+            spec = body["spec"]
+            one_node = all(mode.startswith("ReadWriteOnce") for mode in spec.get("accessModes", ()))
+            self._claims[ref.namespace, ref.name] = (spec.get("volumeName", ""), one_node)
+
+    def on_volume(self, ref: Ref, body: Object | None) -> None:
+        """Keeps the nodes that can mount it."""
+        if self._is_replaced("volume", ref, body):
+            return
+        self._volumes.pop(ref.name, None)
+        if body and (required := body["spec"].get("nodeAffinity", {}).get("required")):
+            self._volumes[ref.name] = term_selector(required)
+
+    def volumes(self, namespace: str, claim_names: Iterable[str]) -> Volumes:
+        """What these claims mean for placement."""
+        claims = {name: claim for name in claim_names if (claim := self._claims.get((namespace, name)))}
+        return Volumes(
+            tuple(self._volumes[volume] for volume, _ in claims.values() if volume in self._volumes),
+            tuple(name for name, (_, one_node) in claims.items() if one_node),
+        )
+
+    def on_autoscaler_event(self, ref: Ref, body: Object | None) -> Key | None:
+        """Keeps the latest verdict on each pod. Returns the pod that it is about."""
+        if body is None:
+            self._verdicts = {pod: held for pod, held in self._verdicts.items() if held[2] != ref.uid}
+            return None
+        about, reason = body.get("involvedObject", {}), body.get("reason")
+        if about.get("kind") != "Pod" or reason not in (*_NODE_COMES, *_NO_NODE_COMES):
+            return None
+        pod, version = (ref.namespace, about.get("name", "")), int(body["metadata"]["resourceVersion"])
+        if version > self._verdicts.get(pod, (0,))[0]:
+            self._verdicts[pod] = (version, reason in _NO_NODE_COMES, ref.uid)
+        return pod
+
+    def is_refused(self, namespace: str, pod_name: str) -> bool:
+        """Whether the autoscaler's last word on the pod is that no node will come."""
+        return self._verdicts.get((namespace, pod_name), (0, False))[1]

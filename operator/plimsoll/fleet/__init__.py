@@ -1,0 +1,1 @@
+"""All resources planned together, and what that changes. Pure."""

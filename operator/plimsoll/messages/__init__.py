@@ -1,0 +1,1 @@
+"""Facts as sentences. Pure."""

@@ -1,0 +1,72 @@
+"""Numbers as reasons and warnings write them."""
+
+from plimsoll.api.status import Plan
+from plimsoll.api.units import SECONDS_PER_DAY
+from plimsoll.sizing.hardware.gpus import GIB
+from plimsoll.sizing.traffic import Load
+
+HOURS_PER_MONTH = 730
+TARGET_NAMES = {"ttft": "TTFT", "tpot": "TPOT", "latency": "latency"}
+LIMIT_NAMES = {
+    "kv_cache": "the KV cache",
+    "max_num_seqs": "--max-num-seqs",
+    "saturation": "throughput",
+    **{field: f"the {name} target" for field, name in TARGET_NAMES.items()},
+}
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 node`, `2 nodes`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def gib(size_bytes: float) -> str:
+    """`4.2 GiB`, `135 GiB`."""
+    size = size_bytes / GIB
+    return f"{size:,.0f} GiB" if size >= 100 else f"{size:.1f} GiB"
+
+
+def duration(seconds: float) -> str:
+    """`7.5 ms`, `420 ms`, `12 s`."""
+    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:,.{1 if seconds < 100 else 0}f} s"
+
+
+def per_hour(cost: float) -> str:
+    """`$2.50/h`."""
+    return f"${cost:,.2f}/h"
+
+
+def split_words(tensor_parallel: int, pipeline_parallel: int, expert_parallel: bool, nodes: int) -> str:
+    """`TP 4`, `TP 8 with EP`, `TP 8 × PP 2 on 2 nodes`."""
+    stages = f" × PP {pipeline_parallel}" * (pipeline_parallel > 1)
+    return f"TP {tensor_parallel}{stages}{' with EP' * expert_parallel}{f' on {nodes} nodes' * (nodes > 1)}"
+
+
+def split_name(tensor_parallel: int, pipeline_parallel: int, expert_parallel: bool) -> str:
+    """For tables: `TP4`, `PP2×TP8+EP`."""
+    return (
+        f"PP{pipeline_parallel}×" * (pipeline_parallel > 1) + f"TP{tensor_parallel}" + "+EP" * expert_parallel
+    )
+
+
+def plan_split_words(plan: Plan) -> str:
+    """The same for a plan, or `MIG 1g.10gb`."""
+    if plan.mig_profile:
+        return f"MIG {plan.mig_profile}"
+    return split_words(
+        plan.tensor_parallel, plan.pipeline_parallel, plan.expert_parallel, plan.nodes_per_replica
+    )
+
+
+def load_words(load: Load) -> str:
+    """`32 concurrent requests`, `1.5 requests/s`, `400 requests a day`."""
+    if load.kind == "concurrency":
+        return counted(round(load.amount), "concurrent request")
+    if load.amount >= 0.01:
+        return f"{_figure(load.amount)} request{'' if _figure(load.amount) == '1' else 's'}/s"
+    daily = load.amount * SECONDS_PER_DAY
+    return f"{counted(round(daily), 'request')} a day" if daily >= 1 else "under 1 request a day"
+
+
+def _figure(amount: float) -> str:
+    return f"{amount:,.0f}" if amount >= 100 else f"{amount:.3g}"

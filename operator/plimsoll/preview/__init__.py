@@ -1,0 +1,1 @@
+"""What the operator would do, with files or a cluster that is only read."""

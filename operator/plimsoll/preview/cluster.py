@@ -1,0 +1,198 @@
+"""Plans files against a live cluster: its nodes, pods, pools and running plans. It only reads."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+
+from plimsoll.api import kinds
+from plimsoll.api.resource import Key, Resource
+from plimsoll.cluster.supply import idle_cost_per_hour
+from plimsoll.controller.cache import Cache
+from plimsoll.errors import PlimsollError
+from plimsoll.fleet.change import change_of
+from plimsoll.kube.client import ApiError, Client
+from plimsoll.kube.nesting import survive_deep_objects
+from plimsoll.manifests.applying import as_applied, replicas_outlive_an_apply
+from plimsoll.manifests.inventory import Inventory, located
+from plimsoll.preview.files import assumed_accounts, config_map_key, model_of
+from plimsoll.preview.plans import Planned, Plans
+from plimsoll.rollout.progress import stalled, while_paused
+from plimsoll.rollout.reconcile import reconcile
+from plimsoll.rollout.snapshot import Outcome, Policy, Snapshot
+from plimsoll.workload.privileges import service_accounts
+from plimsoll.workload.templates import priority_class
+
+_NEEDED = (kinds.INFERENCE_DEPLOYMENT, kinds.GPU_POOL, kinds.NODE, kinds.POD, kinds.DEPLOYMENT)
+_HELPFUL = (
+    kinds.PROFILE,
+    kinds.PRIORITY_CLASS,
+    kinds.VOLUME_CLAIM,
+    kinds.VOLUME,
+    kinds.SERVICE_ACCOUNT,
+    kinds.LEADER_WORKER_SET,
+)
+_ConfigMaps = dict[Key, dict[str, str]]
+
+
+class ForbiddenError(PlimsollError):
+    """The user may not list a kind that planning needs."""
+
+    def __init__(self, message: str, plural: str) -> None:
+        super().__init__(message)
+        self.plural = plural
+
+
+def plan_against_cluster(
+    inventory: Inventory,
+    policy: Policy,
+    context: str | None,
+    on_planned: Callable[[Planned], None] = lambda _: None,
+) -> Plans:
+    """What applying the files would do. Other resources are shown too where the files change them.
+
+    `on_planned` sees each plan before it is booked.
+    """
+    if not (inventory.resources or inventory.pools or inventory.profiles or inventory.config_maps):
+        fix = (
+            "add -R to read subfolders" if inventory.unread_folders else "name an InferenceDeployment with -f"
+        )
+        raise PlimsollError(f"nothing in the files given bears on a plan: {fix}")
+    survive_deep_objects()
+    in_files = [each for each, _ in inventory.resources.values()]
+    cache, config_maps, assumptions = asyncio.run(read_cluster(inventory, in_files, context))
+    assumptions[:0] = inventory.unread_notes()
+    if inventory.nodes or inventory.pods:
+        assumptions.append("The Nodes and Pods in the files are passed over: the cluster's own are used.")
+    pools = (
+        {pool.name: pool for pool in cache.pools.current()}
+        if cache.pools.declared or not inventory.pools
+        else {}
+    )
+    pools = dict(sorted((pools | inventory.pools).items()))
+    scaled = asyncio.run(_scaled_outside(cache, in_files, context))
+    written = {
+        each.key: as_applied(each, cache.resources.get(each.key), keeps_replicas=each.key in scaled)
+        for each in in_files
+    }
+    bystanders = _bystanders(inventory, cache)
+    knows_accounts = cache.mirrors[kinds.SERVICE_ACCOUNT].loaded.is_set()
+    assumptions += [] if knows_accounts else assumed_accounts(written.values())
+
+    def priority(resource: Resource) -> int:
+        return inventory.priorities.get(priority_class(resource.spec), cache.priority(resource))
+
+    planned = {}
+    for resource in sorted(
+        [*bystanders, *written.values()], key=lambda each: (-priority(each), not each.created, each.created)
+    ):
+        snapshot = cache.snapshot(resource, policy, time.time())
+        snapshot = replace(
+            snapshot, view=replace(snapshot.view, pools=list(pools.values())), priority=priority(resource)
+        )
+        profiles = {
+            each.name: each for each in (*snapshot.profiles, *inventory.profiles_in(resource.namespace))
+        }
+        accounts = snapshot.allowed_accounts | {
+            name
+            for name in service_accounts(resource.spec)
+            if not knows_accounts or (resource.namespace, name) in inventory.allowed_accounts
+        }
+        snapshot = replace(snapshot, profiles=list(profiles.values()), allowed_accounts=accounts)
+        outcome = _outcome(snapshot, inventory, config_maps)
+        planned[resource.key] = Planned(resource, outcome, change_of(snapshot, outcome))
+        on_planned(planned[resource.key])
+        if outcome.claims is not None:
+            cache.ledger.book(snapshot.owner, outcome.claims)
+    affected = [planned[each.key] for each in bystanders if _is_affected(planned[each.key])]
+    idle = sum(idle_cost_per_hour(cache.ledger, pool) for pool in pools.values())
+    return Plans([*(planned[key] for key in written), *affected], assumptions, idle)
+
+
+async def read_cluster(
+    inventory: Inventory, to_plan: Sequence[Resource], context: str | None
+) -> tuple[Cache, _ConfigMaps, list[str]]:
+    """The cluster as the operator would see it, the models' ConfigMaps, and what had to be assumed."""
+    assumptions = []
+    async with Client(context) as client:
+        cache = Cache(client)
+        for kind in (*_NEEDED, *_HELPFUL):
+            try:
+                await cache.mirrors[kind].relist()
+            except ApiError as error:
+                if error.status == 404:
+                    assumptions.append(
+                        f"The cluster has no {kind.name} CRD: planning as if it were installed."
+                    )
+                elif error.status == 403 and kind in _HELPFUL:
+                    assumptions.append(f"You may not list {kind.plural}, so they are left out of account.")
+                else:
+                    needed = ", ".join(each.plural for each in _NEEDED)
+                    fix = f"--cluster needs to list {needed} in all namespaces"
+                    message = f"cannot read the cluster: {error}: {fix}"
+                    if error.status == 403:
+                        raise ForbiddenError(message, kind.plural) from None
+                    raise PlimsollError(message) from None
+        cache.restore_bookings()
+        resources = [*to_plan, *_bystanders(inventory, cache)]
+        config_maps = dict(inventory.config_maps)
+        for key in {key for each in resources if (key := config_map_key(each))} - config_maps.keys():
+            try:
+                if body := await client.get(kinds.CONFIG_MAP.path(*key)):
+                    config_maps[key] = body.get("data") or {}
+            except ApiError as error:
+                assumptions.append(f"The ConfigMap {'/'.join(key)} could not be read: {error}")
+    return cache, config_maps, assumptions
+
+
+def _bystanders(inventory: Inventory, cache: Cache) -> list[Resource]:
+    """Resources that are not in the files, but use a pool, profile or ConfigMap that is."""
+    others = (each for key, each in sorted(cache.resources.items()) if key not in inventory.resources)
+    return [
+        each
+        for each in others
+        if each.is_valid
+        and not each.deleting
+        and (
+            inventory.pools
+            or inventory.profiles_in(each.namespace)
+            or config_map_key(each) in inventory.config_maps
+        )
+    ]
+
+
+async def _scaled_outside(cache: Cache, written: Sequence[Resource], context: str | None) -> set[Key]:
+    """Resources whose file states no replica count, and whose live count would stay."""
+    live = (cache.resources.get(each.key) for each in written if each.spec.replicas is None)
+    keys = [each.key for each in live if each and each.is_valid and each.spec.replicas is not None]
+    if not keys:
+        return set()
+    async with Client(context) as client:  # the cache keeps no record of who set a field
+        try:
+            stored = {key: await client.get(kinds.INFERENCE_DEPLOYMENT.path(*key)) for key in keys}
+        except ApiError:
+            return set(keys)
+    return {key for key, body in stored.items() if body and replicas_outlive_an_apply(body)}
+
+
+def _outcome(snapshot: Snapshot, inventory: Inventory, config_maps: _ConfigMaps) -> Outcome:
+    resource = snapshot.resource
+    if resource.spec.paused:
+        return Outcome(while_paused(snapshot))
+    in_files = inventory.resources.get(resource.key)
+    try:
+        with located(in_files[1]) if in_files else nullcontext():
+            return reconcile(snapshot, model_of(snapshot, config_maps))
+    except PlimsollError as error:
+        if in_files:
+            raise
+        return Outcome(stalled(error.reason, str(error)))
+
+
+def _is_affected(planned: Planned) -> bool:
+    change = planned.change
+    assert change
+    if change.action == "Blocked":  # only news if it was not stalled before
+        return not any(each["type"] == "Stalled" for each in planned.resource.status.get("conditions", ()))
+    return change.action != "Unchanged" or change.cost_per_month_before != change.cost_per_month_after

@@ -1,0 +1,73 @@
+"""What `plan` and `explain` have found."""
+
+from dataclasses import dataclass
+
+from plimsoll.api.resource import Resource
+from plimsoll.fleet.change import Change, is_held_back
+from plimsoll.messages.figures import HOURS_PER_MONTH
+from plimsoll.rollout.snapshot import Outcome
+
+
+@dataclass(frozen=True, slots=True)
+class Planned:
+    """What the operator would do with one resource."""
+
+    resource: Resource
+    outcome: Outcome
+    change: Change | None = None  # against what runs, where that is known
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether every replica has a place. A paused resource has no plan, and needs none."""
+        if self.outcome.plan is None:
+            return self.outcome.state.kind != "Stalled"
+        return not (self.outcome.plan.missing_replicas or is_held_back(self.outcome))
+
+    @property
+    def is_deleted(self) -> bool:
+        """Whether it is only in the base."""
+        return self.change is not None and self.change.action == "Delete"
+
+    @property
+    def cost_per_month(self) -> float:
+        """Of its replicas' GPUs. What is blocked or paused goes on costing what it did."""
+        if self.change:
+            return self.change.cost_per_month_after
+        return round(self.outcome.plan.cost.per_hour * HOURS_PER_MONTH, 2) if self.outcome.plan else 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Plans:
+    """The plans in the files' order, and what was assumed for them."""
+
+    deployments: list[Planned]
+    assumptions: list[str]
+    idle_cost_per_hour: float = 0.0  # of the GPUs that new nodes bring and no plan uses
+
+    @property
+    def cost_per_month(self) -> float:
+        """Of all the replicas' GPUs."""
+        return round(sum(each.cost_per_month for each in self.deployments), 2)
+
+    @property
+    def cost_per_month_with_new_nodes(self) -> float:
+        """The same with every node that must be added counted whole."""
+        return round(self.cost_per_month + self.idle_cost_per_hour * HOURS_PER_MONTH, 2)
+
+    @property
+    def has_reference_prices(self) -> bool:
+        """Whether any of that is at a placeholder price."""
+        return any(each.outcome.plan and each.outcome.plan.cost.reference_prices for each in self.deployments)
+
+    @property
+    def cost_per_month_change(self) -> float | None:
+        """What applying the files adds to the bill; None when there is nothing to compare with."""
+        changes = [each.change for each in self.deployments if each.change]
+        if len(changes) < len(self.deployments):
+            return None
+        return round(sum(each.cost_per_month_change for each in changes), 2)
+
+    @property
+    def exit_code(self) -> int:
+        """1 if something cannot be placed."""
+        return int(not all(each.is_placed for each in self.deployments))

@@ -1,0 +1,103 @@
+"""Multimodal models: a language model with encoders in front of it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from plimsoll.sizing.architecture.fields import Fields, unknown
+from plimsoll.sizing.architecture.layers import Tower
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    """What a multimodal `model_type` puts around its language model."""
+
+    text_family: str  # when its text_config names none
+    # linear: one matrix. mlp: two, as wide as the language model. merger: two, as wide as the merged patches.
+    projector: Literal["linear", "mlp", "merger"]
+    patches_per_token: int
+    max_item_tokens: int  # from the processor's default limits, which config.json does not hold
+    gated: bool = False
+    sharded: bool = True
+    remote_code: bool = False
+
+
+WRAPPERS = {
+    "gemma3": Wrapper("gemma3_text", "linear", 16, 256),
+    "gemma4": Wrapper("gemma4_text", "linear", 9, 2496, gated=True, sharded=False),
+    "glm4v": Wrapper("glm4v_text", "merger", 4, 30000, gated=True),
+    "glm4v_moe": Wrapper("glm4v_moe_text", "merger", 4, 30000, gated=True),
+    "idefics3": Wrapper("llama", "linear", 4, 2873),
+    "internvl": Wrapper("qwen2", "mlp", 4, 3328),
+    "internvl_chat": Wrapper("qwen2", "mlp", 4, 3328, remote_code=True),
+    "kimi_k25": Wrapper("kimi_k2", "merger", 4, 4096, remote_code=True),
+    "kimi_vl": Wrapper("deepseek_v3", "merger", 4, 1024, sharded=False, remote_code=True),
+    "llama4": Wrapper("llama4_text", "mlp", 4, 2448),
+    "llava": Wrapper("llama", "mlp", 1, 4096),
+    "llava_next": Wrapper("llama", "mlp", 1, 2928),
+    "llava_onevision": Wrapper("qwen2", "mlp", 1, 8748),
+    "mistral3": Wrapper("mistral", "mlp", 4, 3025, gated=True),
+    "qwen2_5_vl": Wrapper("qwen2_5_vl_text", "merger", 4, 16384, gated=True),
+    "qwen2_vl": Wrapper("qwen2_vl_text", "merger", 4, 16384),
+    "qwen3_5": Wrapper("qwen3_5_text", "merger", 4, 16384),
+    "qwen3_5_moe": Wrapper("qwen3_5_moe_text", "merger", 4, 16384),
+    "qwen3_vl": Wrapper("qwen3_vl_text", "merger", 4, 16384),
+    "qwen3_vl_moe": Wrapper("qwen3_vl_moe_text", "merger", 4, 16384),
+}
+
+
+def _first(config: Fields, keys: tuple[str, ...], default: int) -> int:
+    return next(
+        (value for key in keys if isinstance(config.raw(key), int) and (value := config.count(key))), default
+    )
+
+
+def _vision(vision: Fields, wrapper: Wrapper, text_hidden: int) -> Tower:
+    # What a saved vision_config leaves out is that of CLIP ViT-L or Pixtral, which agree.
+    hidden = _first(vision, ("embed_dim", "vt_hidden_size", "hidden_size"), 1024)
+    layers = _first(vision, ("depth", "vt_num_hidden_layers", "num_hidden_layers"), 24)
+    intermediate = _first(vision, ("vt_intermediate_size", "intermediate_size"), 4 * hidden)
+    merged = hidden * wrapper.patches_per_token
+    projector = {
+        "linear": hidden * text_hidden,
+        "mlp": (merged + text_hidden) * text_hidden,
+        "merger": merged * (merged + text_hidden) * (1 + len(vision.items("deepstack_visual_indexes"))),
+    }[wrapper.projector]
+    if wrapper.text_family.startswith("glm4v"):
+        # GLM's intermediate_size is its projector's; the blocks' MLPs are as wide as the language model.
+        projector = (merged + text_hidden + 3 * intermediate) * text_hidden
+        intermediate = text_hidden
+    gated = wrapper.gated or vision.text("model_type") == "pixtral"
+    block = 4 * hidden**2 + (3 if gated else 2) * hidden * intermediate + 9 * hidden + intermediate
+    patch = _first(vision, ("patch_size",), 14)
+    inputs = 3 * patch**2 * vision.size("temporal_patch_size", 1)
+    positions = _first(
+        vision, ("num_position_embeddings",), (_first(vision, ("image_size",), 0) // patch) ** 2
+    )
+    parameters = layers * block + (inputs + positions * (not gated)) * hidden + projector
+    return Tower(
+        "vision",
+        parameters,
+        hidden,
+        intermediate,
+        wrapper.patches_per_token,
+        wrapper.max_item_tokens,
+        wrapper.sharded,
+    )
+
+
+def _conformer(audio: Fields, text_hidden: int) -> Tower:
+    """Two feed-forward blocks, attention and a convolution a layer: 24 times the width squared."""
+    hidden = audio.size("hidden_size")
+    parameters = audio.size("num_hidden_layers") * 24 * hidden**2 + hidden * text_hidden
+    return Tower("audio", parameters, hidden, 4 * hidden, 4, 750, sharded=False)
+
+
+def read_towers(config: Fields, wrapper: Wrapper, text_hidden: int) -> tuple[Tower, ...]:
+    """The encoders of a multimodal config."""
+    blind = wrapper.text_family == "gemma4_text" and config.raw("vision_config") is None
+    towers = [] if blind else [_vision(config.section("vision_config"), wrapper, text_hidden)]
+    if (audio := config.section("audio_config")).values:
+        if wrapper.text_family != "gemma4_text":
+            raise unknown(f"the audio encoder of {config.text('model_type')!r}")
+        towers.append(_conformer(audio, text_hidden))
+    return tuple(towers)

@@ -1,0 +1,1 @@
+"""What a replica holds on each GPU."""

@@ -1,0 +1,1 @@
+"""Step time, and serving under load."""

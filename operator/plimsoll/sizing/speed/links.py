@@ -1,0 +1,93 @@
+"""What a step spends on moving data between GPUs: inside a node, and across the network."""
+
+from typing import NamedTuple
+
+from plimsoll.sizing.hardware.gpus import MIB
+from plimsoll.sizing.replica import Replica
+from plimsoll.sizing.speed.constants import Calibration
+from plimsoll.sizing.speed.kernels import AllReduce, nvlink_all_reduce
+
+# Assumed, not measured, and on the slow side: pods' TCP on ordinary Ethernet, with no RDMA.
+ASSUMED_NETWORK_BYTES_PER_SECOND = 10e9 / 8
+_NETWORK_EFFICIENCY = 0.8
+_MESSAGE_SECONDS = 50e-6  # one of NCCL's, between two nodes
+_HAND_OVER_SECONDS = 250e-6  # with the Python that describes the tensors or the batch to the other node
+
+
+class Links(NamedTuple):
+    """All transfers of a step: a floor, then one time for each token up to the knee and another above."""
+
+    floor_seconds: float
+    small_token_seconds: float
+    large_token_seconds: float
+    knee_tokens: float
+
+    def seconds(self, tokens: float) -> float:
+        """The transfers of a step over `tokens` tokens."""
+        floor, small, large, knee = self
+        return floor + tokens * small if tokens <= knee else floor + knee * small + (tokens - knee) * large
+
+
+def nodes_of_a_stage(replica: Replica) -> int:
+    """The most nodes that one stage's GPUs are on. Ranks fill a stage first, and a node first."""
+    if replica.nodes <= 1:
+        return 1
+    each, tp = max(1, replica.gpus // replica.nodes), replica.tensor_parallel
+    return max((first + tp - 1) // each - first // each + 1 for first in range(0, replica.gpus, tp))
+
+
+def _network_bytes_per_second(replica: Replica) -> float:
+    return (replica.gpu.network_bytes_per_second or ASSUMED_NETWORK_BYTES_PER_SECOND) * _NETWORK_EFFICIENCY
+
+
+def _all_reduce_in_node(replica: Replica, fit: Calibration) -> AllReduce:
+    ranks = max(2, min(replica.tensor_parallel, replica.gpus // replica.nodes))
+    if measured := nvlink_all_reduce(replica.gpu, ranks):
+        return measured
+    floor = fit.pcie_hop_seconds * (ranks - 1)
+    rate = fit.pcie_bytes_per_second * (2 / ranks) ** fit.pcie_contention
+    return AllReduce(floor, floor + MIB / rate, rate)
+
+
+def _ring_across_nodes(replica: Replica) -> tuple[float, float]:
+    """What the network adds to one all-reduce of a stage that spans nodes: a floor, and seconds a byte."""
+    nodes = nodes_of_a_stage(replica)
+    messages = 2 * (nodes - 1)
+    return messages * _MESSAGE_SECONDS, messages / nodes / _network_bytes_per_second(replica)
+
+
+def gather_seconds(replica: Replica, fit: Calibration) -> float:
+    """Gathering one sequence's logits from all ranks, which moves half of what reducing them would."""
+    if replica.tensor_parallel == 1:
+        return 0.0
+    byte_seconds = 1 / _all_reduce_in_node(replica, fit).bytes_per_second + _ring_across_nodes(replica)[1]
+    return replica.model.vocab_size * byte_seconds
+
+
+def step_links(replica: Replica, all_reduces: int, fit: Calibration) -> Links:
+    """A step's `all_reduces`, and its hand-overs from stage to stage."""
+    token_bytes = 2 * replica.model.hidden_size
+    link = _all_reduce_in_node(replica, fit)
+    # A pipeline hands on the hidden state and the residual, which costs about as much as reducing them.
+    count = all_reduces + 2 * (replica.pipeline_parallel - 1)
+    small = (link.mebibyte_seconds - link.floor_seconds) / MIB
+    network_floor, network_token = _network_seconds(replica, all_reduces, token_bytes)
+    return Links(
+        count * link.floor_seconds * fit.all_reduce_floor_scale + network_floor,
+        count * token_bytes * small / fit.all_reduce_rate_scale + network_token,
+        count * token_bytes / link.bytes_per_second / fit.all_reduce_rate_scale + network_token,
+        MIB / token_bytes,
+    )
+
+
+def _network_seconds(replica: Replica, all_reduces: int, token_bytes: int) -> tuple[float, float]:
+    """What crossing nodes adds to a step, and to each of its tokens."""
+    if replica.nodes <= 1:
+        return 0.0, 0.0
+    # Each rank sends its own part of the two tensors, so TP does not multiply what a node sends.
+    crossings = min(replica.nodes, replica.pipeline_parallel) - 1
+    ring_floor, ring_byte = _ring_across_nodes(replica)
+    return (
+        (crossings + 1) * _HAND_OVER_SECONDS + all_reduces * ring_floor,  # the result returns to the leader
+        token_bytes * (2 * crossings / _network_bytes_per_second(replica) + all_reduces * ring_byte),
+    )

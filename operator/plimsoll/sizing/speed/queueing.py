@@ -1,0 +1,273 @@
+"""Continuous batching in steady state.
+
+Everything follows from one number, the requests that arrive in a mean step: by Little's law it fixes the
+batch, the batch fixes the step time, and the two give the rate. So no state needs an inner iteration.
+"""
+
+import math
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from plimsoll.sizing.replica import Replica
+from plimsoll.sizing.speed.constants import CALIBRATION, Calibration
+from plimsoll.sizing.speed.request_work import Prompt, reduce_mix
+from plimsoll.sizing.speed.step import StepModel
+from plimsoll.sizing.speed.tails import Delay, find_root, shifted_delay
+from plimsoll.sizing.traffic import Mix
+
+Arrivals = Literal["poisson", "even", "closed"]
+
+# Waits grow without bound towards full load, where no real run reaches a steady state.
+_FULLEST = 0.99
+_NO_DELAY = Delay(0.0, 0.0)
+_REQUEST_CPU_SECONDS = 0.5e-3  # assumed: no measured run is fast enough to show it
+# vLLM admits a request when its prompt fits, and evicts the newest when the others outgrow the cache. Both
+# figures are multiples of the share of its cache that a request grows into, and come from simulating that.
+_RECOMPUTED_PROMPTS = 1.5  # for each request, while the cache stays full
+_SAFE_DEVIATIONS = 2.0  # of the running requests, that an open loop must keep below a full cache
+
+
+class State(NamedTuple):
+    """A replica under a steady load, as a request in it finds it."""
+
+    arrivals: Arrivals
+    per_step: float  # requests that arrive in a mean step
+    others_per_step: float  # those of them that share this request's steps
+    decode_seconds: float  # a step with no prompt in it
+    step_seconds: float  # the mean step
+    prefill_share: float  # of steps
+    token_seconds: float  # the mean step of a request that is decoding
+    own_seconds: list[float]  # for each class, the steps that hold its own prompt
+    fixed_wait_seconds: float  # the part of the wait that all requests have
+    prefill_wait: Delay  # for other prompts
+    slot_wait: Delay  # for room in the batch or the KV cache
+    prefill_seconds: float
+    ttft_seconds: float
+    latency_seconds: float
+
+    @property
+    def rate(self) -> float:
+        """Requests a second."""
+        return self.per_step / self.step_seconds
+
+
+class _Waits(NamedTuple):
+    """What a request waits for besides its own prompt."""
+
+    steps_seconds: float  # the decoding in steps that are under way or scheduled
+    prompts_seconds: float  # other requests' prompts
+    prompts_variance: float
+    backlog_seconds: float = 0.0  # added to each of its own decode steps
+
+
+class Server:
+    """One replica with one mix of requests."""
+
+    def __init__(self, replica: Replica, mix: Mix, calibration: Calibration = CALIBRATION) -> None:
+        self.replica, self.fit = replica, calibration
+        self.step = StepModel(replica, calibration)
+        self.demand = demand = reduce_mix(replica, mix, self.step)
+        engine = replica.engine
+        self.budget = max(engine.max_num_batched_tokens, 2 * demand.queries_per_step)
+        self.slots = max(1, math.floor(min(engine.max_num_seqs, demand.cache_requests)))
+        self.lanes = 1 + calibration.pipeline_fill * (replica.pipeline_parallel - 1)
+        self.stay_steps = demand.decode_steps + demand.prompt_chunks
+        self.front_seconds = calibration.request_seconds + calibration.tokenize_seconds * demand.input_tokens
+        self.front_cpu_seconds = _REQUEST_CPU_SECONDS + calibration.tokenize_seconds * demand.input_tokens
+        tokens = demand.prompt_tokens + demand.decode_steps * demand.queries_per_step
+        self._most_others = _FULLEST * (self.budget - demand.queries_per_step) / tokens
+        self._growth = demand.output_tokens / (demand.input_tokens + demand.output_tokens)
+        cached = min(demand.cache_requests, 4 * self.slots)
+        safe = max(
+            cached - _SAFE_DEVIATIONS * self._growth * math.sqrt(cached), cached * (1 - self._growth / 2)
+        )
+        self._open_slots = max(1.0, min(self.slots, safe))
+        self._slots_per_step = self._open_slots / self.stay_steps
+        self.most_per_step = min(_FULLEST * self._slots_per_step, self._most_others * self.lanes)
+        self.idle_step_seconds = self._step_seconds(0.0)[1]
+        self.full_step_seconds = self.step_seconds_with(math.inf)
+
+    def at_rate(self, rate: float, arrivals: Arrivals) -> State:
+        """The state at `rate` requests a second, or the fullest steady state if that is too many."""
+        # The time between arrivals falls as the batch grows, and nearly linearly in its inverse.
+        per_step = find_root(
+            lambda x: 1 - rate * self._step_seconds(self._others(x, arrivals))[1] / x,
+            min(rate * self.idle_step_seconds, self.most_per_step),
+            self.most_per_step,
+            1e-7,
+        )
+        return self.open_state(per_step, arrivals)
+
+    def open_state(self, per_step: float, arrivals: Arrivals = "poisson") -> State:
+        """The state in which `per_step` requests arrive in a mean step, whatever the server does."""
+        return self._state(per_step, self._others(per_step, arrivals), arrivals)
+
+    def at_concurrency(self, requests: float) -> State:
+        """The state with `requests` in flight, each replaced as it ends."""
+        admitted = min(requests, self.slots)
+        if admitted > 1:
+            state = self._solve_closed(admitted)
+            rate = min(state.rate, admitted / state.latency_seconds)
+        else:
+            state = self._state(0.0, 0.0, "closed")
+            rate = 1 / state.latency_seconds
+        overfull = min(1.0, 10 * (min(requests, self.replica.engine.max_num_seqs) / self.slots - 1))
+        prefilling = 1 - state.decode_seconds / state.step_seconds
+        slowdown = 1 + max(0.0, overfull) * _RECOMPUTED_PROMPTS * self._growth * prefilling
+        decode_seconds = self.demand.decode_steps * state.token_seconds * slowdown
+        # What the batch has no room for waits outside it.
+        wait = max(0.0, requests * slowdown / rate - state.ttft_seconds - decode_seconds)
+        return state._replace(
+            per_step=rate / slowdown * state.step_seconds,
+            token_seconds=state.token_seconds * slowdown,
+            fixed_wait_seconds=state.fixed_wait_seconds + wait,
+            ttft_seconds=state.ttft_seconds + wait,
+            latency_seconds=state.ttft_seconds + wait + decode_seconds,
+        )
+
+    def _solve_closed(self, requests: float) -> State:
+        """The state in which Little's law gives `requests` in flight."""
+        share = (requests - 1) / requests / self.lanes
+        states: dict[float, State] = {}
+
+        def excess(per_step: float) -> float:
+            state = states.get(per_step) or self._state(per_step, per_step * share, "closed")
+            states[per_step] = state
+            return 1 - requests * state.step_seconds / state.latency_seconds / per_step
+
+        highest = min(requests / (self.demand.decode_steps + 1 / self.budget), self._most_others / share)
+        # With the latency of the fullest state, Little's law nearly always lands next to the root.
+        guess = min(highest, highest * (1 - excess(highest)))
+        low, high = (guess, highest) if excess(guess) < 0 else (guess * (1 - excess(guess)) ** 2, guess)
+        while excess(low) > 0:
+            low /= 2
+        return states[find_root(excess, low, high, 1e-5)]
+
+    def closed_state(self, others_per_step: float) -> tuple[float, State]:
+        """The requests in flight, perhaps fractional, that give a closed loop this batch; and its state."""
+        state = self._state(others_per_step * self.lanes, others_per_step, "closed")
+        return 1 + state.rate * state.latency_seconds, state
+
+    def prompt_seconds(self, prompt: Prompt, decoding: float) -> float:
+        """The steps that prefill one prompt beside `decoding` running requests."""
+        running_tokens = decoding * self.demand.queries_per_step
+        chunks = math.ceil(prompt.tokens / self.budget)
+        attention = decoding * self.demand.decode.seconds + prompt.attention_seconds / chunks
+        seconds = self.step.seconds(decoding + 1, running_tokens + prompt.tokens / chunks, attention)
+        # A pipeline works on several chunks of one prompt at once.
+        return seconds * (1 + (chunks - 1) / self.lanes)
+
+    def step_seconds_with(self, others_per_step: float) -> float:
+        """The mean step when that many other requests arrive in each."""
+        return self._step_seconds(min(others_per_step, self._most_others / _FULLEST))[1]
+
+    def _others(self, per_step: float, arrivals: Arrivals) -> float:
+        others = per_step * (1 - 1 / self.slots) / self.lanes
+        if arrivals == "even":  # a request keeps the next one away
+            present = per_step * self.stay_steps
+            others *= present / (present + 1)
+        return others
+
+    def _step_seconds(self, others: float) -> tuple[float, float, float]:
+        """A decode step, the mean step, and the share of steps with prompts in them."""
+        demand = self.demand
+        running = 1 + others * demand.decode_steps
+        tokens, attention = running * demand.queries_per_step, running * demand.decode.seconds
+        decode = self.step.seconds(running, tokens, attention)
+        if others <= 0:
+            return decode, decode, 0.0
+        arriving = others * demand.prompt_tokens
+        share = max(-math.expm1(-others * demand.prompt_chunks), arriving / (self.budget - tokens))
+        prompts = others / share
+        mixed = self.step.seconds(
+            running + prompts, tokens + arriving / share, attention + prompts * demand.prefill.seconds
+        )
+        # One process takes in every request, which is what limits a small model.
+        return decode, max(decode + share * (mixed - decode), others * self.front_cpu_seconds), share
+
+    def _state(self, per_step: float, others: float, arrivals: Arrivals) -> State:
+        demand = self.demand
+        decode, step, share = self._step_seconds(others)
+        decoding = others * demand.decode_steps
+        own, prefill = [], 0.0
+        for each in demand.classes:
+            own.append(self.prompt_seconds(each.prompt, decoding))
+            prefill += each.share * own[-1]
+        waits = self._waits(others, decode, step, arrivals) if others > 0 else _Waits(0.0, 0.0, 0.0)
+        shift, prefill_wait = shifted_delay(waits.prompts_seconds, waits.prompts_variance)
+        token = step + waits.backlog_seconds
+        held = prefill + demand.decode_steps * token
+        slot_wait = _NO_DELAY if arrivals == "closed" else self._slot_wait(per_step, step, held, arrivals)
+        fixed = waits.steps_seconds + shift
+        ttft = self.front_seconds + fixed + prefill_wait.mean_seconds + slot_wait.mean_seconds + prefill
+        latency = ttft + demand.decode_steps * token
+        return State(
+            arrivals, per_step, others, decode, step, share, token, own,
+            fixed, prefill_wait, slot_wait, prefill, ttft, latency,
+        )  # fmt: skip
+
+    def _waits(self, others: float, decode: float, step: float, arrivals: Arrivals) -> _Waits:
+        demand = self.demand
+        unevenness = demand.prefill_unevenness
+        room = self.budget - (1 + others * demand.decode_steps) * demand.queries_per_step
+        steps_per_prompt = demand.prompt_tokens / room
+        budget_used = others * steps_per_prompt
+        in_step = step - decode  # what prompts add to the mean step
+        added = in_step / others  # what one prompt adds
+        service = added + decode * steps_per_prompt  # what it takes when steps are full
+        scheduled = 1.0 if self.step.is_async else 0.0  # asynchronous scheduling has fixed the next step
+        if arrivals == "closed":
+            # Requests come back as a step begins, so they wait for all of it; and they share their own.
+            shared = (2 + scheduled) * in_step
+            queue = budget_used * service * unevenness / (2 * (1 - budget_used))
+            variance = (shared * (1 - budget_used) * added + queue * service / 2) * demand.prefill_skew
+            return _Waits(decode * (1 + scheduled), shared + queue, variance)
+
+        busy = -math.expm1(-others * self.lanes * self.stay_steps)
+        steps = busy * decode * (0.5 + scheduled)
+        if arrivals == "even":
+            # Kingman's formula, with Krämer and Langenbach-Belz's factor for regular arrivals.
+            prefilling = in_step / step
+            load = 1 - (1 - prefilling) * (1 - budget_used)
+            crowding = load * (unevenness - 1) / (1 - load)
+            wait = service * crowding / 2 * math.exp(-2 / max(3 * crowding, 1e-9))
+            met = min(1.0, max(others * demand.prompt_chunks, prefilling)) ** 2
+            wait += in_step * (met * (0.5 + scheduled) + max(0.0, 1 - 1 / others))
+            return _Waits(steps, wait, wait * min(wait, service))
+
+        # Prompts queue only for the time that each adds, not for a launch cost that they share.
+        added = min(added, max(demand.prefill_seconds, self.front_cpu_seconds))
+        service, prefilling = added + decode * steps_per_prompt, added * others / step
+        load = 1 - (1 - prefilling) * (1 - budget_used)
+        # Prompts ahead (Pollaczek and Khinchine), and those behind that fit in the same step.
+        ahead = load * service * unevenness / (2 * (1 - load))
+        remaining = step / 2 + prefilling * added * unevenness / (2 * (1 - prefilling**2))
+        spare = added * (demand.prompt_chunks * self.budget / demand.prompt_tokens - 1) / 2 + 1e-12
+        behind = -spare * math.expm1(-prefilling * remaining / spare)
+        front_used = min(_FULLEST, others / step * self.front_cpu_seconds)
+        at_front = front_used * self.front_cpu_seconds / (2 * (1 - front_used))
+        wait = at_front + ahead + behind + in_step * (1 + scheduled)
+        # Requests that came while it waited add their prompts, then their decoding, to its steps.
+        bunched = (service + ahead) / max(1.0, demand.decode_steps)
+        idle = self.idle_step_seconds
+        backlog = bunched * (in_step + 2 * (decode - idle) * step / decode) / idle
+        to_full = added * (1 - budget_used) / steps_per_prompt + 1e-12
+        variance = wait * (at_front + ahead + service * demand.prefill_skew)
+        return _Waits(steps, wait, variance, -to_full * math.expm1(-backlog / to_full))
+
+    def _slot_wait(self, per_step: float, step: float, held: float, arrivals: Arrivals) -> Delay:
+        """Sakasegawa's many-server queue. A larger batch is slower, which acts like fewer servers."""
+        used = per_step / self._slots_per_step
+        servers = max(1.0, self._open_slots * self.idle_step_seconds / step)
+        variability = self.demand.decode_unevenness - (0 if arrivals == "poisson" else 1)
+        if arrivals == "even":
+            servers /= variability + 1e-6
+        return Delay(
+            used ** (math.sqrt(2 * (servers + 1)) - 1), held * variability / (2 * servers * (1 - used))
+        )
+
+
+@lru_cache(maxsize=1024)
+def server_for(replica: Replica, mix: Mix) -> Server:
+    """The server with the shipped calibration; it never changes, so callers share it."""
+    return Server(replica, mix)

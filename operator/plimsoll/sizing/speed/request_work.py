@@ -1,0 +1,174 @@
+"""A mix of requests, reduced to what it asks of one replica."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from plimsoll.errors import PlimsollError
+from plimsoll.sizing.memory.estimate import estimate_memory, request_cache_bytes
+from plimsoll.sizing.replica import Replica
+from plimsoll.sizing.speed.step import Cost, StepModel
+from plimsoll.sizing.traffic import Mix, RequestClass
+
+# Two points that give the exact mean of any cubic over a uniform distribution (Gauss-Legendre).
+_NODES = (-(3**-0.5), 3**-0.5)
+# Assumed chances that a drafted token is accepted. They depend on the text, and no run measures them.
+_LOOKUP_ACCEPTANCE = 0.3
+_DRAFT_ACCEPTANCE = 0.6
+
+
+class Prompt(NamedTuple):
+    """The tokens of a prompt that are not cached, and the attention that they need."""
+
+    tokens: float
+    attention_seconds: float
+
+
+class ClassDemand(NamedTuple):
+    """One class of requests."""
+
+    share: float
+    spread: float
+    input_tokens: float
+    prompt: Prompt
+    longest_prompt: Prompt
+    decode_steps: float
+
+
+@dataclass(frozen=True, slots=True)
+class MixDemand:
+    """Means for a request. Those about a running request weigh each class by how long it stays."""
+
+    classes: tuple[ClassDemand, ...]
+    input_tokens: float
+    output_tokens: float
+    prompt_tokens: float
+    prompt_chunks: float
+    prefill: Cost
+    prefill_seconds: float  # a prompt's share of steps that are full of prompts
+    prefill_unevenness: float  # the mean square of a prompt's work over its squared mean
+    prefill_skew: float  # its third moment over its second, in units of its mean
+    decode_steps: float
+    decode_unevenness: float
+    decode: Cost  # of one running request in one step
+    tokens_per_step: float  # that a request gains in a step: more than 1 with speculation
+    queries_per_step: int  # that it puts through the model for them
+    cache_requests: float  # running requests, of all ages, that fill the KV cache
+    full_length_requests: float  # the same with each at its last token
+
+
+def reduce_mix(replica: Replica, mix: Mix, step: StepModel) -> MixDemand:
+    """What `mix` asks of `replica`."""
+    _check(mix)
+    mix = tuple(each for each in mix if each.weight > 0)
+    generates = replica.model.task == "generate"
+    queries, gained = _speculation(replica)
+    total = sum(each.weight for each in mix)
+    classes = tuple(_class(replica, each, each.weight / total, step, gained) for each in mix)
+    stays = [each.share * (each.decode_steps + 1) for each in classes]
+    stays = [stay / sum(stays) for stay in stays]
+    outputs = [each.output_tokens if generates else 0 for each in mix]
+    # Longer answers are in the batch for longer, so the mean age is above half the mean length.
+    ages = [
+        each.input_tokens + output / 2 * (1 + each.spread**2 / 3)
+        for each, output in zip(mix, outputs, strict=True)
+    ]
+    lengths = [each.input_tokens + output for each, output in zip(mix, outputs, strict=True)]
+    points = [
+        (reduced.share / len(_NODES), *_prompt(replica, each, step, 1 + node * each.spread))
+        for each, reduced in zip(mix, classes, strict=True)
+        for node in _NODES
+    ]
+    budget = replica.engine.max_num_batched_tokens
+    token_seconds = step.seconds(1, budget, 0.0) / budget
+    work = [(share, tokens * token_seconds + cost.seconds) for share, tokens, cost in points]
+    first, second, third = (sum(share * seconds**power for share, seconds in work) for power in (1, 2, 3))
+    steps = sum(each.share * each.decode_steps for each in classes)
+    squared_steps = sum(each.share * each.decode_steps**2 * (1 + each.spread**2 / 3) for each in classes)
+    memory = estimate_memory(replica)
+    return MixDemand(
+        classes=classes,
+        input_tokens=sum(each.share * each.input_tokens for each in classes),
+        output_tokens=sum(each.share * output for each, output in zip(classes, outputs, strict=True)),
+        prompt_tokens=sum(share * tokens for share, tokens, _ in points),
+        prompt_chunks=sum(share * math.ceil(tokens / budget) for share, tokens, _ in points),
+        prefill=_mean_cost([(share, cost) for share, _, cost in points]),
+        prefill_seconds=first,
+        prefill_unevenness=max(1.0, second / first**2),
+        prefill_skew=third / second / first,
+        decode_steps=steps,
+        decode_unevenness=max(1.0, squared_steps / steps**2) if steps else 1.0,
+        decode=_mean_cost(
+            [(stay * generates, step.decode_attention(age)) for stay, age in zip(stays, ages, strict=True)]
+        ),
+        tokens_per_step=gained,
+        queries_per_step=queries,
+        # A server that runs at all has some cache, even where the estimate of its memory leaves none.
+        cache_requests=_requests_in(
+            max(memory.kv_cache_bytes, memory.uncertainty_bytes), replica, mix, stays, ages
+        ),
+        full_length_requests=_requests_in(memory.kv_cache_bytes, replica, mix, stays, lengths),
+    )
+
+
+def _check(mix: Mix) -> None:
+    if not any(each.weight > 0 for each in mix):
+        raise PlimsollError("the traffic has no requests: give at least one class a weight above 0")
+    for each in mix:
+        if each.input_tokens < 1 or each.output_tokens < 0:
+            raise PlimsollError(
+                f"a request of {each.input_tokens} tokens in and {each.output_tokens} out cannot be sized:"
+                " it needs at least one input token"
+            )
+
+
+def _speculation(replica: Replica) -> tuple[int, float]:
+    """Tokens that a step verifies for a request, and tokens that it gains."""
+    speculation = replica.engine.speculation
+    if not speculation or replica.model.task != "generate":
+        return 1, 1.0
+    accepted = _LOOKUP_ACCEPTANCE if speculation.is_lookup else _DRAFT_ACCEPTANCE
+    return speculation.tokens + 1, (1 - accepted ** (speculation.tokens + 1)) / (1 - accepted)
+
+
+def _cached_tokens(replica: Replica, requests: RequestClass) -> int:
+    """Only whole blocks are shared, and a prompt's last token is always computed."""
+    if not replica.engine.prefix_caching:
+        return 0
+    shared = min(requests.input_tokens * requests.shared_prefix, requests.input_tokens - 1)
+    return int(shared // replica.engine.block_size * replica.engine.block_size)
+
+
+def _prompt(replica: Replica, requests: RequestClass, step: StepModel, stretch: float) -> tuple[float, Cost]:
+    cached = _cached_tokens(replica, requests)
+    fresh = max(1.0, (requests.input_tokens - cached) * stretch)
+    return fresh, step.prefill_attention(cached + fresh, cached)
+
+
+def _class(
+    replica: Replica, requests: RequestClass, share: float, step: StepModel, gained: float
+) -> ClassDemand:
+    usual, longest = (
+        Prompt(tokens, cost.seconds)
+        for tokens, cost in (_prompt(replica, requests, step, each) for each in (1, 1 + requests.spread))
+    )
+    later_tokens = max(0, requests.output_tokens - 1) if replica.model.task == "generate" else 0
+    return ClassDemand(share, requests.spread, requests.input_tokens, usual, longest, later_tokens / gained)
+
+
+def _mean_cost(costs: list[tuple[float, Cost]]) -> Cost:
+    return Cost(*(sum(share * cost[field] for share, cost in costs) for field in range(len(Cost._fields))))
+
+
+def _requests_in(
+    cache_bytes: float, replica: Replica, mix: Mix, stays: list[float], lengths: Sequence[float]
+) -> float:
+    free, each_bytes = cache_bytes, 0.0
+    for requests, stay, tokens in zip(mix, stays, lengths, strict=True):
+        cached = _cached_tokens(replica, requests)
+        whole = request_cache_bytes(replica, tokens)
+        own = request_cache_bytes(replica, tokens - cached) if cached else whole
+        free -= whole - own
+        each_bytes += stay * own
+    return max(0.0, free) / each_bytes if each_bytes else math.inf

@@ -1,0 +1,86 @@
+"""From the steady state to a run that starts empty and ends, as a benchmark does."""
+
+import math
+from typing import NamedTuple
+
+from plimsoll.sizing.speed.queueing import Server, State
+from plimsoll.sizing.traffic import Load
+
+# An overloaded queue grows for ever; its figures are those of its first ten minutes.
+_OVERLOAD_SECONDS = 600.0
+
+
+class Run(NamedTuple):
+    """A steady state, and what the start and the end of a run change in its means."""
+
+    state: State
+    requests_per_second: float
+    extra_ttft_seconds: float = 0.0
+    extra_step_seconds: float = 0.0
+    backlog_seconds: float = 0.0  # the mean wait in a queue that grows for as long as the run lasts
+    opening_share: float = 0.0  # of requests, that were sent at once as the run began
+    opening_seconds: float = 0.0  # until the last of those had its first token
+
+
+def run(server: Server, load: Load, evenly_spaced: bool = False, requests: float | None = None) -> Run:
+    """The outcome of `requests` requests under `load`; None is a run without end."""
+    if load.kind == "rate":
+        return _open_run(server, load.amount, evenly_spaced, requests)
+    concurrency = load.amount if requests is None else min(load.amount, requests)
+    state = server.at_concurrency(concurrency)
+    return Run(state, state.rate) if requests is None else _closed_run(server, state, concurrency, requests)
+
+
+def _open_run(server: Server, rate: float, evenly_spaced: bool, requests: float | None) -> Run:
+    state = server.at_rate(rate, "even" if evenly_spaced else "poisson")
+    saturated = state.per_step >= server.most_per_step and rate > state.rate
+    served = state.rate if saturated else rate
+    sending_seconds = _OVERLOAD_SECONDS if requests is None else requests / rate
+    backlog_seconds = sending_seconds * (rate / served - 1) / 2
+    if requests is not None:
+        served = requests / ((requests - 1) / served + state.latency_seconds)
+    return Run(state, served, backlog_seconds, 0.0, backlog_seconds)
+
+
+def _closed_run(server: Server, state: State, concurrency: float, requests: float) -> Run:
+    demand = server.demand
+    steps = demand.decode_steps
+    running = min(concurrency, 1 + state.others_per_step * server.lanes * steps)
+    # The opening burst waits for its own prompts; in return the last requests decode with none arriving.
+    opening = running / requests
+    prefill_seconds = steps * (state.step_seconds - state.decode_seconds)  # that others add to one request
+    moved = opening * prefill_seconds / 2
+    moved += (1 - opening) * min(_wave_seconds(server, state, running, requests), prefill_seconds / 2)
+    # Those that had no room at first found a queue half as long as later ones do.
+    queued = concurrency - running
+    shorter_wait = queued**2 / (2 * requests * state.rate)
+    shorter_wait = min(shorter_wait, max(0.0, state.fixed_wait_seconds - state.decode_seconds))
+    # The run ends with a dwindling batch, for as long as the longest stream outlasts the mean one.
+    rounds = requests / running
+    longest = math.sqrt(2 * math.log(running) * rounds * (demand.decode_unevenness - 1))
+    tail_steps = steps * max(min(longest, 0.75), queued / concurrency / 2)
+    duration = requests / state.rate + tail_steps * server.idle_step_seconds
+    opening_seconds = state.prefill_seconds + prefill_seconds + queued / state.rate
+    extra_step = -moved / steps if steps else 0.0
+    return Run(
+        state,
+        requests / duration,
+        moved - shorter_wait,
+        extra_step,
+        0.0,
+        concurrency / requests,
+        opening_seconds,
+    )
+
+
+def _wave_seconds(server: Server, state: State, running: float, requests: float) -> float:
+    """Requests of like length that began together come back together, and wait for each other's prompts."""
+    demand = server.demand
+    drift_steps = demand.decode_steps * math.sqrt(6 * (demand.decode_unevenness - 1) * requests / running)
+    in_wave = (running - 1) / server.lanes / (1 + drift_steps)
+    if in_wave <= state.others_per_step:
+        return 0.0
+    prompts = min(in_wave, (server.budget - running) / demand.prompt_tokens)
+    added = (state.step_seconds - state.decode_seconds) / state.others_per_step
+    # The steps under way, scheduled and its own are full of them, except at the front of the wave.
+    return max(0.0, prompts - state.others_per_step) * added * (2.5 if server.step.is_async else 1.5)

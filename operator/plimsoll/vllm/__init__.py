@@ -1,0 +1,1 @@
+"""What we know of vLLM: its releases, flags, log lines and metric names. Pure."""

@@ -1,0 +1,160 @@
+"""What vLLM's flags and defaults mean for memory and speed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from plimsoll.errors import PlimsollError
+from plimsoll.sizing.architecture.model import ModelShape, with_weight_dtype
+from plimsoll.sizing.hardware.gpus import GIB, GPU
+from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Engine, KVDtype, Lora, Replica, Speculation, Version
+from plimsoll.vllm.flags import (
+    Flags,
+    count_flag,
+    fraction_flag,
+    mapping_flag,
+    read_flags,
+    switch_flag,
+)
+
+# Flags that `engine_with_flags` takes into account.
+ENGINE_FLAGS = frozenset(
+    {
+        "async-scheduling",
+        "block-size",
+        "compilation-config",
+        "device-memory-utilization",
+        "enable-expert-parallel",
+        "enable-lora",
+        "enable-prefix-caching",
+        "enforce-eager",
+        "gpu-memory-utilization",
+        "language-model-only",
+        "max-lora-rank",
+        "max-loras",
+        "max-num-batched-tokens",
+        "max-num-seqs",
+        "optimization-level",
+        "spec-method",
+        "spec-model",
+        "spec-tokens",
+        "speculative-config",
+    }
+)
+_HIGHER_UTILIZATION_SINCE = (0, 20, 0)
+_LARGEST_BATCHES_SINCE = (0, 28, 0)
+_LAYOUT_FLAGS = frozenset(
+    {
+        "dtype",
+        "kv-cache-dtype",
+        "max-model-len",
+        "nnodes",
+        "pipeline-parallel-size",
+        "quantization",
+        "tensor-parallel-size",
+    }
+)
+
+
+def replica_from_flags(
+    model: ModelShape, gpu: GPU, args: Sequence[str], version: Version = DEFAULT_VLLM_VERSION
+) -> Replica:
+    """What `vllm serve` runs with these arguments. Flags that change no sizing are passed over."""
+    flags = read_flags(args, ENGINE_FLAGS | _LAYOUT_FLAGS)
+    if flags.get("dtype") in ("float", "float32"):
+        model = with_weight_dtype(model, "fp32")
+    if flags.get("quantization") in ("fp8", "fp8_per_tensor") and not model.is_quantized:
+        model = with_weight_dtype(model, "fp8")
+    if flags.get("max-model-len") in ("auto", "-1"):
+        del flags["max-model-len"]
+    max_context = count_flag(flags, "max-model-len", model.max_context)
+    return Replica(
+        model=model,
+        gpu=gpu,
+        engine=engine_with_flags(_default_engine(gpu, version, max_context), flags),
+        tensor_parallel=count_flag(flags, "tensor-parallel-size", 1),
+        pipeline_parallel=count_flag(flags, "pipeline-parallel-size", 1),
+        kv_dtype=_kv_dtype(flags, model),
+        nodes=count_flag(flags, "nnodes", 1),
+    )
+
+
+def _kv_dtype(flags: Flags, model: ModelShape) -> KVDtype:
+    asked = str(flags.get("kv-cache-dtype", "auto"))
+    if asked == "auto":
+        return model.kv_dtype
+    if asked.startswith("fp8"):
+        return "fp8"
+    if asked in ("bfloat16", "float16"):
+        return "bf16"
+    raise PlimsollError(f"cannot size --kv-cache-dtype {asked}: use auto, bfloat16 or fp8")
+
+
+def _default_engine(gpu: GPU, version: Version, max_context: int) -> Engine:
+    """vLLM's batch limits depend on the GPU's memory (engine/arg_utils.py)."""
+    if gpu.mig:  # in a container, vLLM may not ask for the memory, and falls back to its smallest limits
+        sequences, tokens = 256, 2048
+    elif gpu.memory_bytes >= 160 * GIB and version >= _LARGEST_BATCHES_SINCE:
+        sequences, tokens = 1024, 16384
+    elif gpu.memory_bytes >= 70 * GIB and ("A100" not in gpu.name or _has_large_a100_batches(version)):
+        sequences, tokens = 1024, 8192
+    else:
+        sequences, tokens = 256, 2048
+    utilization = 0.92 if version >= _HIGHER_UTILIZATION_SINCE else 0.90
+    return Engine(max_context, sequences, tokens, version, utilization)
+
+
+def _has_large_a100_batches(version: Version) -> bool:
+    return (0, 8, 5) <= version < (0, 9, 0)
+
+
+def engine_with_flags(engine: Engine, flags: Flags, draft: ModelShape | None = None) -> Engine:
+    """`engine` changed by the ENGINE_FLAGS given. `draft` is the model that `draft_model_id` names."""
+    lora = Lora(count_flag(flags, "max-loras", 1), count_flag(flags, "max-lora-rank", 16))
+    return replace(
+        engine,
+        max_num_seqs=count_flag(flags, "max-num-seqs", engine.max_num_seqs),
+        max_num_batched_tokens=count_flag(flags, "max-num-batched-tokens", engine.max_num_batched_tokens),
+        gpu_memory_utilization=fraction_flag(flags, "gpu-memory-utilization", engine.gpu_memory_utilization),
+        enforce_eager=switch_flag(flags, "enforce-eager", engine.enforce_eager) or _graphs_off(flags),
+        async_scheduling=(
+            switch_flag(flags, "async-scheduling", False)
+            if "async-scheduling" in flags
+            else engine.async_scheduling
+        ),
+        prefix_caching=switch_flag(flags, "enable-prefix-caching", engine.prefix_caching),
+        expert_parallel=switch_flag(flags, "enable-expert-parallel", engine.expert_parallel),
+        block_size=count_flag(flags, "block-size", engine.block_size),
+        text_only=switch_flag(flags, "language-model-only", engine.text_only),
+        lora=lora if switch_flag(flags, "enable-lora", False) else engine.lora,
+        speculation=_speculation(flags, draft) or engine.speculation,
+    )
+
+
+def _graphs_off(flags: Flags) -> bool:
+    if flags.get("optimization-level") == "0" or flags.get("compilation-config") == "0":
+        return True
+    if str(flags.get("compilation-config", "")).isdigit():
+        return False
+    return str(mapping_flag(flags, "compilation-config").get("cudagraph_mode", "")).upper() in ("NONE", "0")
+
+
+def _speculative_config(flags: Flags) -> dict[str, Any]:
+    shorthands = {"spec-method": "method", "spec-model": "model", "spec-tokens": "num_speculative_tokens"}
+    given = {key: flags[flag] for flag, key in shorthands.items() if flag in flags}
+    config = mapping_flag(flags, "speculative-config")
+    return {key.replace("-", "_"): value for key, value in config.items()} | given
+
+
+def draft_model_id(flags: Flags) -> str | None:
+    """The separate checkpoint that speculative decoding loads, if any."""
+    model = _speculative_config(flags).get("model")
+    return None if model in (None, "ngram", "[ngram]") else str(model)
+
+
+def _speculation(flags: Flags, draft: ModelShape | None) -> Speculation | None:
+    config = _speculative_config(flags)
+    if not config:
+        return None
+    method = config.get("method") or ("draft_model" if draft_model_id(flags) else "ngram")
+    return Speculation(str(method), count_flag(config, "num_speculative_tokens", 1), draft)
