@@ -47,7 +47,7 @@ format: $(INSTALLED) ## Fix what ruff can
 	$(BIN)/ruff format
 
 crds: $(INSTALLED) ## Generate crds/, schemas/ and docs/resources.md from the pydantic models
-	$(BIN)/python -m plimsoll.cli.generate
+	$(BIN)/python tools/generate_crds.py
 
 manifests: $(INSTALLED) ## Generate deploy/plimsoll.yaml from the chart
 	$(BIN)/python deploy/generate.py

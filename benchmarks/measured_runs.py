@@ -4,8 +4,8 @@ import statistics
 from dataclasses import dataclass
 from pathlib import Path
 
-from plimsoll.cli.cases import Case, parse_case, read_cases
-from plimsoll.cli.table import Row
+from plimsoll.estimate.cases import Case, parse_case, read_cases
+from plimsoll.estimate.csv_table import Row
 from plimsoll.sizing.speed.constants import Calibration
 from plimsoll.sizing.speed.queueing import Server
 from plimsoll.sizing.speed.runs import run

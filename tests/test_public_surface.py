@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 from plimsoll.api.crds import custom_resource_definitions
 from plimsoll.bench.result import Result
 from plimsoll.cli.main import app
-from plimsoll.cli.status_model import FleetStatus
 from plimsoll.explanation.model import Explanations
+from plimsoll.status.model import FleetStatus
 from plimsoll.telemetry.exporter import FleetMetrics, OperatorMetrics
 
 REPOSITORY = Path(__file__).parents[1]

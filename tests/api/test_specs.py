@@ -9,9 +9,9 @@ from plimsoll.api.pool import GPUPoolSpec
 from plimsoll.api.profile import PerformanceProfileSpec
 from plimsoll.api.units import parse_count, parse_duration_seconds, parse_quantity
 from plimsoll.api.validation import SpecError, parse_spec
-from plimsoll.cli.generate import generated_files
 from tests.api.specs import BAD, GOOD
 from tests.workload.rendering import spec_of
+from tools.generate_crds import generated_files
 
 MODELS = {
     "InferenceDeployment": InferenceDeploymentSpec,

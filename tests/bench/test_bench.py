@@ -11,9 +11,9 @@ from plimsoll.bench.client import Patience
 from plimsoll.bench.result import read_result
 from plimsoll.bench.run import Run, Settings
 from plimsoll.bench.target import parse_target
-from plimsoll.cli.bench_report import print_result
 from plimsoll.cli.main import main
 from plimsoll.errors import PlimsollError
+from plimsoll.reports.bench import print_result
 from plimsoll.sizing.traffic import Load, RequestClass
 from tests.bench.known_server import KnownServer
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from plimsoll.bench.identity import Attribution, describe
 from plimsoll.bench.result import read_result
-from plimsoll.cli.bench_report import print_result
+from plimsoll.reports.bench import print_result
 
 
 def test_unverified_hardware_is_said_once_with_its_cause(capsys):

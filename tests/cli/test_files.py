@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from plimsoll.cli.cases import answer_cases
-from plimsoll.cli.table import as_cell
 from plimsoll.errors import PlimsollError
+from plimsoll.estimate.cases import answer_cases
+from plimsoll.estimate.csv_table import as_cell
 from plimsoll.manifests.inventory import take_inventory
 from plimsoll.manifests.reading import read_manifests
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from plimsoll.cli.init_manifest import Wishes, manifest_text, name_for
-from plimsoll.cli.init_model import find_model
 from plimsoll.errors import HubUnreachableError, ModelGatedError, ModelNotFoundError
 from plimsoll.models import catalogue, hub
 from plimsoll.preview.files import plan_offline, read_inputs
+from plimsoll.scaffold.manifest import Wishes, manifest_text, name_for
+from plimsoll.scaffold.model import find_model
 from plimsoll.sizing.architecture.model import with_task
 from tests.command import plimsoll
 

@@ -7,11 +7,11 @@ from itertools import pairwise
 import pytest
 from markdown_it import MarkdownIt
 
-from plimsoll.cli import markdown
-from plimsoll.cli.plan_markdown import as_markdown
-from plimsoll.cli.terminal import printable
 from plimsoll.preview.cost_limit import CostLimit
 from plimsoll.preview.plans import Plans
+from plimsoll.reports import markdown
+from plimsoll.reports.plan_markdown import as_markdown
+from plimsoll.reports.terminal import printable
 from tests.cli.planning import planner as planner
 from tests.manifests import LARGE, infd
 from tests.planning.scenes import plans

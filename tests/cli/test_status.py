@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import yaml
 
-from plimsoll.cli.status_report import print_fleet
-from plimsoll.cli.status_summary import is_held, summarize
+from plimsoll.reports.status import print_fleet
+from plimsoll.status.summary import is_held, summarize
 from tests.command import plimsoll
 from tests.planning.scenes import LLAMA_8B, deployment
 

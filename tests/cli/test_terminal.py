@@ -11,9 +11,9 @@ import typer
 import yaml
 
 from plimsoll import __version__
-from plimsoll.cli import init_model
 from plimsoll.cli.main import app, main
 from plimsoll.sandbox.binaries import find_binary
+from plimsoll.scaffold import model
 from tests.command import plimsoll
 from tests.manifests import infd, pool
 
@@ -74,7 +74,7 @@ def test_ctrl_c_is_quiet(monkeypatch):
     def interrupted(_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(init_model, "find_model", interrupted)
+    monkeypatch.setattr(model, "find_model", interrupted)
     assert plimsoll("init", "any") == (130, "", "")
 
 

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import pytest
 
-from plimsoll.cli.sandbox import parse_nodes
 from plimsoll.errors import PlimsollError
 from plimsoll.sandbox.binaries import find_binary
 from plimsoll.sandbox.control_plane import etcd_flags
 from plimsoll.sandbox.errors import SandboxError
 from plimsoll.sandbox.network import claim_subnet
 from plimsoll.sandbox.nodes import simulated_node
+from plimsoll.sandbox.session import parse_nodes
 from plimsoll.sizing.hardware.gpus import GPUS, known_gpu
 from tests.cluster.harness import REPOSITORY
 

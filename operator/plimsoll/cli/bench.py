@@ -95,10 +95,11 @@ def bench(
 ) -> None:
     """Load a server to measure its ceiling. Exits with 1 if no request succeeds."""
     from plimsoll.bench.client import Patience
+    from plimsoll.bench.inputs import read_demand, seconds, with_lengths, with_targets
     from plimsoll.bench.run import Settings
+    from plimsoll.bench.session import run_and_report
     from plimsoll.bench.target import parse_target, parse_url
-    from plimsoll.cli.bench_inputs import read_demand, seconds, with_lengths, with_targets
-    from plimsoll.cli.bench_session import run_and_report
+    from plimsoll.reports.bench import print_as
     from plimsoll.sizing.traffic import Load
 
     _check_numbers(concurrency, rate, price_per_hour)
@@ -139,7 +140,7 @@ def bench(
         dcgm_pod=dcgm_pod,
         requests=requests,
     )
-    raise typer.Exit(run_and_report(settings, output, output_file))
+    raise typer.Exit(run_and_report(settings, lambda result: print_as(output, result), output_file))
 
 
 def _check_numbers(concurrency: int | None, rate: float | None, price_per_hour: float | None) -> None:

@@ -33,8 +33,8 @@ def compare(
 ) -> None:
     """Lay two benchmark runs side by side. With a limit, exits with 1 past it, 2 if not comparable."""
     from plimsoll.bench.compare import compare_runs
-    from plimsoll.cli.bench_files import read_stored_run
-    from plimsoll.cli.compare_report import as_json, print_comparison
+    from plimsoll.bench.files import read_stored_run
+    from plimsoll.reports.compare import as_json, print_comparison
     from plimsoll.reports.html.compare import comparison_page
 
     limit = None if max_regression is None else _percent(max_regression)

@@ -72,7 +72,7 @@ def estimate(
         if others := sorted(given.keys() - {"cases"}):
             name = "MODEL" if others[0] == "model" else f"--{others[0].replace('_', '-')}"
             raise PlimsollError(f"--cases takes everything from its table and writes CSV: leave out {name}")
-        from plimsoll.cli.cases import answer_cases
+        from plimsoll.estimate.cases import answer_cases
 
         answer_cases(cases)
         return
@@ -81,8 +81,8 @@ def estimate(
             "give a MODEL and --gpu, as in `plimsoll estimate Qwen/Qwen3-32B --gpu h100`, or --cases"
         )
 
-    from plimsoll.cli.estimate_report import print_estimate
-    from plimsoll.cli.what_if import Question, answer
+    from plimsoll.estimate.what_if import Question, answer
+    from plimsoll.reports.estimate import print_estimate
 
     given.pop("output", None)
     found = answer(Question(**given))

@@ -70,10 +70,10 @@ def explain(
     allow_privileged: AllowPrivileged = False,
 ) -> None:
     """Lay one decision open: memory, bottleneck, candidates, savings. Exits with 1 if it cannot be placed."""
-    from plimsoll.cli.explain_report import print_explanations
     from plimsoll.explanation.assemble import Market
     from plimsoll.explanation.break_even import ApiPrices
     from plimsoll.preview.files import read_inputs
+    from plimsoll.reports.explain import print_explanations
 
     if api_price is None and (api_input_price, fixed_monthly_cost) != (None, None):
         raise PlimsollError(

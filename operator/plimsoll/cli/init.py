@@ -41,8 +41,8 @@ def init(
     percentile: Percentile = None,
 ) -> None:
     """Write a commented InferenceDeployment for a model, to edit, plan and apply."""
-    from plimsoll.cli.init_manifest import Wishes, manifest_text
-    from plimsoll.cli.init_model import find_model
+    from plimsoll.scaffold.manifest import Wishes, manifest_text
+    from plimsoll.scaffold.model import find_model
 
     wishes = Wishes(
         name=name,

@@ -1,17 +1,16 @@
 """Options that several commands share."""
 
 import inspect
-import re
 from collections.abc import Callable
 from functools import wraps
-from typing import Annotated, Any, TypeVar
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
-from plimsoll.cli.kubeconfig import check_context, context_names, use_kubeconfig
-from plimsoll.errors import PlimsollError
+from plimsoll.kube.kubeconfig import check_context, context_names, use_kubeconfig
 
-_Value = TypeVar("_Value")
+DEFAULT_NODES = ("h100=2", "h200=2")
 
 Files = Annotated[
     list[str],
@@ -46,6 +45,16 @@ Context = Annotated[
         "--context", help="The kubeconfig context. Default: the current one.", autocompletion=context_names
     ),
 ]
+RealVllm = Annotated[
+    Path | None,
+    typer.Option(
+        "--vllm",
+        exists=True,
+        dir_okay=False,
+        metavar="PROGRAM",
+        help="Have pods run this vllm on the CPU, in place of the simulated one. For small models.",
+    ),
+]
 _Kubeconfig = Annotated[
     str | None,
     typer.Option("--kubeconfig", metavar="FILE", help="Default: KUBECONFIG, else ~/.kube/config."),
@@ -55,20 +64,6 @@ _Kubeconfig = Annotated[
 def panel_option(panel: str, metavar: str, description: str) -> Any:
     """One under a heading of the help, whose description states its default."""
     return typer.Option(metavar=metavar, help=description, rich_help_panel=panel, show_default=False)
-
-
-def parse_option(option: str, text: str, parse: Callable[[str], _Value]) -> _Value:
-    """An error names the option."""
-    try:
-        return parse(text)
-    except PlimsollError as error:
-        raise PlimsollError(f"{option}: {error}") from None
-
-
-def check_namespace(namespace: str | None) -> None:
-    """Refuses a name that Kubernetes would."""
-    if namespace is not None and not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
-        raise PlimsollError(f"{namespace!r:.80} is no namespace: use lower-case letters, digits and -")
 
 
 def reads_cluster(command: Callable[..., None]) -> Callable[..., None]:

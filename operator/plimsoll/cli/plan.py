@@ -41,11 +41,11 @@ def plan(
     allow_privileged: AllowPrivileged = False,
 ) -> None:
     """Show where each InferenceDeployment would run, and why. Exits with 1 if one cannot be placed."""
-    from plimsoll.cli.plan_markdown import as_markdown, error_as_markdown
-    from plimsoll.cli.plan_report import as_json, print_plans
     from plimsoll.manifests.inventory import read_inventory
     from plimsoll.preview.cost_limit import CostLimit, parse_amount
     from plimsoll.preview.files import plan_offline, policy_of
+    from plimsoll.reports.plan import as_json, print_plans
+    from plimsoll.reports.plan_markdown import as_markdown, error_as_markdown
 
     try:
         amount = None if max_monthly_cost is None else parse_amount(max_monthly_cost)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from plimsoll.cli.options import check_namespace
+from plimsoll.arguments import check_namespace
 from plimsoll.errors import PlimsollError
 
 if TYPE_CHECKING:
@@ -50,10 +50,10 @@ def profile(
     ] = None,
 ) -> None:
     """Print a PerformanceProfile of benchmark results, to commit or apply. Plans then follow it."""
+    from plimsoll.bench.files import read_stored_run
     from plimsoll.bench.profiles import Stated, draft_profile, profile_object
-    from plimsoll.cli.bench_files import read_stored_run
-    from plimsoll.cli.terminal import printable
     from plimsoll.manifests.kubectl_yaml import as_yaml
+    from plimsoll.reports.terminal import printable
 
     check_namespace(namespace)
     runs = [read_stored_run(path) for path in results]

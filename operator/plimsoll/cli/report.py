@@ -18,7 +18,7 @@ def report(
     ] = "text",
 ) -> None:
     """Print a stored benchmark run again, in any format."""
-    from plimsoll.cli.bench_files import read_stored_result
-    from plimsoll.cli.bench_report import print_as
+    from plimsoll.bench.files import read_stored_result
+    from plimsoll.reports.bench import print_as
 
     print_as(output, read_stored_result(file))

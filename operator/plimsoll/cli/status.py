@@ -21,8 +21,8 @@ def status(
     context: Context = None,
 ) -> None:
     """Show the fleet: pools, deployments, their cost, and what needs attention."""
-    from plimsoll.cli.status_live import read_fleet
-    from plimsoll.cli.status_report import print_fleet
+    from plimsoll.reports.status import print_fleet
+    from plimsoll.status.live import read_fleet
 
     fleet = read_fleet(None if all_namespaces else namespace or None, context)
     if output == "json":

@@ -14,7 +14,7 @@ from plimsoll.api.pool import GPUPoolSpec
 from plimsoll.api.profile import PerformanceProfileSpec
 from plimsoll.api.resource import Key, Resource
 from plimsoll.api.validation import SpecError, parse_spec
-from plimsoll.cli.options import check_namespace
+from plimsoll.arguments import check_namespace
 from plimsoll.cluster.nodes import Node, Pod, node_from_object, pod_from_object
 from plimsoll.cluster.pools import Pool
 from plimsoll.errors import PlimsollError

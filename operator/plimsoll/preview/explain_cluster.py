@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from plimsoll.api.base import DNS_NAME_PATTERN
 from plimsoll.api.kinds import INFERENCE_DEPLOYMENT
 from plimsoll.api.resource import Resource
-from plimsoll.cli.options import check_namespace
+from plimsoll.arguments import check_namespace
 from plimsoll.errors import PlimsollError
 from plimsoll.explanation.assemble import Market, explain_status
 from plimsoll.explanation.model import Explanations

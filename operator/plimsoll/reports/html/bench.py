@@ -1,10 +1,9 @@
 """The page of one benchmark run. It carries the result, so the run is not lost to its format."""
 
 import json
-import re
-from html import unescape
 from xml.etree.ElementTree import Element
 
+from plimsoll.bench.files import RESULT_ID
 from plimsoll.bench.result import Result
 from plimsoll.bench.result_text import (
     TEXT_COLUMNS,
@@ -16,9 +15,6 @@ from plimsoll.bench.result_text import (
 from plimsoll.bench.stored import run_of
 from plimsoll.reports.html.curves import curves
 from plimsoll.reports.html.markup import facts, page, section, table, tag
-
-_RESULT_ID = "plimsoll-result"
-_STORED = re.compile(f'<pre id="{_RESULT_ID}">([^<]*)</pre>')
 
 
 def bench_page(result: Result) -> str:
@@ -39,15 +35,9 @@ def bench_page(result: Result) -> str:
         tag(
             "details",
             tag("summary", "The result as JSON. plimsoll report, compare and profile read it from this page"),
-            tag("pre", json.dumps(result.to_object(), indent=2), id=_RESULT_ID),
+            tag("pre", json.dumps(result.to_object(), indent=2), id=RESULT_ID),
         ),
     )
-
-
-def stored_json(text: str) -> str:
-    """The result that a bench page carries. Any other text is returned as it is."""
-    found = _STORED.search(text) if text.lstrip().startswith("<") else None
-    return unescape(found[1]) if found else text
 
 
 def _stages(result: Result) -> Element:

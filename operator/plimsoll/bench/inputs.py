@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from plimsoll.api.deployment import Traffic
 from plimsoll.api.resource import Resource
 from plimsoll.api.units import parse_count, parse_duration_seconds
-from plimsoll.cli.options import parse_option
+from plimsoll.arguments import parse_option
 from plimsoll.errors import PlimsollError
 from plimsoll.sizing.traffic import SLO, Mix
 

@@ -5,9 +5,6 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.text import Text
 
-from plimsoll.cli.explain_advice import print_advice
-from plimsoll.cli.explain_tables import print_candidates, print_comparison
-from plimsoll.cli.terminal import new_console, print_facts, print_heading, print_row, printable
 from plimsoll.explanation.facts import (
     leading_facts,
     memory_parts,
@@ -19,6 +16,9 @@ from plimsoll.explanation.facts import (
 )
 from plimsoll.explanation.model import Bottleneck, Explanation, Explanations, GPUMemory
 from plimsoll.explanation.plan_facts import Fact, plan_facts
+from plimsoll.reports.explain_advice import print_advice
+from plimsoll.reports.explain_tables import print_candidates, print_comparison
+from plimsoll.reports.terminal import new_console, print_facts, print_heading, print_row, printable
 
 _INDENT = "  "
 _GAUGE_WIDTH = 20

@@ -2,10 +2,10 @@
 
 from rich.console import Console
 
-from plimsoll.cli.terminal import print_facts, print_heading, print_row
 from plimsoll.explanation.facts import SAVINGS_REMARK, no_saving_words, offer_facts, offer_title
 from plimsoll.explanation.model import BreakEven, Explanation, Savings
 from plimsoll.messages.amounts import dollars, tokens_words
+from plimsoll.reports.terminal import print_facts, print_heading, print_row
 
 _INDENT = "  "
 

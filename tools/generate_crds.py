@@ -1,4 +1,4 @@
-"""Writes the files that are generated from the models: `python -m plimsoll.cli.generate`."""
+"""Writes the files that are generated from the models: `python tools/generate_crds.py`."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -12,8 +12,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import cast, get_args
 
-from plimsoll.cli.table import Row, as_cell, read_table
 from plimsoll.errors import PlimsollError
+from plimsoll.estimate.csv_table import Row, as_cell, read_table
 from plimsoll.manifests.textfiles import read_text
 from plimsoll.models.sources import shape_from_file
 from plimsoll.sizing.architecture.model import ModelShape, with_weight_dtype

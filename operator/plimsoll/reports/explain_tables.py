@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from plimsoll.cli.plan_report import short_pool_name
-from plimsoll.cli.terminal import aligned, print_heading, print_row, printable
 from plimsoll.explanation.candidates import CHOSEN
 from plimsoll.explanation.model import Asked, Comparison, Considered
 from plimsoll.explanation.tables import (
@@ -17,6 +15,8 @@ from plimsoll.explanation.tables import (
     precisions_differ,
 )
 from plimsoll.messages.amounts import NO_FIGURE
+from plimsoll.reports.plan import short_pool_name
+from plimsoll.reports.terminal import aligned, print_heading, print_row, printable
 
 _GAP = "  "
 

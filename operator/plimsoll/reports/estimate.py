@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from rich.table import Table
 
-from plimsoll.cli.terminal import new_console, print_facts, print_row
-from plimsoll.cli.what_if import Answer
+from plimsoll.estimate.what_if import Answer
 from plimsoll.messages.figures import LIMIT_NAMES, counted, duration
+from plimsoll.reports.terminal import new_console, print_facts, print_row
 
 _BOTTLENECKS = {
     "memory_bandwidth": "memory bandwidth",

@@ -2,12 +2,14 @@
 
 import asyncio
 import gc
+import json
 import os
 import signal
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from time import monotonic
 
-import typer
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
@@ -15,14 +17,13 @@ from rich.text import Text
 from plimsoll.bench.result import Result
 from plimsoll.bench.result_text import load_words, stage_line
 from plimsoll.bench.run import Run, Settings
-from plimsoll.cli.bench_report import as_json, print_as
 from plimsoll.errors import PlimsollError
 
 _REFRESH_SECONDS = 0.25
 _BAR_WIDTH = 20
 
 
-def run_and_report(settings: Settings, output: str, output_file: Path | None) -> int:
+def run_and_report(settings: Settings, show: Callable[[Result], None], output_file: Path | None) -> int:
     """The exit status: 1 if no request succeeded, 128 and the signal's number if one ended the run."""
     if output_file:
         _check_writable(output_file)
@@ -35,14 +36,14 @@ def run_and_report(settings: Settings, output: str, output_file: Path | None) ->
         gc.unfreeze()
     if result := run.result():
         try:
-            print_as(output, result)
+            show(result)
         finally:  # a closed pipe must not cost the run
             if output_file and result.stages:
                 _store(result, output_file)
     if stopped_by:
         return 128 + stopped_by
     if not any(each.succeeded for each in run.stages):
-        typer.echo("error: no request succeeded; the warnings say how they failed", err=True)
+        print("error: no request succeeded; the warnings say how they failed", file=sys.stderr)
         return 1
     return 0
 
@@ -125,12 +126,13 @@ def _is_special(path: Path) -> bool:
 
 
 def _store(result: Result, path: Path) -> None:
+    text = json.dumps(result.to_object(), indent=2) + "\n"
     try:
         if _is_special(path):  # a rename would replace the link or the device
-            path.write_text(as_json(result) + "\n")
+            path.write_text(text)
             return
         partial = path.with_name(f".{path.name}.{os.getpid()}")
-        partial.write_text(as_json(result) + "\n")
+        partial.write_text(text)
         partial.replace(path)
     except OSError as error:
         raise PlimsollError(f"cannot write {path}: {error.strerror}") from None

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.status import Plan
 from plimsoll.api.units import parse_duration_seconds
-from plimsoll.cli.markdown import code, fitting, size_bytes, text
-from plimsoll.cli.plan_report import applying_words, total_words
 from plimsoll.explanation.plan_facts import DOWNTIME_WARNING, plan_facts
 from plimsoll.fleet.change import Action
 from plimsoll.messages.amounts import first_names, signed_dollars
 from plimsoll.messages.figures import TARGET_NAMES, counted, duration, plan_split_words
 from plimsoll.preview.cost_limit import CostLimit
 from plimsoll.preview.plans import Planned, Plans
+from plimsoll.reports.markdown import code, fitting, size_bytes, text
+from plimsoll.reports.plan import applying_words, total_words
 
 MARKER = "<!-- plimsoll-plan -->"  # by which a workflow finds its earlier comment
 _MOST_BYTES = 60_000  # of GitHub's 65,536; the rest is for headings, and for a workflow's own lines

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from plimsoll.api.units import parse_count, parse_duration_seconds, significant
-from plimsoll.cli.options import parse_option
+from plimsoll.arguments import parse_option
 from plimsoll.errors import PlimsollError
 from plimsoll.messages.figures import gib
 from plimsoll.models.own_token import resolve_with_own_token

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from plimsoll.cli.terminal import printable
+from plimsoll.reports.terminal import printable
 
 _MOST_CHARACTERS = 1200
 # GitHub finds mentions, references, links, emoji and maths after escapes are undone, but not in code.

@@ -12,8 +12,8 @@ from plimsoll.bench.result_text import (
     setting_facts,
     throughput_rows,
 )
-from plimsoll.cli.terminal import Column, new_console, print_facts, print_table
 from plimsoll.reports.html.bench import bench_page
+from plimsoll.reports.terminal import Column, new_console, print_facts, print_table
 
 
 def print_as(output: str, result: Result) -> None:

@@ -8,14 +8,14 @@ from plimsoll.api import kinds
 from plimsoll.api.base import Object
 from plimsoll.api.kinds import Kind
 from plimsoll.api.pool import PoolCounts
-from plimsoll.cli.options import check_namespace
-from plimsoll.cli.status_model import FleetStatus
-from plimsoll.cli.status_summary import is_held, summarize
+from plimsoll.arguments import check_namespace
 from plimsoll.cluster.pools import Pool
 from plimsoll.controller.leadership import LEASE, LEASE_NAME
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.client import ApiError, Client, Query
 from plimsoll.kube.nesting import survive_deep_objects
+from plimsoll.status.model import FleetStatus
+from plimsoll.status.summary import is_held, summarize
 
 _PAGE_SIZE = 500
 _FIRST_ANSWER_SECONDS = 5

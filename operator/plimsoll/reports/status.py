@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 
-from plimsoll.cli.status_model import Attention, DeploymentSummary, FleetStatus, PoolSummary
-from plimsoll.cli.terminal import Column, new_console, print_facts, print_row, print_table
 from plimsoll.messages.amounts import first_names
 from plimsoll.messages.figures import counted
+from plimsoll.reports.terminal import Column, new_console, print_facts, print_row, print_table
+from plimsoll.status.model import Attention, DeploymentSummary, FleetStatus, PoolSummary
 
 _MOST_NAMES = 5
 _STATE_STYLES = {"Stalled": "red", "Pending": "yellow", "Unknown": "yellow"}

@@ -11,7 +11,11 @@ from plimsoll.api.base import Object
 from plimsoll.api.pool import PoolCounts
 from plimsoll.api.resource import Resource
 from plimsoll.api.status import Condition, GPUPoolStatus, InferenceDeploymentStatus, Plan
-from plimsoll.cli.status_model import (
+from plimsoll.cluster.pools import Pool, pool_from_spec
+from plimsoll.errors import PlimsollError
+from plimsoll.explanation.facts import observed_times
+from plimsoll.messages.figures import HOURS_PER_MONTH, counted, split_name
+from plimsoll.status.model import (
     Attention,
     DeploymentSummary,
     FleetStatus,
@@ -19,10 +23,6 @@ from plimsoll.cli.status_model import (
     Severity,
     Totals,
 )
-from plimsoll.cluster.pools import Pool, pool_from_spec
-from plimsoll.errors import PlimsollError
-from plimsoll.explanation.facts import observed_times
-from plimsoll.messages.figures import HOURS_PER_MONTH, counted, split_name
 
 _Finding = tuple[Severity, str, str]  # and the reason and the message
 _CLOCK_SKEW_SECONDS = 60

@@ -13,9 +13,9 @@ from plimsoll.api.deployment import InferenceDeploymentSpec, Request
 from plimsoll.api.names import API_VERSION
 from plimsoll.api.units import DURATION_PATTERN, parse_count
 from plimsoll.api.validation import SpecError, parse_spec
-from plimsoll.cli.init_model import FoundModel
-from plimsoll.cli.options import check_namespace, parse_option
+from plimsoll.arguments import check_namespace, parse_option
 from plimsoll.errors import PlimsollError
+from plimsoll.scaffold.model import FoundModel
 from plimsoll.workload.request import DEFAULT_CONTEXT_CAP
 
 _LONGEST_SERVICE_NAME = 63

@@ -5,7 +5,7 @@ from typing import Any
 from plimsoll.bench.compare import Comparison, Figure
 from plimsoll.bench.comparison_text import figure_cells, run_words, verdict_facts
 from plimsoll.bench.stored import Run
-from plimsoll.cli.terminal import new_console, print_facts, print_row
+from plimsoll.reports.terminal import new_console, print_facts, print_row
 
 _LABEL_WIDTH, _NUMBER_WIDTH = 30, 11
 

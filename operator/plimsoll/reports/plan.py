@@ -6,7 +6,6 @@ from rich.console import Console
 
 from plimsoll.api.base import Object
 from plimsoll.api.status import Alternative
-from plimsoll.cli.terminal import aligned, new_console, print_facts, print_row
 from plimsoll.explanation.plan_facts import Fact, change_facts, cost_change_words, plan_facts
 from plimsoll.messages.figures import (
     HOURS_PER_MONTH,
@@ -16,6 +15,7 @@ from plimsoll.messages.figures import (
 )
 from plimsoll.preview.cost_limit import CostLimit
 from plimsoll.preview.plans import Planned, Plans
+from plimsoll.reports.terminal import aligned, new_console, print_facts, print_row
 
 _MOST_POOL_WIDTH = 24
 

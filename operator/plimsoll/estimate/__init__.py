@@ -1,0 +1,1 @@
+"""`plimsoll estimate`: what one replica would do, asked once or in a table."""

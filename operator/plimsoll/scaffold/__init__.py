@@ -1,0 +1,1 @@
+"""`plimsoll init`: a first manifest for a model."""

@@ -1,0 +1,1 @@
+"""`plimsoll status`: the fleet as a cluster reports it."""
