@@ -3,7 +3,7 @@
 python benchmarks/fleet.py [--seeds N]
 
 Every figure rests on Plimsoll's own estimates, so this judges the choices and not the estimates.
-docs/fleet.md has the method.
+benchmarks/README.md has the method.
 """
 
 import argparse

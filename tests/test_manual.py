@@ -19,7 +19,15 @@ from plimsoll.preview.files import plan_offline, read_inputs
 
 REPOSITORY = Path(__file__).parents[1]
 README, EXAMPLES = REPOSITORY / "README.md", REPOSITORY / "examples"
-PAGES = [README, EXAMPLES / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+MANUAL, PROMISES = sorted(REPOSITORY.glob("docs/*.md")), REPOSITORY / "tests" / "README.md"
+PAGES = [
+    README,
+    REPOSITORY / "CHANGELOG.md",
+    EXAMPLES / "README.md",
+    REPOSITORY / "benchmarks" / "README.md",
+    PROMISES,
+    *MANUAL,
+]
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
 
 
@@ -93,7 +101,27 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_leads_to_every_page():
-    assert {page.name for page in PAGES[2:]} <= set(re.findall(r"\(docs/([\w-]+\.md)", README.read_text()))
+    assert {page.name for page in MANUAL} <= set(re.findall(r"\(docs/([\w-]+\.md)", README.read_text()))
+
+
+def test_the_pages_that_other_files_name_exist():
+    folders = ("benchmarks", "charts", "deploy", "examples", "operator", "tools")
+    files = (file for folder in folders for file in (REPOSITORY / folder).rglob("*") if file.is_file())
+    texts = (file.read_text() for file in files if file.suffix in (".py", ".yaml", ".txt", ".md"))
+    named = {name for text in texts for name in re.findall(r"(?<![\w/])docs/([\w-]+\.md)", text)}
+    assert named
+    assert named <= {page.name for page in MANUAL}
+
+
+def test_the_tests_behind_the_promises_exist():
+    cited = set(re.findall(r"`(test_\w+)`", PROMISES.read_text()))
+    assert cited
+    tests = "\n".join(file.read_text() for file in REPOSITORY.glob("tests/**/test_*.py"))
+    assert not cited - set(re.findall(r"^(?:async )?def (test_\w+)", tests, re.M))
+
+
+def test_the_manual_names_no_tests():
+    assert not [name for page in (README, *MANUAL) for name in re.findall(r"\btest_\w+", page.read_text())]
 
 
 def test_whole_manifests_in_the_manual_are_valid(tmp_path):

@@ -1,4 +1,7 @@
-"""Names that a release has had stay. `python -m tests.test_public_surface` adds today's to the list."""
+"""A name that users depend on goes only on purpose.
+
+`python -m tests.test_public_surface` adds today's names to the list.
+"""
 
 import json
 import re
@@ -64,7 +67,7 @@ def today():
 
 def test_no_name_is_lost_and_every_new_one_is_listed():
     promised, found = set(PROMISED.read_text().splitlines()), today()
-    assert promised - found == set(), "users may depend on these: keep them working"
+    assert promised - found == set(), "keep these working, or put the upgrade step in CHANGELOG.md"
     assert found - promised == set(), "once their names are right, run: python -m tests.test_public_surface"
 
 

@@ -73,9 +73,9 @@ monitoring:
     labels: {}
     # Added to every alert.
     alertLabels: {}
-    # Where you host docs/alerts.md. Each alert then links to its entry.
+    # Where you host docs/monitoring.md. Each alert then links to its entry.
     runbookURL: ""
-    # docs/alerts.md says what each threshold means.
+    # docs/monitoring.md says what each threshold means.
     alerts:
       deploymentDown: {enabled: true, severity: critical, for: 2m}
       sloMissed: {enabled: true, severity: critical, for: 5m, threshold: 0.5}

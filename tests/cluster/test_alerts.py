@@ -199,9 +199,9 @@ def test_values_tune_the_alerts(sandbox):
 
 
 def test_the_runbook_has_every_alert_with_its_defaults(sandbox):
-    runbook = (REPOSITORY / "docs" / "alerts.md").read_text()
+    runbook = (REPOSITORY / "docs" / "monitoring.md").read_text()
     names = [rule["alert"] for rule in chart_rules(sandbox)]
-    assert sorted(re.findall(r"^### (\w+)", runbook, re.MULTILINE)) == sorted(names)
+    assert sorted(re.findall(r"^### (Plimsoll\w+)", runbook, re.MULTILINE)) == sorted(names)
     rules = yaml.safe_load((CHART / "files" / "alerts.yaml").read_text())
     defaults = yaml.safe_load((CHART / "values.yaml").read_text())["monitoring"]["prometheusRule"]["alerts"]
     assert rules.keys() == defaults.keys()

@@ -1,14 +1,12 @@
-"""The placement, reliability and troubleshooting pages keep up with the code."""
+"""The troubleshooting page keeps up with the code."""
 
 import re
 from pathlib import Path
 
-import pytest
-
 REPOSITORY = Path(__file__).parents[2]
 SOURCE = REPOSITORY / "operator" / "plimsoll"
 REASON = re.compile(r'(?:\b(?:Notice|Diagnosis|Refusal|stalled|reconciling)\(\s*|\breason ?= ?)"([A-Z]\w+)"')
-# Causes of a move, of which only the message is shown; and the reason that the metrics page covers.
+# Causes of a move, of which only the message is shown; and the reason that the monitoring page covers.
 NOT_LISTED = {"OutOfStock", "SpecChanged", "ReplanRequested", "Measured"}
 
 
@@ -27,11 +25,3 @@ def test_troubleshooting_lists_every_reason_and_no_other():
     reasons = {*REASON.findall(code), *re.findall(r': "(\w+)"', refusals)}
     first_cells = re.findall(r"^\| (.*?) \|", text_of(REPOSITORY / "docs" / "troubleshooting.md"), re.M)
     assert set(re.findall(r"`(\w+)`", " ".join(first_cells))) == reasons - NOT_LISTED
-
-
-@pytest.mark.parametrize("page", ["placement.md", "reliability.md", "tenants.md"])
-def test_the_tests_that_a_page_cites_exist(page):
-    cited = set(re.findall(r"`(test_\w+)`", text_of(REPOSITORY / "docs" / page)))
-    assert cited
-    tests = text_of(*REPOSITORY.glob("tests/*/*.py"))
-    assert not cited - set(re.findall(r"^(?:async )?def (test_\w+)", tests, re.M))

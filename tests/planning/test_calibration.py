@@ -126,7 +126,7 @@ def test_the_later_of_two_profiles_wins():
 
 
 def test_the_manuals_profile_is_used():
-    page = (Path(__file__).parents[2] / "docs" / "calibration.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "benchmarking.md").read_text()
     example = yaml.safe_load(page.split("```yaml\n")[1].split("```")[0])
     assert planned(infd("chat"), example)["confidence"]["profile"] == example["metadata"]["name"]
 

@@ -113,7 +113,7 @@ def test_stale_headroom_is_dropped_and_plans_stay():
 def test_every_metric_is_in_the_manual():
     metrics = FleetMetrics()
     OperatorMetrics(metrics.registry)
-    manual = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "monitoring.md").read_text()
     names = [
         family.name + ("_total" if family.type == "counter" else "")
         for family in metrics.registry.collect()

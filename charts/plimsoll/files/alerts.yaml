@@ -1,5 +1,5 @@
 # The rules of templates/prometheusrule.yaml, by their key in monitoring.prometheusRule.alerts, which gives
-# each its `for`, its severity and the number for THRESHOLD. docs/alerts.md has an entry for each.
+# each its `for`, its severity and the number for THRESHOLD. docs/monitoring.md has an entry for each.
 #
 # Every expression drops the scrape target's labels, so that an alert outlives the operator's pod. What may
 # change while an alert holds (a bottleneck, a reason) is looked up in the text: as a label, it would reset `for`.

@@ -1,4 +1,4 @@
-# An HPA sets the count, so spec.replicas stays out of Git. It needs a metrics adapter: see docs/autoscaling.md.
+# An HPA sets the count, so spec.replicas stays out of Git. It needs a metrics adapter: see docs/scaling.md.
 apiVersion: plimsoll.dev/v1alpha1
 kind: InferenceDeployment
 metadata:

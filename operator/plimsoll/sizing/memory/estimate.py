@@ -1,4 +1,4 @@
-"""One GPU's memory, as vLLM counts it at start-up. docs/memory.md has the equations."""
+"""One GPU's memory, as vLLM counts it at start-up. benchmarks/README.md has the equations."""
 
 from dataclasses import dataclass
 from functools import lru_cache

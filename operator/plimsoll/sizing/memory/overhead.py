@@ -1,7 +1,8 @@
 """Memory that is neither weights nor KV cache.
 
 vLLM measures it with one dummy step of max-num-batched-tokens tokens and max-num-seqs sequences.
-The formulas follow the tensors of that step; the constants are read from logged start-ups (docs/memory.md).
+The formulas follow the tensors of that step; the constants are read from logged start-ups
+(benchmarks/README.md).
 """
 
 from plimsoll.sizing.architecture.layers import Experts, LatentAttention, LayerGroup, shard

@@ -1,4 +1,4 @@
-"""The time of one forward pass over a batch. docs/speed.md has the equations."""
+"""The time of one forward pass over a batch. benchmarks/README.md has the equations."""
 
 import math
 from dataclasses import replace
