@@ -6,10 +6,10 @@ import os
 from plimsoll.api.resource import Resource
 from plimsoll.api.validation import SpecError, parse_spec
 from plimsoll.errors import PlimsollError
+from plimsoll.kube.client import ApiError
 from plimsoll.manifests.inventory import take_inventory
 from plimsoll.manifests.kubectl_yaml import as_yaml
 from plimsoll.manifests.reading import read_manifests
-from plimsoll.sandbox.client import ApiError
 from plimsoll.workload import objects
 from tests.api.mutations import MODELS, mutations
 from tests.api.specs import BAD, GOOD, METADATA, YAML_VALUES, manifest

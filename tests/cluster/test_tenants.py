@@ -234,7 +234,6 @@ def test_a_deeply_nested_template_stops_nobody_else(cluster, operator):
     cluster.add_nodes("h100")
     depth = 2000  # the API server takes 10,000 levels, and Python 3.11 under 1,000
     text = json.dumps(infd("deep", podTemplate={"spec": {"a": "@"}}))
-    cluster.sandbox.kubelet.stop()  # it could not read the resource, and nor can the harness
     try:
         cluster.kubectl("create", "-f-", stdin=text.replace('"@"', "[" * depth + "]" * depth))
         path = '--output=jsonpath={.status.conditions[?(@.type=="Stalled")].message}'
@@ -245,7 +244,6 @@ def test_a_deeply_nested_template_stops_nobody_else(cluster, operator):
         assert "Traceback" not in operator.log()
     finally:
         cluster.kubectl("delete", "infd", "deep", check=False)
-        cluster.sandbox.kubelet.start()
 
 
 def test_the_charts_values_become_flags(sandbox):

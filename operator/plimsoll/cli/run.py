@@ -68,7 +68,6 @@ def run(
     from plimsoll.controller.leadership import LeaseSettings
     from plimsoll.controller.loops import Settings
     from plimsoll.controller.process import run_operator
-    from plimsoll.kube.nesting import survive_deep_objects
     from plimsoll.rollout.snapshot import Policy
     from plimsoll.telemetry.prometheus_api import PrometheusSettings
     from plimsoll.vllm.image import DEFAULT_IMAGE
@@ -107,7 +106,6 @@ def run(
     # Parsed JSON makes many containers and no cycles, so at the default threshold collections find nothing.
     gc.freeze()
     gc.set_threshold(20_000)
-    survive_deep_objects()
     asyncio.run(run_operator(settings))
 
 

@@ -17,6 +17,7 @@ from plimsoll.controller.leadership import Election
 from plimsoll.controller.loops import WATCHED_BY_KOPF, Controller, Settings
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.client import ApiError, Client
+from plimsoll.kube.kopf_session import kopf_session
 from plimsoll.kube.list_watch import ref_of
 from plimsoll.telemetry.exporter import FleetMetrics, OperatorMetrics
 from plimsoll.telemetry.server import serve
@@ -188,22 +189,13 @@ def _kopf_settings() -> kopf.OperatorSettings:
 
 def _handlers(client: Client, leader: Callable[[], Controller | None]) -> kopf.OperatorRegistry:
     registry = kopf.OperatorRegistry()
+    logins = itertools.count()
 
     @kopf.on.login(registry=registry)
-    async def log_in(**_: Any) -> kopf.ConnectionInfo:
-        await client.log_in()
-        configuration = client.configuration
-        scheme, _space, token = (await client.authorization() or "").partition(" ")
-        return kopf.ConnectionInfo(
-            server=configuration.host,
-            ca_path=configuration.ssl_ca_cert,
-            insecure=not configuration.verify_ssl,
-            scheme=scheme or None,
-            token=token or None,
-            certificate_path=configuration.cert_file,
-            private_key_path=configuration.key_file,
-            proxy_url=configuration.proxy,
-        )
+    async def log_in(**_: Any) -> kopf.AiohttpSession:
+        if next(logins):  # kopf asks again as soon as it is refused
+            await asyncio.sleep(_RETRY_SECONDS)
+        return await kopf_session(client)
 
     for kind in WATCHED_BY_KOPF:
         _deliver_events(registry, kind, leader)

@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlencode
 from urllib.request import getproxies
 
@@ -18,6 +19,7 @@ from kubernetes.aio.client import ApiClient, Configuration
 from plimsoll.api.base import Object
 from plimsoll.api.names import MANAGER
 from plimsoll.errors import PlimsollError
+from plimsoll.kube.nesting import read_json
 
 _TIMEOUT_SECONDS = 30
 _MAX_RETRY_AFTER_SECONDS = 60
@@ -38,11 +40,26 @@ class ApiError(Exception):
         return self.status in (0, 408, 429) or self.status >= 500
 
 
+class Access(NamedTuple):
+    """One server, and all that it takes to log in there."""
+
+    server: str
+    certificate_file: str
+    token: str
+
+
 class Client:
     """One connection pool to the API server."""
 
-    def __init__(self, context: str | None = None, *, may_write: Callable[[], bool] = lambda: True) -> None:
-        self._context, self._may_write = context, may_write
+    def __init__(
+        self,
+        context: str | None = None,
+        *,
+        access: Access | None = None,
+        may_write: Callable[[], bool] = lambda: True,
+    ) -> None:
+        """With `access` it takes nothing from its surroundings: no kubeconfig, ServiceAccount or proxy."""
+        self._context, self._access, self._may_write = context, access, may_write
         self._context_namespace: str | None = None
         self._quiet_until = 0.0  # by the server's Retry-After
         self.configuration = Configuration()
@@ -51,7 +68,7 @@ class Client:
     async def __aenter__(self) -> "Client":
         await self.log_in()
         # Otherwise aiohttp looks for a proxy and a .netrc in two threads, for every request.
-        has_proxy = bool(getproxies().keys() & {"http", "https"})
+        has_proxy = not self._access and bool(getproxies().keys() & {"http", "https"})
         self.configuration.client_session_kwargs = {"trust_env": has_proxy}
         self._api = ApiClient(self.configuration)
         return self
@@ -62,6 +79,10 @@ class Client:
 
     async def log_in(self) -> None:
         """KUBECONFIG, else the pod's ServiceAccount, else ~/.kube/config. A context needs a kubeconfig."""
+        if self._access:
+            self.configuration.host, self.configuration.ssl_ca_cert, token = self._access
+            self.configuration.api_key["BearerToken"] = f"Bearer {token}"
+            return
         path = os.environ.get("KUBECONFIG") or None
         try:
             if "KUBERNETES_SERVICE_HOST" in os.environ and not (path or self._context):
@@ -104,7 +125,7 @@ class Client:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """A successful response, not yet read. Every failure is an ApiError."""
         assert self._api, "use the client in `async with`"
-        url = f"{self.configuration.host}{path}?{urlencode(query or {})}"
+        url = self.configuration.host + path + (f"?{urlencode(query)}" if query else "")
         sent = {"User-Agent": MANAGER, **(headers or {})}
         if (pause_seconds := self._quiet_until - time.monotonic()) > 0:
             await asyncio.sleep(pause_seconds)
@@ -144,7 +165,7 @@ class Client:
     ) -> Object:
         """One JSON exchange."""
         async with self.open(method, path, query, body=body, headers=headers) as response:
-            answer: Object = json.loads(await response.read())
+            answer: Object = read_json(await response.read())
             return answer
 
     async def get(self, path: str) -> Object | None:

@@ -1,7 +1,6 @@
 """A list-watch that hands each change on and keeps only resource versions."""
 
 import asyncio
-import json
 import logging
 import random
 import time
@@ -12,6 +11,7 @@ from typing import NamedTuple
 from plimsoll.api.base import Object
 from plimsoll.api.kinds import Kind
 from plimsoll.kube.client import ApiError, Client, Query
+from plimsoll.kube.nesting import read_json
 
 _PAGE_SIZE = 100  # larger pages set the peak of memory, as each is parsed whole
 _WATCH_SECONDS = 60
@@ -192,7 +192,7 @@ class Mirror:
             async for line in response.content:
                 if not line.endswith(b"\n"):
                     break  # cut off in the middle of an event, which the next watch sends again
-                event = json.loads(line)
+                event = read_json(line)
                 body = event["object"]
                 if event["type"] == "ERROR":
                     raise ApiError(body.get("code", 500), body.get("message", ""))

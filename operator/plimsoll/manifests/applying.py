@@ -23,7 +23,7 @@ def as_applied(written: Resource, live: Resource | None, *, keeps_replicas: bool
 def replicas_outlive_an_apply(stored: Object) -> bool:
     """Whether spec.replicas came from `kubectl scale`, an edit or an autoscaler, and not from a file."""
     metadata = stored["metadata"]
-    with suppress(KeyError, TypeError, ValueError):
+    with suppress(KeyError, TypeError, ValueError, RecursionError):
         if "replicas" in json.loads(metadata["annotations"][_LAST_APPLIED])["spec"]:
             return False
     owners = [

@@ -13,7 +13,6 @@ from plimsoll.controller.cache import Cache
 from plimsoll.errors import PlimsollError
 from plimsoll.fleet.change import change_of
 from plimsoll.kube.client import ApiError, Client
-from plimsoll.kube.nesting import survive_deep_objects
 from plimsoll.manifests.applying import as_applied, replicas_outlive_an_apply
 from plimsoll.manifests.inventory import Inventory, located
 from plimsoll.preview.files import assumed_accounts, config_map_key, model_of
@@ -59,7 +58,6 @@ def plan_against_cluster(
             "add -R to read subfolders" if inventory.unread_folders else "name an InferenceDeployment with -f"
         )
         raise PlimsollError(f"nothing in the files given bears on a plan: {fix}")
-    survive_deep_objects()
     in_files = [each for each, _ in inventory.resources.values()]
     cache, config_maps, assumptions = asyncio.run(read_cluster(inventory, in_files, context))
     assumptions[:0] = inventory.unread_notes()

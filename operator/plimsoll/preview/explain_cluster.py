@@ -14,7 +14,6 @@ from plimsoll.errors import PlimsollError
 from plimsoll.explanation.assemble import Market, explain_status
 from plimsoll.explanation.model import Explanations
 from plimsoll.kube.client import ApiError, Client
-from plimsoll.kube.nesting import survive_deep_objects
 from plimsoll.manifests.inventory import Inventory
 from plimsoll.planning.choice import Decision
 from plimsoll.preview.cluster import ForbiddenError, read_cluster
@@ -28,7 +27,6 @@ def explain_live(
     name: str, namespace: str | None, policy: Policy, context: str | None, market: Market
 ) -> Explanations:
     """It only reads."""
-    survive_deep_objects()
     resource = asyncio.run(_read_resource(name, namespace, context))
     decision, why_not, assumptions = None, "", list[str]()
     try:

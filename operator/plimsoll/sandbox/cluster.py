@@ -4,22 +4,23 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import urllib3
 import yaml
 
 from plimsoll.api.base import Object
 from plimsoll.api.crds import custom_resource_definitions
+from plimsoll.kube.client import ApiError
 from plimsoll.sandbox.binaries import find_binary
-from plimsoll.sandbox.client import ApiError
 from plimsoll.sandbox.container import find_image
 from plimsoll.sandbox.control_plane import ControlPlane
 from plimsoll.sandbox.controls import DCGM_NAMESPACE
+from plimsoll.sandbox.errors import SandboxError
 from plimsoll.sandbox.leader_worker_set.objects import CRD_NAME, PLURAL, minimal_crd
 from plimsoll.sandbox.network import claim_subnet
 from plimsoll.sandbox.processes import Process, Workspace, free_ports, is_ambient_setting
@@ -45,6 +46,14 @@ class OperatorProcess:
             return False
 
 
+@contextmanager
+def _api_errors_for_the_user() -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        raise SandboxError(f"a request to the sandbox's API server failed: {error}") from error
+
+
 class Sandbox:
     """A cluster with no nodes yet, for the length of a `with`. It never reads another kubeconfig.
 
@@ -59,6 +68,7 @@ class Sandbox:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
+            stack.enter_context(_api_errors_for_the_user())
             self.subnet, claim = claim_subnet()
             stack.enter_context(claim)
             self.kubectl_path = find_binary("kubectl")
@@ -74,8 +84,8 @@ class Sandbox:
             self._cleanup = stack.pop_all()
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._cleanup.close()
+    def __exit__(self, *raised: Any) -> None:
+        self._cleanup.__exit__(*raised)
 
     def environment(self, kubeconfig: Path | None = None) -> dict[str, str]:
         """This process's environment, with the sandbox's credentials and caches in place of the user's."""
@@ -163,9 +173,8 @@ class Sandbox:
     def _start_kubelet(self) -> Process:
         settings = self.workspace.folder / "kubelet.json"
         control_plane = self.control_plane
-        access = {"server": control_plane.server, "token": control_plane.token, "subnet": self.subnet}
-        tls = {"certificate": str(control_plane.certificate), "key": str(control_plane.key)}
-        settings.write_text(json.dumps({**access, **tls, **self._pods, "folder": str(self.workspace.folder)}))
+        access = {"access": control_plane.access, "key": str(control_plane.key), "subnet": self.subnet}
+        settings.write_text(json.dumps({**access, **self._pods, "folder": str(self.workspace.folder)}))
         command = [sys.executable, "-m", "plimsoll.sandbox.kubelet", str(settings)]
         kubelet = self.workspace.process("simulated-kubelet", command, self.environment())
         kubelet.start()

@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 
 from plimsoll.api.base import Object
-from plimsoll.sandbox.async_client import AsyncApi
 from plimsoll.sandbox.errors import ContainerConfigError
+from plimsoll.sandbox.patient_api import PatientApi
 
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
 
@@ -27,12 +27,11 @@ def pod_fields(pod: Object, pod_ip: str) -> dict[str, str]:
 
 
 async def stored_data(
-    api: AsyncApi, pod: Object, kind: str, name: str, *, optional: bool
+    api: PatientApi, pod: Object, kind: str, name: str, *, optional: bool
 ) -> dict[str, bytes]:
     """The data of a `secret` or `configMap` in the pod's namespace."""
     path = f"/api/v1/namespaces/{pod['metadata']['namespace']}/{kind.lower()}s/{name}"
-    status, found = await api.exchange("GET", path)
-    if status != 200:
+    if not (found := await api.get(path)):
         if optional:
             return {}
         raise ContainerConfigError(f'{kind.lower()} "{name}" not found')
@@ -41,7 +40,7 @@ async def stored_data(
 
 
 async def environment(
-    api: AsyncApi, pod: Object, container: Object, pod_ip: str, *, all_optional: bool = False
+    api: PatientApi, pod: Object, container: Object, pod_ip: str, *, all_optional: bool = False
 ) -> dict[str, str]:
     """`envFrom`, then `env` in order: each entry sees only those before it."""
     variables: dict[str, str] = {}

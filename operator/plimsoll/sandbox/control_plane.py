@@ -11,8 +11,9 @@ from functools import cached_property
 from pathlib import Path
 
 from plimsoll.api.base import Object
+from plimsoll.kube.client import Access
 from plimsoll.sandbox.binaries import find_binary
-from plimsoll.sandbox.client import ApiClient
+from plimsoll.sandbox.blocking_api import BlockingApi
 from plimsoll.sandbox.errors import SandboxError
 from plimsoll.sandbox.processes import Process, Workspace, free_ports
 
@@ -62,6 +63,7 @@ class ControlPlane:
         # The API server signs this pair itself as it starts; the key also signs ServiceAccount tokens.
         self.certificate = self._folder / "tls" / "apiserver.crt"
         self.key = self._folder / "tls" / "apiserver.key"
+        self.access = Access(self.server, str(self.certificate), self.token)
         (self._folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
 
         etcd = _etcd_version(programs["etcd"])
@@ -76,9 +78,9 @@ class ControlPlane:
         }
 
     @cached_property
-    def api(self) -> ApiClient:
+    def api(self) -> BlockingApi:
         """A client with every right. Usable once the API server has started."""
-        return ApiClient(self.server, self.certificate, self.token)
+        return BlockingApi(self.access)
 
     def start(self, crds: Sequence[Object] = ()) -> None:
         """Start every part, and wait until pods can be created."""

@@ -12,18 +12,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import aiohttp
 from aiohttp import web
 
 from plimsoll.api.base import Object
-from plimsoll.api.names import API_VERSION, ENGINE_CONTAINER, RESOURCE_ANNOTATION
+from plimsoll.api.kinds import INFERENCE_DEPLOYMENT, NODE, POD
+from plimsoll.api.names import ENGINE_CONTAINER, RESOURCE_ANNOTATION
+from plimsoll.kube.client import Access, Client
 from plimsoll.sandbox import controls
-from plimsoll.sandbox.async_client import AsyncApi
 from plimsoll.sandbox.container import Image
 from plimsoll.sandbox.dcgm import exporter_pod
 from plimsoll.sandbox.engine import declared_traffic
 from plimsoll.sandbox.leader_worker_set.controller import LeaderWorkerSets
 from plimsoll.sandbox.network import Addresses, Listener
+from plimsoll.sandbox.patient_api import PatientApi
 from plimsoll.sandbox.pods import Pod, Runtime, SimulatedNode
 from plimsoll.sandbox.ranks import Rank
 from plimsoll.sandbox.real_pod import RealPod
@@ -40,7 +41,7 @@ def _key(item: Object) -> _Key:
 class Kubelet:
     """Follows Nodes, Pods and InferenceDeployments. Any of them may be seen first."""
 
-    def __init__(self, api: AsyncApi, settings: Object) -> None:
+    def __init__(self, api: PatientApi, settings: Object) -> None:
         self._api = api
         self._addresses = Addresses(settings["subnet"])
         self._runtime = Runtime(
@@ -54,7 +55,7 @@ class Kubelet:
         self._image = Image(**settings["image"]) if settings["image"] else None
         self._followers: dict[SimulatedPod, Rank] = {}
         self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        self._tls.load_cert_chain(settings["certificate"], settings["key"])
+        self._tls.load_cert_chain(Access(*settings["access"]).certificate_file, settings["key"])
         self._nodes: dict[str, tuple[SimulatedNode, asyncio.Task[None]]] = {}
         self._departed_nodes: set[str] = set()
         self._bound: defaultdict[str, dict[_Key, Object]] = defaultdict(dict)  # by node name
@@ -67,11 +68,10 @@ class Kubelet:
         """Run for ever."""
         simulated = {"labelSelector": f"{controls.SIMULATED_LABEL}=true"}
         bound = {"fieldSelector": "spec.nodeName!="}
-        resources = f"/apis/{API_VERSION}/inferencedeployments"
         await asyncio.gather(
-            self._api.follow("/api/v1/nodes", simulated, self._node_changed, self._node_deleted),
-            self._api.follow("/api/v1/pods", bound, self._pod_changed, self._pod_deleted),
-            self._api.follow(resources, {}, self._resource_changed, self._resource_deleted),
+            self._api.follow(NODE, simulated, self._node_changed, self._node_deleted),
+            self._api.follow(POD, bound, self._pod_changed, self._pod_deleted),
+            self._api.follow(INFERENCE_DEPLOYMENT, {}, self._resource_changed, self._resource_deleted),
         )
 
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
@@ -116,12 +116,12 @@ class Kubelet:
                 "addresses": [{"type": "InternalIP", "address": node.address}],
                 "daemonEndpoints": {"kubeletEndpoint": {"Port": listener.port}},
             }
-            await self._api.send("PATCH", f"/api/v1/nodes/{node.name}/status", {"status": status})
+            await self._api.send("PATCH", NODE.path("", node.name, "status"), {"status": status})
             await asyncio.Event().wait()
 
     async def _switch_exporter(self, node: SimulatedNode) -> None:
         pod = exporter_pod(node.name)
-        pods = f"/api/v1/namespaces/{controls.DCGM_NAMESPACE}/pods"
+        pods = POD.path(controls.DCGM_NAMESPACE)
         # This also clears the pod of an earlier Node of the same name.
         await self._api.send("DELETE", f"{pods}/{pod['metadata']['name']}", {"gracePeriodSeconds": 0})
         if _wants_exporter(node.manifest):
@@ -158,14 +158,13 @@ class Kubelet:
 
     async def _delete_if_node_is_gone(self, pod: Object) -> None:
         """The scheduler may bind a pod just as its node goes, or to a new node that we have not yet seen."""
-        if await self._api.send("GET", f"/api/v1/nodes/{pod['spec']['nodeName']}") == 404:
+        if not await self._api.get(NODE.path("", pod["spec"]["nodeName"])):
             await self._delete_pod(pod)
 
     async def _delete_pod(self, pod: Object) -> None:
         """What the controller manager does to a lost node's pods, but without its minute of waiting."""
-        namespace, name = _key(pod)
         options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}
-        await self._api.send("DELETE", f"/api/v1/namespaces/{namespace}/pods/{name}", options)
+        await self._api.send("DELETE", POD.path(*_key(pod)), options)
 
     async def _container_log(self, node: SimulatedNode, request: web.BaseRequest) -> web.Response:
         """The kubelet's /containerLogs/NAMESPACE/POD/CONTAINER, which the API server calls."""
@@ -226,15 +225,8 @@ def _wants_exporter(node: Object) -> bool:
 
 
 async def _serve(settings: Object) -> None:
-    connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=settings["certificate"]))
-    async with aiohttp.ClientSession(
-        settings["server"],
-        connector=connector,
-        headers={"Authorization": f"Bearer {settings['token']}"},
-        timeout=aiohttp.ClientTimeout(total=60),
-        read_bufsize=2**21,  # a watch event is one line, as long as the largest object
-    ) as session:
-        api = AsyncApi(session)
+    async with Client(access=Access(*settings["access"])) as client:
+        api = PatientApi(client)
         await asyncio.gather(Kubelet(api, settings).run(), LeaderWorkerSets(api).run())
 
 

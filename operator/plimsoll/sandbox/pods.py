@@ -13,11 +13,11 @@ from aiohttp import web
 from plimsoll.api.base import Object
 from plimsoll.api.names import ENGINE_CONTAINER
 from plimsoll.sandbox import controls, failures
-from plimsoll.sandbox.async_client import AsyncApi
 from plimsoll.sandbox.dcgm import GPUActivity, GPUUse, render_dcgm
 from plimsoll.sandbox.devices import Device, devices_of, devices_wanted, whole_gpu
 from plimsoll.sandbox.engine import SimulatedEngine
 from plimsoll.sandbox.network import Addresses
+from plimsoll.sandbox.patient_api import PatientApi
 from plimsoll.sandbox.pod_status import ContainerState, now, pod_status
 from plimsoll.sizing.hardware.gpus import GPU, mig_slices
 
@@ -32,7 +32,7 @@ _logger = logging.getLogger(__name__)
 class Runtime:
     """What all pods share."""
 
-    api: AsyncApi
+    api: PatientApi
     addresses: Addresses
     load_seconds: float
     drain_seconds: float
@@ -208,13 +208,13 @@ class Pod(ABC):
             self._changed.clear()
             await self._changed.wait()
 
-    def _fail_pod(self, reason: str, message: str) -> Awaitable[int]:
+    def _fail_pod(self, reason: str, message: str) -> Awaitable[object]:
         return self._patch_status({"phase": "Failed", "reason": reason, "message": message})
 
-    def _report(self) -> Awaitable[int]:
+    def _report(self) -> Awaitable[object]:
         status = pod_status(self.manifest, self.container, self.node.address, self._address, self._started_at)
         return self._patch_status(status)
 
-    def _patch_status(self, status: Object) -> Awaitable[int]:
+    def _patch_status(self, status: Object) -> Awaitable[object]:
         patch = {"metadata": {"uid": self.manifest["metadata"]["uid"]}, "status": status}
         return self._runtime.api.send("PATCH", f"{self._path}/status", patch)

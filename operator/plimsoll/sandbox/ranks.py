@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from plimsoll.api.base import Object
+from plimsoll.api.kinds import SERVICE
 from plimsoll.errors import PlimsollError
-from plimsoll.sandbox.async_client import AsyncApi
+from plimsoll.sandbox.patient_api import PatientApi
 from plimsoll.vllm.flags import count_flag, read_flags, switch_flag
 
 _FLAGS = (
@@ -68,7 +69,7 @@ def check_gpus(world: World, gpus: int) -> None:
         )
 
 
-async def resolves_to(api: AsyncApi, address: str, pod: Object, pod_ip: str) -> bool:
+async def resolves_to(api: PatientApi, address: str, pod: Object, pod_ip: str) -> bool:
     """Whether cluster DNS would lead from this address to a pod that is not yet ready."""
     if address == pod_ip:
         return True
@@ -77,6 +78,6 @@ async def resolves_to(api: AsyncApi, address: str, pod: Object, pod_ip: str) -> 
     endings = ("", f".{namespace}", f".{namespace}.svc", f".{namespace}.svc.cluster.local")
     if address not in (name + ending for ending in endings):
         return False
-    _, service = await api.exchange("GET", f"/api/v1/namespaces/{namespace}/services/{spec['subdomain']}")
+    service = await api.get(SERVICE.path(namespace, spec["subdomain"]))
     offer = service.get("spec", {})
     return bool(offer.get("clusterIP") == "None" and offer.get("publishNotReadyAddresses"))

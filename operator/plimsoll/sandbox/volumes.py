@@ -3,23 +3,23 @@
 from pathlib import Path
 
 from plimsoll.api.base import Object
-from plimsoll.sandbox.async_client import AsyncApi
+from plimsoll.api.kinds import VOLUME, VOLUME_CLAIM
 from plimsoll.sandbox.command_line import pod_fields, stored_data
 from plimsoll.sandbox.errors import ContainerConfigError
+from plimsoll.sandbox.patient_api import PatientApi
 
 
-async def volume_folder(api: AsyncApi, pod: Object, volume: Object, pod_ip: str, pod_folder: Path) -> Path:
+async def volume_folder(api: PatientApi, pod: Object, volume: Object, pod_ip: str, pod_folder: Path) -> Path:
     """Those that belong to the pod are made under `pod_folder`, and outlive a restart of its container."""
     files: dict[str, bytes] = {}
     match volume:
         case {"hostPath": {"path": path}} | {"local": {"path": path}}:
             return Path(path)
         case {"persistentVolumeClaim": {"claimName": name}}:
-            claims = f"/api/v1/namespaces/{pod['metadata']['namespace']}/persistentvolumeclaims"
-            _, claim = await api.exchange("GET", f"{claims}/{name}")
+            claim = await api.get(VOLUME_CLAIM.path(pod["metadata"]["namespace"], name))
             if not (bound := claim.get("spec", {}).get("volumeName")):
                 raise ContainerConfigError(f'persistentvolumeclaim "{name}" is not bound')
-            _, stored = await api.exchange("GET", f"/api/v1/persistentvolumes/{bound}")
+            stored = await api.get(VOLUME.path("", bound))
             return await volume_folder(
                 api, pod, {"name": bound, **stored.get("spec", {})}, pod_ip, pod_folder
             )

@@ -13,7 +13,6 @@ from plimsoll.cluster.pools import Pool
 from plimsoll.controller.leadership import LEASE, LEASE_NAME
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.client import ApiError, Client, Query
-from plimsoll.kube.nesting import survive_deep_objects
 from plimsoll.status.model import FleetStatus
 from plimsoll.status.summary import is_held, summarize
 
@@ -24,7 +23,6 @@ _FIRST_ANSWER_SECONDS = 5
 def read_fleet(namespace: str | None, context: str | None) -> FleetStatus:
     """Of one namespace or, for None, of all that the user may read."""
     check_namespace(namespace)
-    survive_deep_objects()
     logging.getLogger().addHandler(logging.NullHandler())  # the client logs what it then raises
     try:
         return asyncio.run(_read(namespace, context))

@@ -4,11 +4,12 @@ import asyncio
 import logging
 
 from plimsoll.api.base import Object
-from plimsoll.sandbox.async_client import AsyncApi
+from plimsoll.api.kinds import EVENT, LEADER_WORKER_SET, POD, SERVICE, Kind
 from plimsoll.sandbox.leader_worker_set import groups, objects
-from plimsoll.sandbox.leader_worker_set.objects import CRD_NAME, GROUP, NAME_LABEL, PLURAL, owner_uid
+from plimsoll.sandbox.leader_worker_set.objects import CRD_NAME, NAME_LABEL, owner_uid
+from plimsoll.sandbox.patient_api import PatientApi
 
-_SETS = f"/apis/{GROUP}/v1/{PLURAL}"
+_CRD = Kind("CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions")
 _RETRY_SECONDS = 1
 
 _logger = logging.getLogger(__name__)
@@ -17,7 +18,7 @@ _logger = logging.getLogger(__name__)
 class LeaderWorkerSets:
     """Until the CRD is installed, this is one idle watch."""
 
-    def __init__(self, api: AsyncApi) -> None:
+    def __init__(self, api: PatientApi) -> None:
         self._api = api
         self._woken = asyncio.Event()
         self._watches: list[asyncio.Task[None]] = []
@@ -26,8 +27,8 @@ class LeaderWorkerSets:
 
     async def run(self) -> None:
         """Run for ever."""
-        crds, ours = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", f"metadata.name={CRD_NAME}"
-        watch = self._api.follow(crds, {"fieldSelector": ours}, self._crd_changed, self._crd_deleted)
+        ours = {"fieldSelector": f"metadata.name={CRD_NAME}"}
+        watch = self._api.follow(_CRD, ours, self._crd_changed, self._crd_deleted)
         await asyncio.gather(watch, self._work())
 
     def _wake(self, _: object = None) -> None:
@@ -42,8 +43,8 @@ class LeaderWorkerSets:
         conditions = {(each["type"], each["status"]) for each in crd["status"].get("conditions") or ()}
         if ("Established", "True") in conditions and not self._watches:
             self._watches = [
-                asyncio.create_task(self._api.follow(path, query, self._wake, self._wake))
-                for path, query in ((_SETS, {}), ("/api/v1/pods", {"labelSelector": NAME_LABEL}))
+                asyncio.create_task(self._api.follow(kind, query, self._wake, self._wake))
+                for kind, query in ((LEADER_WORKER_SET, {}), (POD, {"labelSelector": NAME_LABEL}))
             ]
 
     def _crd_deleted(self, _: Object) -> None:
@@ -55,11 +56,8 @@ class LeaderWorkerSets:
         while True:
             await self._woken.wait()
             self._woken.clear()
-            sets_code, sets = await self._api.exchange("GET", _SETS)
-            pods_code, pods = await self._api.exchange("GET", f"/api/v1/pods?labelSelector={NAME_LABEL}")
-            if pods_code != 200 or sets_code not in (200, 404):  # an API server that is starting refuses all
-                self._wake_later()
-                continue
+            sets = await self._api.get(LEADER_WORKER_SET.path())
+            pods = await self._api.get(f"{POD.path()}?labelSelector={NAME_LABEL}")
             live = {each["metadata"]["uid"]: each for each in sets.get("items", ())}
             for uid in self._memories.keys() - live.keys():
                 await self._collect(uid, pods["items"])
@@ -74,11 +72,11 @@ class LeaderWorkerSets:
     async def _collect(self, uid: str, pods: list[Object]) -> None:
         """The garbage collector would do this, but takes up to 30 s to notice a new kind."""
         del self._memories[uid]
-        _, services = await self._api.exchange("GET", "/api/v1/services")
-        for plural, items in (("services", services.get("items", ())), ("pods", pods)):
+        services = await self._api.get(SERVICE.path())
+        for kind, items in ((SERVICE, services["items"]), (POD, pods)):
             for item in items:
                 if owner_uid(item) == uid:
-                    await self._delete(plural, item)
+                    await self._delete(kind, item)
 
     async def _reconcile(self, lws: Object, pods: list[Object]) -> None:
         name, namespace, uid = (lws["metadata"][key] for key in ("name", "namespace", "uid"))
@@ -86,8 +84,7 @@ class LeaderWorkerSets:
             self._memories[uid] = groups.Memory()
         memory, found = self._memories[uid], groups.groups_of(lws, pods)
         if not found:  # like the real one, it leaves alone a Service that has the name already
-            services = f"/api/v1/namespaces/{namespace}/services"
-            await self._api.send("POST", services, objects.headless_service(lws))
+            await self._api.send("POST", SERVICE.path(namespace), objects.headless_service(lws))
         rollout = groups.advance(memory.rollout, lws, found)
         if rollout != memory.rollout:
             self._wake()
@@ -95,30 +92,30 @@ class LeaderWorkerSets:
         memory.templates[rollout.revision] = lws["spec"]["leaderWorkerTemplate"]
         for group in found.values():
             if groups.must_be_recreated(lws, group, memory):
-                await self._delete("pods", group.leader, "Foreground")
+                await self._delete(POD, group.leader, "Foreground")
         for pod in groups.to_delete(rollout, found):
-            await self._delete("pods", pod)
+            await self._delete(POD, pod)
         for pod in list(groups.to_create(lws, rollout, found, memory)):
             await self._create(pod, memory)
         if (status := groups.status_of(lws, rollout, found)) != lws.get("status"):
-            path = f"/apis/{GROUP}/v1/namespaces/{namespace}/{PLURAL}/{name}/status"
+            path = LEADER_WORKER_SET.path(namespace, name, "status")
             await self._api.send("PUT", path, {**lws, "status": status})
 
     async def _create(self, pod: Object, memory: groups.Memory) -> None:
-        namespace = f"/api/v1/namespaces/{pod['metadata']['namespace']}"
-        code, answer = await self._api.exchange("POST", f"{namespace}/pods", pod)
-        if code < 400:
+        namespace = pod["metadata"]["namespace"]
+        refusal = await self._api.send("POST", POD.path(namespace), pod)
+        if refusal is None:
             memory.workers_made.add(
                 (owner_uid(pod), int(pod["metadata"]["labels"][objects.WORKER_INDEX_LABEL]))
             )
             return
         self._wake_later()
-        if code != 409:  # which only says that an earlier pod of this name has yet to go
-            await self._api.send("POST", f"{namespace}/events", objects.refusal_event(pod, answer["message"]))
+        if refusal.status != 409:  # which only says that an earlier pod of this name has yet to go
+            await self._api.send("POST", EVENT.path(namespace), objects.refusal_event(pod, str(refusal)))
 
-    async def _delete(self, plural: str, item: Object, propagation: str = "Background") -> None:
+    async def _delete(self, kind: Kind, item: Object, propagation: str = "Background") -> None:
         if not groups.is_going(item):
             metadata = item["metadata"]
-            path = f"/api/v1/namespaces/{metadata['namespace']}/{plural}/{metadata['name']}"
+            path = kind.path(metadata["namespace"], metadata["name"])
             options = {"propagationPolicy": propagation, "preconditions": {"uid": metadata["uid"]}}
             await self._api.send("DELETE", path, options)
