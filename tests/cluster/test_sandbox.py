@@ -115,7 +115,7 @@ def test_readings_follow_the_declared_load_split_over_ready_pods(cluster):
     after = scrape(url)
 
     def gain(name):
-        return values(after, name, model_name="chat")[0] - values(before, name)[0]
+        return sum(values(after, name, model_name="chat")) - sum(values(before, name))
 
     finished = gain("vllm:request_success_total")
     assert finished > 0

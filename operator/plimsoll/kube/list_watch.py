@@ -5,7 +5,7 @@ import logging
 import random
 import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import NamedTuple
 
 from plimsoll.api.base import Object
@@ -40,6 +40,19 @@ def ref_of(body: Object) -> Ref:
     """The object's identity."""
     metadata = body["metadata"]
     return Ref(metadata.get("namespace", ""), metadata["name"], metadata["uid"])
+
+
+async def pages(
+    client: Client, path: str, query: Query, headers: Mapping[str, str] | None = None
+) -> AsyncIterator[Object]:
+    """A list, a page at a time."""
+    asked = {**query, "limit": _PAGE_SIZE}
+    while True:
+        page = await client.request("GET", path, asked, headers=headers)
+        yield page
+        if not (token := page.get("metadata", {}).get("continue")):
+            return
+        asked["continue"] = token
 
 
 class Mirror:
@@ -116,18 +129,11 @@ class Mirror:
 
     async def list_once(self) -> str:
         """Reads everything, a page at a time, and drops what has gone. Returns the list's version."""
-        query = self._query | {"limit": _PAGE_SIZE}
-        seen = set()
-        while True:
-            page = await self._client.request(
-                "GET", self.kind.path(), query, headers=self._headers("PartialObjectMetadataList")
-            )
+        seen, headers = set(), self._headers("PartialObjectMetadataList")
+        async for page in pages(self._client, self.kind.path(), self._query, headers):
             for item in page.get("items") or ():
                 seen.add(item["metadata"]["uid"])
                 self.observe(item)
-            if not (token := page["metadata"].get("continue")):
-                break
-            query["continue"] = token
         listed_at: str = page["metadata"]["resourceVersion"]
         for ref, version in list(self._versions.items()):
             if ref.uid not in seen and version <= int(listed_at):

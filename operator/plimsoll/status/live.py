@@ -13,10 +13,10 @@ from plimsoll.cluster.pools import Pool
 from plimsoll.controller.leadership import LEASE, LEASE_NAME
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.client import ApiError, Client, Query
+from plimsoll.kube.list_watch import pages
 from plimsoll.status.model import FleetStatus
 from plimsoll.status.summary import is_held, summarize
 
-_PAGE_SIZE = 500
 _FIRST_ANSWER_SECONDS = 5
 
 
@@ -71,14 +71,8 @@ async def _knock(client: Client) -> None:
 
 
 async def _list(client: Client, kind: Kind, namespace: str = "", query: Query | None = None) -> list[Object]:
-    items: list[Object] = []
-    asked = {**(query or {}), "limit": _PAGE_SIZE}
-    while True:
-        page = await client.request("GET", kind.path(namespace), asked)
-        items += page.get("items") or ()
-        if not (token := page.get("metadata", {}).get("continue")):
-            return items
-        asked["continue"] = token
+    listed = pages(client, kind.path(namespace), query or {})
+    return [item async for page in listed for item in page.get("items") or ()]
 
 
 async def _pools(client: Client, notes: list[str]) -> tuple[list[Object], list[tuple[Pool, PoolCounts]]]:
