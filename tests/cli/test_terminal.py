@@ -88,7 +88,7 @@ def test_a_closed_pipe_is_quiet_and_help_loads_nothing_heavy():
     assert all(line.startswith("import time:") for line in done.stderr.splitlines())
     imported = {line.split()[-1] for line in done.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"numpy", "kubernetes", "aiohttp", "huggingface_hub", "plimsoll.api.base"}
+    assert not imported & {"kubernetes", "aiohttp", "huggingface_hub", "plimsoll.api.base"}
 
 
 @pytest.fixture

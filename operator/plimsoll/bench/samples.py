@@ -1,10 +1,10 @@
 """From timed requests to a stage's figures. It does no I/O."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-import numpy as np
+from statistics import fmean, variance
 
 from plimsoll.api.units import significant
 from plimsoll.bench.result import Decay, Distribution, Role, Stage
@@ -90,7 +90,7 @@ def summarise(recording: Recording, role: Role, slo: SLO | None, price_per_hour:
     )
     ttft = distribution([each.ttft_seconds for each in succeeded])
     cpu_percent = 100 * recording.client_cpu_seconds / seconds
-    lag_ms = 1000 * float(np.percentile(recording.client_lags_seconds or [0.0], 95))
+    lag_ms = 1000 * _percentile(sorted(recording.client_lags_seconds) or [0.0], 95)
     cost = price_per_hour / 3600 / tokens_per_second * 1e6 if price_per_hour and tokens_per_second else None
     return Stage(
         role=role,
@@ -180,20 +180,27 @@ def _decay(recording: Recording) -> Decay | None:
 
 def _change(early: Sequence[float | None], late: Sequence[float | None]) -> tuple[float | None, bool]:
     """The change of the mean in percent, and whether it is beyond three standard errors."""
-    before, after = (np.array([value for value in values if value]) for values in (early, late))
+    before, after = ([value for value in values if value] for values in (early, late))
     if min(len(before), len(after)) < _FEWEST_FOR_DECAY:
         return None, False
-    error = np.sqrt(before.var(ddof=1) / len(before) + after.var(ddof=1) / len(after))
-    rise = after.mean() - before.mean()
-    return round(float(100 * rise / before.mean()), 1), bool(abs(rise) > 3 * error)
+    error = math.sqrt(variance(before) / len(before) + variance(after) / len(after))
+    rise = fmean(after) - fmean(before)
+    return round(100 * rise / fmean(before), 1), abs(rise) > 3 * error
 
 
 def distribution(seconds: Sequence[float | None]) -> Distribution | None:
     """Of those that are known, in milliseconds."""
-    if not (known := [1000 * value for value in seconds if value is not None]):
+    if not (known := sorted(1000 * value for value in seconds if value is not None)):
         return None
-    p50, p90, p95, p99 = (round(float(value), 3) for value in np.percentile(known, [50, 90, 95, 99]))
+    p50, p90, p95, p99 = (round(_percentile(known, percent), 3) for percent in (50, 90, 95, 99))
     return Distribution(mean=round(sum(known) / len(known), 3), p50=p50, p90=p90, p95=p95, p99=p99)
+
+
+def _percentile(ascending: Sequence[float], percent: int) -> float:
+    """Linear between the nearest ranks, as `vllm bench serve` has it."""
+    rank = (len(ascending) - 1) * percent / 100
+    below, above = ascending[math.floor(rank)], ascending[math.ceil(rank)]
+    return below + (above - below) * (rank % 1)
 
 
 def _mean(values: Sequence[int | None]) -> float | None:
