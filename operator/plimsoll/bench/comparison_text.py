@@ -3,7 +3,7 @@
 from plimsoll.bench.compare import Comparison, Figure
 from plimsoll.bench.differences import mix_words
 from plimsoll.bench.stored import Run
-from plimsoll.messages.amounts import figure_words
+from plimsoll.messages.figures import figure_words
 
 
 def run_words(run: Run) -> str:

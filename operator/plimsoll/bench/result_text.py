@@ -6,8 +6,7 @@ from plimsoll.bench.caveats import decay_words
 from plimsoll.bench.differences import IN_STEP, slo_words
 from plimsoll.bench.identity import UNVERIFIED
 from plimsoll.bench.result import Ceiling, Distribution, Environment, RequestKind, Result, Stage
-from plimsoll.messages.amounts import NO_FIGURE
-from plimsoll.messages.figures import counted
+from plimsoll.messages.figures import NO_FIGURE, counted
 
 TEXT_COLUMNS = ("Stage", "SLO")
 

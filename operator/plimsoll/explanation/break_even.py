@@ -9,8 +9,7 @@ from plimsoll.api.units import SECONDS_PER_DAY, significant
 from plimsoll.errors import PlimsollError
 from plimsoll.explanation.cost_steps import Carrier, carriers
 from plimsoll.explanation.model import BreakEven
-from plimsoll.messages.amounts import tokens_words
-from plimsoll.messages.figures import HOURS_PER_MONTH
+from plimsoll.messages.figures import HOURS_PER_MONTH, tokens_words
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.sizing import predict_fleet
 from plimsoll.sizing.traffic import Load

@@ -7,8 +7,7 @@ from plimsoll.api.status import Confidence, HeadroomSummary
 from plimsoll.explanation.bottleneck import as_load
 from plimsoll.explanation.model import Asked, Bottleneck, Explanation, GPUMemory, Saving, Savings
 from plimsoll.explanation.plan_facts import Fact, change_facts, trust_words
-from plimsoll.messages.amounts import dollars, time_words
-from plimsoll.messages.figures import counted, load_words, per_hour
+from plimsoll.messages.figures import counted, dollars, load_words, per_hour, time_words
 
 SAVINGS_REMARK = "each by itself, at the declared load"
 

@@ -4,8 +4,15 @@ from collections.abc import Iterator
 
 from plimsoll.api.status import Confidence, Plan, Predicted
 from plimsoll.fleet.change import Change
-from plimsoll.messages.amounts import signed_dollars, time_words
-from plimsoll.messages.figures import HOURS_PER_MONTH, LIMIT_NAMES, counted, per_hour, plan_split_words
+from plimsoll.messages.figures import (
+    HOURS_PER_MONTH,
+    LIMIT_NAMES,
+    counted,
+    per_hour,
+    plan_split_words,
+    signed_dollars,
+    time_words,
+)
 
 Fact = tuple[str, str]  # a label, and its words
 

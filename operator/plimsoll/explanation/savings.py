@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from plimsoll.api.deployment import ModelSpec
 from plimsoll.api.names import REPLAN_ANNOTATION
 from plimsoll.explanation.model import Edit, Saving, SavingKind, Savings
-from plimsoll.messages.amounts import dollars
-from plimsoll.messages.figures import HOURS_PER_MONTH, duration
+from plimsoll.messages.figures import HOURS_PER_MONTH, dollars, duration
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import decide, latency_seconds
 from plimsoll.planning.reasons import shape_words

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from plimsoll.explanation.model import Asked, Comparison, Considered, Option
-from plimsoll.messages.amounts import NO_FIGURE, figure_words, time_words
+from plimsoll.messages.figures import NO_FIGURE, figure_words, time_words
 
 CANDIDATE_HEADINGS = ("Replicas", "$/h", "TTFT", "TPOT", "Latency")
 

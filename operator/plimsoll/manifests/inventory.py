@@ -20,7 +20,7 @@ from plimsoll.cluster.pools import Pool
 from plimsoll.errors import PlimsollError
 from plimsoll.manifests.folders import unread_subfolders
 from plimsoll.manifests.reading import Manifest, raise_together, read_manifests
-from plimsoll.messages.amounts import first_names
+from plimsoll.messages.figures import first_names
 from plimsoll.planning.calibration import Profile
 from plimsoll.workload.templates import check_template, check_types, checked_pool
 

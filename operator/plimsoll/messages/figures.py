@@ -1,11 +1,14 @@
-"""Numbers as reasons and warnings write them."""
+"""Counts, sizes, times, money and loads, as every message and report writes them."""
+
+from collections.abc import Sequence
 
 from plimsoll.api.status import Plan
-from plimsoll.api.units import SECONDS_PER_DAY
+from plimsoll.api.units import SECONDS_PER_DAY, significant
 from plimsoll.sizing.hardware.gpus import GIB
 from plimsoll.sizing.traffic import Load
 
 HOURS_PER_MONTH = 730
+NO_FIGURE = "-"
 TARGET_NAMES = {"ttft": "TTFT", "tpot": "TPOT", "latency": "latency"}
 LIMIT_NAMES = {
     "kv_cache": "the KV cache",
@@ -63,10 +66,43 @@ def load_words(load: Load) -> str:
     if load.kind == "concurrency":
         return counted(round(load.amount), "concurrent request")
     if load.amount >= 0.01:
-        return f"{_figure(load.amount)} request{'' if _figure(load.amount) == '1' else 's'}/s"
+        rate = figure_words(load.amount)
+        return f"{rate} request{'' if rate == '1' else 's'}/s"
     daily = load.amount * SECONDS_PER_DAY
     return f"{counted(round(daily), 'request')} a day" if daily >= 1 else "under 1 request a day"
 
 
-def _figure(amount: float) -> str:
-    return f"{amount:,.0f}" if amount >= 100 else f"{amount:.3g}"
+def dollars(amount: float) -> str:
+    """`$1,825`, `$0.42`."""
+    return f"${amount:,.{0 if amount >= 10 else 2}f}"
+
+
+def signed_dollars(amount: float) -> str:
+    """`+$1,533`."""
+    return f"{'+' if amount > 0 else '-'}${abs(amount):,.0f}"
+
+
+def figure_words(value: float | None) -> str:
+    """`2,617`, `24.5`, or a dash."""
+    if value is None:
+        return NO_FIGURE
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def time_words(milliseconds: float | None) -> str:
+    """`420 ms`, or a dash."""
+    return duration(milliseconds / 1000) if milliseconds else NO_FIGURE
+
+
+def tokens_words(count: float) -> str:
+    """`27.5M`, `1.2B`, `850`."""
+    count = significant(count, 3)
+    for size, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M")):
+        if count >= size:
+            return f"{count / size:,.12g}{suffix}"
+    return f"{count:,.0f}"
+
+
+def first_names(names: Sequence[str], most: int) -> str:
+    """`a, b and 3 more`."""
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)

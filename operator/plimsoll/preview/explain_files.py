@@ -8,7 +8,7 @@ from plimsoll.errors import PlimsollError
 from plimsoll.explanation.assemble import Market, explain_outcome
 from plimsoll.explanation.model import Explanation, Explanations
 from plimsoll.manifests.inventory import Inventory
-from plimsoll.messages.amounts import first_names
+from plimsoll.messages.figures import first_names
 from plimsoll.preview.files import plan_offline
 from plimsoll.preview.plans import Planned
 from plimsoll.rollout.snapshot import Policy

@@ -4,7 +4,7 @@ from rich.console import Console
 
 from plimsoll.explanation.facts import SAVINGS_REMARK, no_saving_words, offer_facts, offer_title
 from plimsoll.explanation.model import BreakEven, Explanation, Savings
-from plimsoll.messages.amounts import dollars, tokens_words
+from plimsoll.messages.figures import dollars, tokens_words
 from plimsoll.reports.terminal import print_facts, print_heading, print_row
 
 _INDENT = "  "

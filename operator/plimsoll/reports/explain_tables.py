@@ -14,7 +14,7 @@ from plimsoll.explanation.tables import (
     layout_words,
     precisions_differ,
 )
-from plimsoll.messages.amounts import NO_FIGURE
+from plimsoll.messages.figures import NO_FIGURE
 from plimsoll.reports.plan import short_pool_name
 from plimsoll.reports.terminal import aligned, print_heading, print_row, printable
 

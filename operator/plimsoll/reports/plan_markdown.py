@@ -8,8 +8,14 @@ from plimsoll.api.status import Plan
 from plimsoll.api.units import parse_duration_seconds
 from plimsoll.explanation.plan_facts import DOWNTIME_WARNING, plan_facts
 from plimsoll.fleet.change import Action
-from plimsoll.messages.amounts import first_names, signed_dollars
-from plimsoll.messages.figures import TARGET_NAMES, counted, duration, plan_split_words
+from plimsoll.messages.figures import (
+    TARGET_NAMES,
+    counted,
+    duration,
+    first_names,
+    plan_split_words,
+    signed_dollars,
+)
 from plimsoll.preview.cost_limit import CostLimit
 from plimsoll.preview.plans import Planned, Plans
 from plimsoll.reports.markdown import code, fitting, size_bytes, text

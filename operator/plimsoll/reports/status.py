@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 
-from plimsoll.messages.amounts import first_names
-from plimsoll.messages.figures import counted
+from plimsoll.messages.figures import counted, first_names
 from plimsoll.reports.terminal import Column, new_console, print_facts, print_row, print_table
 from plimsoll.status.model import Attention, DeploymentSummary, FleetStatus, PoolSummary
 

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 
 from plimsoll.explanation.facts import memory_parts, memory_remark, usage, usage_lead
 from plimsoll.explanation.model import Bottleneck, BreakEven, GPUMemory
-from plimsoll.messages.amounts import dollars, tokens_words
+from plimsoll.messages.figures import dollars, tokens_words
 from plimsoll.reports.html.markup import facts, note, section, tag
 
 _MEMORY_HEIGHT, _GAUGE_HEIGHT = 36, 14

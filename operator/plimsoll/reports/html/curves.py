@@ -5,8 +5,7 @@ from xml.etree.ElementTree import Element
 
 from plimsoll.bench.result import Ceiling
 from plimsoll.bench.stored import NOTABLE_ERROR_SHARE, Measurement, Run
-from plimsoll.messages.amounts import figure_words
-from plimsoll.messages.figures import TARGET_NAMES, duration
+from plimsoll.messages.figures import TARGET_NAMES, duration, figure_words
 from plimsoll.reports.html.chart import Axis, Hue, Point, Rule, Series, Shape, chart
 from plimsoll.reports.html.markup import note, section, side_by_side, tag
 

@@ -15,8 +15,7 @@ from plimsoll.explanation.facts import (
 )
 from plimsoll.explanation.model import BreakEven, Explanation, Explanations, Savings
 from plimsoll.explanation.plan_facts import cost_details, engine_words, limit_words, throughput_words
-from plimsoll.messages.amounts import time_words
-from plimsoll.messages.figures import counted, per_hour, plan_split_words
+from plimsoll.messages.figures import counted, per_hour, plan_split_words, time_words
 from plimsoll.reports.html.bars import bill_bars, gauges, memory_bar
 from plimsoll.reports.html.explanation_charts import candidate_charts, cost_by_load_chart, roofline_chart
 from plimsoll.reports.html.explanation_tables import candidate_tables, comparison_section

@@ -7,8 +7,7 @@ from xml.etree.ElementTree import Element
 from plimsoll.explanation.candidates import CHOSEN
 from plimsoll.explanation.model import Asked, Considered, CostByLoad, CostCurve, Roofline, RooflinePoint
 from plimsoll.explanation.tables import layout_words
-from plimsoll.messages.amounts import time_words
-from plimsoll.messages.figures import TARGET_NAMES, per_hour
+from plimsoll.messages.figures import TARGET_NAMES, per_hour, time_words
 from plimsoll.reports.html.chart import Axis, Hue, Line, Point, Rule, Series, Shape, chart
 from plimsoll.reports.html.markup import note, side_by_side
 

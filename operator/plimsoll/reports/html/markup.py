@@ -7,7 +7,7 @@ from typing import TypeAlias
 from xml.etree.ElementTree import Element, tostring
 
 from plimsoll import __version__
-from plimsoll.messages.amounts import NO_FIGURE
+from plimsoll.messages.figures import NO_FIGURE
 from plimsoll.reports.html.style import STYLE
 
 Content: TypeAlias = "Element | str | Iterable[Content] | None"
