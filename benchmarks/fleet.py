@@ -31,6 +31,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 from plimsoll.planning import choice
 from plimsoll.planning.candidates import Candidate
 from plimsoll.sizing.memory.estimate import estimate_memory
+from plimsoll.sizing.rejection import Verdict
 
 SUPPLY_RATIOS = {"roomy": 2.5, "tight": 1.2, "full": 1.0, "over-full": 0.7}
 H200_SHARE = 0.4
@@ -86,7 +87,7 @@ def optimum(fleet: Sequence[Deployment], nodes: Nodes, *, by_demand: bool = Fals
 def usual_candidate(deployment: Deployment) -> Candidate | None:
     """The smallest legal TP whose share of the weights is within what vLLM may use of an H100."""
     for each in sorted(deployment.candidates, key=lambda each: each.gpus):
-        if each.pool.name == "h100" and each.sizing.verdict != "Illegal":
+        if each.pool.name == "h100" and each.sizing.verdict is not Verdict.ILLEGAL:
             memory = estimate_memory(each.sizing.replica)
             if memory.weights_bytes <= memory.budget_bytes:
                 return each
@@ -236,7 +237,7 @@ def usual_verdict(deployment: Deployment) -> str:
     usual = usual_candidate(deployment)
     if usual is None:
         return "no TP holds the weights"
-    if usual.sizing.verdict == "DoesNotFit":
+    if usual.sizing.verdict is Verdict.DOES_NOT_FIT:
         return "too close to call, counted as not starting" if usual.sizing.doubtful else "does not start"
     return "misses the SLO" if usual.sizing.verdict else "works"
 

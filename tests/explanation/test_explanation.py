@@ -129,3 +129,24 @@ def test_a_plan_that_may_not_be_rolled_out_is_not_placed():
     explanation = explain_outcome(held.resource, held.outcome)
     assert (explanation.placed, held.is_placed) == (False, False)
     assert ("Problem", "no spare GPUs") in leading_facts(explanation)
+
+
+@pytest.mark.parametrize(
+    ("model", "fields", "others"),
+    [
+        (LLAMA_8B, "slo: {tpot: 1ms}", [pool("l4"), H100]),
+        (LLAMA_8B, "slo: {ttft: 2ms}", [pool("l40s"), pool("a100-80gb", "gpusPerNode: 2")]),
+        (LLAMA_70B, "slo: {ttft: 5ms, tpot: 2ms}", [H100, pool("h200", "gpusPerNode: 4")]),
+        (DEEPSEEK, "placement: {pipelineParallel: 1}", [pool("l40s"), pool("h200", "gpusPerNode: 2")]),
+        (LLAMA_70B, "placement: {pipelineParallel: 1}", [pool("l4", "gpusPerNode: 4")]),
+        (LLAMA_70B, "", [pool("h100", "maxNodes: 0"), pool("h200", "maxNodes: 0")]),
+    ],
+)
+def test_a_refusal_and_its_explanation_name_the_same_nearest_miss(model, fields, others):
+    explanation = explained(model, fields, *others)
+    memory = explanation.memory
+    nearest = f"TP {memory.layout.tensor_parallel}"
+    if memory.layout.pipeline_parallel > 1:
+        nearest += f" × PP {memory.layout.pipeline_parallel}"
+    assert explanation.plan is None
+    assert f"the nearest is {nearest} on {memory.gpu} in pool" in explanation.state.message

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from plimsoll.api.profile import PerformanceProfileSpec
 from plimsoll.api.validation import parse_spec
 from plimsoll.cli.main import app
-from plimsoll.errors import PlimsollError
+from plimsoll.messages.rejections import rejection_words
 from plimsoll.models.catalogue import lookup
 from plimsoll.planning.calibration import check_profile
 from plimsoll.planning.correction import layout_key
@@ -83,8 +83,7 @@ def test_a_slow_first_token_binds_the_ttft_target_alone():
     ],
 )
 def test_what_cannot_be_so_is_refused(stages, spec, cause):
-    with pytest.raises(PlimsollError, match=cause):
-        correction(*stages, **spec)
+    assert cause in rejection_words(correction(*stages, **spec))
 
 
 def test_a_profile_changes_a_plan_from_h100_to_h200():

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from plimsoll.errors import PlimsollError
+from plimsoll.messages.refusal import refusal
 from plimsoll.planning.choice import decide
-from plimsoll.planning.refusal import refusal
 from tests.planning.scenes import (
     DEEPSEEK,
     LLAMA_8B,

@@ -6,6 +6,7 @@ from plimsoll.cluster.nodes import Pod, node_from_object
 from plimsoll.cluster.pools import pool_from_spec
 from plimsoll.cluster.room import Room, RoomQuery
 from plimsoll.cluster.supply import pool_counts
+from plimsoll.messages.rejections import rejection_words
 from plimsoll.sandbox.nodes import simulated_node
 from tests.manifests import pool
 
@@ -27,20 +28,20 @@ def room_query(gpus, *, used=(), max_nodes=None, selector=None, may_grow=True, *
 def test_scattered_gpus_are_no_room():
     wide = room_query(4, used=(7, 7, 7, 7))
     assert wide.room(1) == Room(0)
-    assert wide.shortage() == "4 GPUs to be had, at most 1 on one node"
+    assert rejection_words(wide.shortage()) == "4 GPUs to be had, at most 1 on one node"
 
 
 def test_cpus_limit_replicas_too():
     hungry = room_query(1, used=(0,), cpu=100_000)
     assert hungry.room(8) == Room(2)
-    assert "a replica requests 100 CPUs" in hungry.shortage()
+    assert "a replica requests 100 CPUs" in rejection_words(hungry.shortage())
 
 
 def test_the_owners_old_shape_is_room_only_once_it_goes():
     new = room_query(8, used=(0,))
     new.ledger.set_pod("old", Pod("old", "sim-h100-0", {GPU: 2}, False, OWNER, "old"))
     assert (new.room(1), new.room_beside_others(1)) == (Room(1), Room(0))
-    assert new.shortage().startswith("8 GPUs to be had with its own")
+    assert rejection_words(new.shortage()).startswith("8 GPUs to be had with its own")
 
 
 def test_its_own_booking_does_not_stand_in_its_way():
@@ -69,4 +70,4 @@ def test_no_node_is_added_for_a_pod_that_it_would_not_take():
     tied = room_query(8, used=(8,), max_nodes=3, selector={"kubernetes.io/hostname": "sim-h100-0"})
     for each in (tied, room_query(1, used=(0,), max_nodes=3, cpu=999_000)):
         assert each.room(1) == Room(0)
-        assert "a new node would not take the pod either" in each.shortage()
+        assert "a new node would not take the pod either" in rejection_words(each.shortage())

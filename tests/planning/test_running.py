@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from plimsoll.api.record import Failure
+from plimsoll.messages.reasons import advice, alternatives, plan_reason
 from plimsoll.planning.choice import decide
-from plimsoll.planning.reasons import advice, alternatives, plan_reason
 from plimsoll.planning.request import Running, shape_hash
 from plimsoll.planning.sizing import Layout
 from tests.planning.scenes import LLAMA_8B, LLAMA_70B, fleet, node, pool, request

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from plimsoll.errors import PlimsollError
+from plimsoll.messages.rejections import rejection_words
 from plimsoll.models.catalogue import lookup
 from plimsoll.sizing.hardware.gpus import GPUS, find_gpu, known_gpu, mig_slices
 from plimsoll.sizing.legality import needs_expert_parallel, why_illegal
@@ -94,7 +95,7 @@ def test_a_stage_spans_nodes_unless_it_divides_a_node(tp, pp, nodes, spanned):
     ],
 )
 def test_a_layout_that_vllm_refuses_says_why(candidate, words):
-    assert words in why_illegal(candidate)
+    assert words in rejection_words(why_illegal(candidate))
 
 
 @pytest.mark.parametrize(

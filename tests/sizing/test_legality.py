@@ -1,7 +1,9 @@
 import pytest
 
+from plimsoll.messages.cautions import cautions
+from plimsoll.messages.rejections import rejection_words
 from plimsoll.sizing.architecture.reading import shape_from_config
-from plimsoll.sizing.legality import cautions, why_illegal
+from plimsoll.sizing.legality import why_illegal
 from plimsoll.sizing.memory.estimate import estimate_memory
 from tests.sizing.model_configs import MINI_LM, decoder, replica
 
@@ -38,7 +40,7 @@ OLD = (0, 19, 0)
     ],
 )
 def test_what_vllm_refuses_is_named_with_its_numbers(candidate, words):
-    assert words in why_illegal(candidate)
+    assert words in rejection_words(why_illegal(candidate))
 
 
 @pytest.mark.parametrize(

@@ -68,10 +68,12 @@ def profile(
 
 def _checked(spec: "PerformanceProfileSpec", config: str | None) -> str:
     """How the profile stands to the estimate. Raises PlimsollError if it beats the physical limit."""
+    from plimsoll.messages.rejections import rejection_words
     from plimsoll.models.own_token import resolve_with_own_token
     from plimsoll.models.sources import ModelQuery, shape_from_file
     from plimsoll.planning.calibration import check_profile
     from plimsoll.sizing.hardware.gpus import GPUS, known_gpu
+    from plimsoll.sizing.rejection import Rejection
 
     if not known_gpu(spec.gpu):
         return (
@@ -89,8 +91,6 @@ def _checked(spec: "PerformanceProfileSpec", config: str | None) -> str:
                 f"cannot check the profile without the model's shape: give its id with --model, "
                 f"or its config.json with --config ({error})"
             ) from None
-    try:
-        correction = check_profile(spec, shape)
-    except PlimsollError as error:
-        raise PlimsollError(f"the profile is refused: {error}") from None
+    if isinstance(correction := check_profile(spec, shape), Rejection):
+        raise PlimsollError(f"the profile is refused: {rejection_words(correction)}")
     return f"requests took {correction.time:.2f} times as long as estimated, and plans will follow that"

@@ -10,8 +10,7 @@ from plimsoll.cluster.nodes import Node, Owner, Pod
 from plimsoll.cluster.pools import Pool
 from plimsoll.cluster.slices import Slice, unlabelled
 from plimsoll.cluster.supply import nodes_for, on_a_new_node, unseated_gpus
-from plimsoll.messages.figures import counted
-from plimsoll.sizing.hardware.gpus import GIB
+from plimsoll.sizing.rejection import NoRoom, Rejection
 
 # A pod that is tied to nodes by name, as a local volume ties it, cannot use a new one.
 _UNNAMED_NODE = {NODE_NAME_FIELD: "", "kubernetes.io/hostname": ""}
@@ -143,28 +142,29 @@ class RoomQuery:
             return _times_within(self.needs.resources, sample.allocatable)
         return offered // self.needs.gpus
 
-    def shortage(self) -> str:
-        """Why no more replicas fit, with the numbers."""
-        return "; ".join(filter(None, (self._why_not_on_present_nodes(), self._why_not_on_new_nodes())))
+    def shortage(self) -> Rejection:
+        """Why no more replicas fit."""
+        present = self._why_not_on_present_nodes()
+        if new := self._why_not_on_new_nodes():
+            return Rejection(NoRoom.ON_PRESENT_OR_NEW_NODES, present=present, new=new)
+        return Rejection(NoRoom.ON_PRESENT_NODES, present=present)
 
-    def _why_not_on_present_nodes(self) -> str:
-        members = self.ledger.selected_nodes(self.pool.membership)
-        usable = [
-            node for node in self.ledger.usable_nodes(self.needs.constraints) if node.offers(self.slice)
-        ]
+    def _why_not_on_present_nodes(self) -> list[Rejection]:
         if self.pool.unlimited and not on_a_new_node(self.ledger, self.pool, self.slice):
-            return "all the pool's GPUs are partitioned with MIG"
-        if not members:
-            labels = ", ".join(f"{key}={value}" for key, value in self._known_labels.items())
-            return f"no node has the labels {labels}"
-        names = {node.name for node in usable}
-        problems = Counter(self._problem(node) for node in members if node.name not in names)
-        parts = [f"{counted(count, 'node')} {problem}" for problem, count in sorted(problems.items())]
-        if usable:
-            parts.insert(0, self._what_is_free())
-        return ", ".join(parts)
+            return [Rejection(NoRoom.ALL_PARTITIONED)]
+        if not (members := self.ledger.selected_nodes(self.pool.membership)):
+            return [Rejection(NoRoom.NO_NODES, labels=self._known_labels)]
+        usable = {
+            node.name for node in self.ledger.usable_nodes(self.needs.constraints) if node.offers(self.slice)
+        }
+        problems = Counter(self._problem(node) for node in members if node.name not in usable)
+        unusable = [
+            Rejection(cause, nodes=problems[cause, detail], detail=detail)
+            for cause, detail in sorted(problems, key=lambda each: (each[0].value, str(each[1])))
+        ]
+        return [self._what_is_free(), *unusable] if usable else unusable
 
-    def _what_is_free(self) -> str:
+    def _what_is_free(self) -> Rejection:
         returned = self.returned_by(list(self.ledger.pods_of(self.owner)))
         nodes = list(self.ledger.nodes_with_gpus(self.needs, 1, returned))
         free = [self.ledger.free(node, self.needs.gpu_resource, returned) for node in nodes]
@@ -173,44 +173,39 @@ class RoomQuery:
                 continue
             left = {name: self.ledger.free(node, name, returned) for name in self.needs.resources}
             name = min(left, key=lambda name: left[name] / (self.needs.resources[name] or 1))
-            asker = "pod" if self.group_size > 1 else "replica"
-            return (
-                f"{node.name} has the GPUs, but {_shown(name, left[name])} free, "
-                f"and a {asker} requests {_shown(name, self.needs.resources[name])}"
-            )
-        own = " with its own" if any(pod.node for pod in self.ledger.pods_of(self.owner)) else ""
+            cause = NoRoom.POD_REQUESTS if self.group_size > 1 else NoRoom.REPLICA_REQUESTS
+            requested = name, self.needs.resources[name]
+            return Rejection(cause, node=node.name, free=(name, left[name]), requested=requested)
+        own = any(pod.node for pod in self.ledger.pods_of(self.owner))
         if self.slice:
-            return f"{counted(sum(free), f'{self.slice.profile} slice')} to be had{own}"
+            return Rejection(NoRoom.FEW_SLICES, slices=sum(free), profile=self.slice.profile, counts_own=own)
         if self.group_size > 1:
-            whole = counted(sum(gpus >= self.needs.gpus for gpus in free), "whole node")
-            return f"{whole} to be had{own}, and a replica takes {self.group_size}"
-        return f"{counted(sum(free), 'GPU')} to be had{own}, at most {max(free, default=0)} on one node"
+            whole = sum(gpus >= self.needs.gpus for gpus in free)
+            return Rejection(NoRoom.FEW_WHOLE_NODES, nodes=whole, needed=self.group_size, counts_own=own)
+        return Rejection(NoRoom.FEW_GPUS, gpus=sum(free), most=max(free, default=0), counts_own=own)
 
-    def _problem(self, node: Node) -> str:
+    def _problem(self, node: Node) -> tuple[NoRoom, object]:
+        """Why the node is of no use, and the detail that nodes must share to be counted together."""
         if node.problem:
-            return node.problem
+            return NoRoom.NODES_UNAVAILABLE, node.problem
         if not node.offers(self.slice):
-            return f"without {self.slice.profile} slices" if self.slice else "partitioned with MIG"
+            return (
+                (NoRoom.NODES_WITHOUT_SLICE, self.slice.profile)
+                if self.slice
+                else (NoRoom.NODES_PARTITIONED, None)
+            )
         if taint := self.needs.constraints.untolerated(node.taints):
-            return f"tainted {taint.key}"
-        return "ruled out by the pod's selectors, its volumes or the driver version"
+            return NoRoom.NODES_TAINTED, taint.key
+        return NoRoom.NODES_NOT_SELECTED, None
 
-    def _why_not_on_new_nodes(self) -> str:
+    def _why_not_on_new_nodes(self) -> Rejection | None:
         if self.pool.spec.max_nodes is None:
-            return ""
+            return None
         if not self.may_grow:
-            return "the node autoscaler could not supply nodes lately"
+            return Rejection(NoRoom.OUT_OF_STOCK)
         if self.pool.spec.max_nodes and not self._pods_per_new_node():
-            return "a new node would not take the pod either"
-        return f"maxNodes is {self.pool.spec.max_nodes}"
-
-
-def _shown(resource: str, amount: int) -> str:
-    if resource == "cpu":
-        return f"{amount / 1000:g} CPUs"
-    if resource in ("memory", "ephemeral-storage"):
-        return f"{amount / GIB:.0f} GiB of {resource}"
-    return f"{amount} {resource}"
+            return Rejection(NoRoom.NEW_NODE_UNSUITED)
+        return Rejection(NoRoom.MAX_NODES, nodes=self.pool.spec.max_nodes)
 
 
 def _times_within(requests: Resources, allocatable: Resources) -> int:

@@ -10,7 +10,6 @@ from plimsoll.api.base import Object
 from plimsoll.api.status import Advice, Plan, TrafficPeak
 from plimsoll.errors import PlimsollError
 from plimsoll.headroom.estimate import stretched_mix
-from plimsoll.headroom.fleet import whole_gpus
 from plimsoll.messages.figures import HOURS_PER_MONTH, counted, load_words
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import COST_TIE
@@ -66,7 +65,7 @@ def traffic_advice(
     elif may_shrink and plan.cost.per_hour > chosen.list_cost * COST_TIE:
         # `peak.gpus` allows for the speed that was seen, and the planner does not.
         spare = 1 - spec.headroom_percent / 100
-        gpus = chosen.planned_replicas * whole_gpus(chosen.sizing.replica)
+        gpus = chosen.planned_replicas * chosen.sizing.replica.whole_gpus
         if _is_running(chosen, plan) and peak.gpus > gpus * spare * COST_TIE:
             return None
         reason = "TrafficBelowDeclared"

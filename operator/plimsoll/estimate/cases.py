@@ -15,6 +15,7 @@ from typing import cast, get_args
 from plimsoll.errors import PlimsollError
 from plimsoll.estimate.csv_table import Row, as_cell, read_table
 from plimsoll.manifests.textfiles import read_text
+from plimsoll.messages.rejections import rejection_words
 from plimsoll.models.sources import shape_from_file
 from plimsoll.sizing.architecture.model import ModelShape, with_weight_dtype
 from plimsoll.sizing.hardware.gpus import GIB, find_gpu
@@ -232,7 +233,8 @@ def _answer(case: Case) -> dict[str, str]:
         return answer | {"pred_error": "it has no speed, because its weights do not fit: raise tp or pp"}
     doubts = [*memory.extrapolations, *extrapolations(case.replica, case.mix)]
     if memory.outcome != "started":
-        reason = why_illegal(case.replica) or "too little memory is left for the KV cache"
+        illegal = why_illegal(case.replica)
+        reason = rejection_words(illegal) if illegal else "too little memory is left for the KV cache"
         doubts.insert(0, f"the speeds hold only if it starts, and {reason}")
     speed = predict(case.replica, case.mix, case.load, evenly_spaced=True, requests=case.requests)
     figures = {

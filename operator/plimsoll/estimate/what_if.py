@@ -10,14 +10,16 @@ from typing import Any, TypeVar
 from plimsoll.api.units import parse_count, parse_duration_seconds, significant
 from plimsoll.arguments import parse_option
 from plimsoll.errors import PlimsollError
+from plimsoll.messages.cautions import cautions
 from plimsoll.messages.figures import gib
+from plimsoll.messages.plan import memory_plan
+from plimsoll.messages.rejections import rejection_words
 from plimsoll.models.own_token import resolve_with_own_token
 from plimsoll.models.sources import ModelQuery, shape_from_file
-from plimsoll.planning.report import memory_plan
 from plimsoll.planning.sizing import CHOOSE, with_batch_limits
 from plimsoll.sizing.architecture.model import ModelShape, with_weight_dtype
 from plimsoll.sizing.hardware.gpus import GIB, GPU, find_gpu
-from plimsoll.sizing.legality import cautions, why_illegal
+from plimsoll.sizing.legality import why_illegal
 from plimsoll.sizing.memory.estimate import Memory, estimate_memory
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Engine, Replica
 from plimsoll.sizing.speed.capacity import capacity
@@ -84,7 +86,9 @@ def answer(question: Question) -> Answer:
             "outputTokens": requests.output_tokens,
             "requestsPerSecond" if load.kind == "rate" else "concurrency": load.amount,
         },
-        "problem": why_illegal(replica) or _why_no_room(replica, memory),
+        "problem": rejection_words(illegal)
+        if (illegal := why_illegal(replica))
+        else _why_no_room(replica, memory),
         "warnings": [*cautions(replica), *_warm_up_warning(replica, memory)],
         "memory": None if memory.outcome == "invalid_tp" else _memory_json(memory),
         "predicted": None,

@@ -9,7 +9,7 @@ from plimsoll.api.resource import Resource
 from plimsoll.api.status import InferenceDeploymentStatus, Plan
 from plimsoll.explanation.bottleneck import bottleneck_of
 from plimsoll.explanation.break_even import ApiPrices, break_even
-from plimsoll.explanation.candidates import closest, considered, stored_candidates
+from plimsoll.explanation.candidates import considered, stored_candidates
 from plimsoll.explanation.comparison import compare_layouts
 from plimsoll.explanation.conversions import asked_of, estimated_memory, gpu_memory, split_of, stored_split
 from plimsoll.explanation.cost_by_load import cost_by_load
@@ -18,7 +18,9 @@ from plimsoll.explanation.roofline import roofline_of
 from plimsoll.explanation.savings import Checkpoints, savings_of
 from plimsoll.fleet.change import Change, is_held_back
 from plimsoll.planning.choice import Decision
+from plimsoll.planning.nearest import nearest_miss
 from plimsoll.rollout.snapshot import Outcome
+from plimsoll.sizing.rejection import Verdict
 from plimsoll.sizing.traffic import Mix
 
 _UNPLANNED = (
@@ -134,7 +136,9 @@ def _detailed(explanation: Explanation, resource: Resource, decision: Decision |
         more["bottleneck"] = plan and bottleneck_of(plan, asked, carried.prediction if carried else None)
     if decision:
         more["candidates"] = considered(decision)
-        if focus := chosen or closest(decision):
+        focus = chosen or nearest_miss(decision.candidates)
+        # Memory says nothing of a layout that is ruled out whatever it has.
+        if focus and (chosen or focus.sizing.verdict not in (Verdict.ILLEGAL, Verdict.NOT_ALLOWED)):
             more.setdefault("memory", estimated_memory(focus.layout, focus.sizing.replica))
             more["comparison"] = compare_layouts(focus, is_chosen=focus is chosen)
     return explanation.model_copy(update=more)

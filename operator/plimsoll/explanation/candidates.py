@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from plimsoll.api.status import Alternative, Plan
 from plimsoll.explanation.conversions import split_of, stored_split, times_of
 from plimsoll.explanation.model import Considered
-from plimsoll.planning.candidates import NEEDS_GROUPS, Candidate
+from plimsoll.messages.reasons import plan_reason
+from plimsoll.messages.rejections import rejection_words
+from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import Decision
-from plimsoll.planning.reasons import plan_reason, verdict_of
-from plimsoll.planning.search import why_not_allowed
-from plimsoll.sizing.memory.estimate import estimate_memory
+from plimsoll.planning.losers import barred_pools, why_lost
 
 CHOSEN = "Chosen"
-_NEAREST_FIRST = (None, NEEDS_GROUPS, "MissesSLO", "FailedBefore", "DoesNotFit")
 
 
 def considered(decision: Decision) -> list[Considered]:
@@ -24,44 +23,26 @@ def considered(decision: Decision) -> list[Considered]:
         return each is not decision.chosen, fails, cost, each.pool.name, each.memory_bytes
 
     barred = [
-        Considered(pool=pool.name, gpu=pool.gpu.name, verdict="NotAllowed", reason=reason)
-        for pool in decision.view.pools
-        if (reason := why_not_allowed(decision.request, pool))
+        Considered(pool=pool.name, gpu=pool.gpu.name, verdict=why.verdict.value, reason=rejection_words(why))
+        for pool, why in barred_pools(decision)
     ]
     return [*(_considered(decision, each) for each in sorted(decision.candidates, key=order)), *barred]
 
 
 def _considered(decision: Decision, candidate: Candidate) -> Considered:
-    is_chosen = candidate is decision.chosen
-    verdict, reason = (
-        (CHOSEN, plan_reason(decision, candidate)) if is_chosen else verdict_of(decision, candidate)
-    )
+    why = None if candidate is decision.chosen else why_lost(decision, candidate)
     found = Considered(
         pool=candidate.pool.name,
         gpu=candidate.gpu.name,
         layout=split_of(candidate.layout, candidate.sizing.replica),
-        verdict=verdict,
-        reason=reason,
+        verdict=why.verdict.value if why else CHOSEN,
+        reason=rejection_words(why) if why else plan_reason(decision, candidate),
     )
     # A count that leaves a target out would make a shape that misses it look cheap.
-    if (candidate.sizing.verdict and not is_chosen) or candidate.prediction is None:
+    if (candidate.sizing.rejection and why) or candidate.prediction is None:
         return found
     figures = {"replicas": candidate.planned_replicas, "cost_per_hour": round(candidate.list_cost, 2)}
     return found.model_copy(update=figures | times_of(candidate.prediction).model_dump())
-
-
-def closest(decision: Decision) -> Candidate | None:
-    """When nothing is chosen: the cheapest that lacks only room, or else the nearest miss."""
-
-    def distance(each: Candidate) -> tuple[int, float]:
-        rank = _NEAREST_FIRST.index(each.sizing.verdict)
-        if each.sizing.verdict == "DoesNotFit":
-            return rank, -estimate_memory(each.sizing.replica).kv_cache_bytes
-        missed = each.sizing.missed
-        return rank, missed.prediction.latency_seconds if missed else each.list_cost
-
-    sized = (each for each in decision.candidates if each.sizing.verdict in _NEAREST_FIRST)
-    return min(sized, key=distance, default=None)
 
 
 def stored_candidates(plan: Plan | None, alternatives: Sequence[Alternative]) -> list[Considered]:

@@ -9,11 +9,13 @@ from plimsoll.cluster.slices import Slice
 from plimsoll.cluster.supply import slices_of
 from plimsoll.explanation.conversions import split_of, times_of
 from plimsoll.explanation.model import Comparison, Option
+from plimsoll.messages.rejections import rejection_words
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.layouts import with_expert_parallel
-from plimsoll.planning.sizing import Layout, Sizing, predict_fleet, size
+from plimsoll.planning.sizing import Layout, predict_fleet, size
 from plimsoll.sizing.hardware.gpus import mig_slices
 from plimsoll.sizing.memory.estimate import estimate_memory
+from plimsoll.sizing.rejection import NotOffered, Rejection, Verdict
 
 _ROUNDING = 1e-9
 
@@ -77,16 +79,18 @@ def _option(focus: Candidate, layout: Layout, is_chosen: bool) -> Option:
     if copies > 1:
         name = f"{copies}×{name}" if layout.gpus == 1 else f"{name}×{copies}"
         name = name.replace(f"+EP×{copies}", f"×{copies}+EP")
-    verdict, reason = _verdict(focus, layout, sizing)
+    why = sizing.rejection or _why_not_offered(focus, layout)
     option = Option(
         name=name,
         layout=split,
         chosen=is_chosen,
         replicas_per_unit=significant(copies / layout.nodes),
-        verdict=verdict,
-        reason=reason,
+        verdict=why.verdict.value if why else None,
+        reason=rejection_words(why) if why else None,
     )
-    if sizing.capacity is None or (sizing.verdict in ("Illegal", "DoesNotFit") and not is_chosen):
+    if sizing.capacity is None or (
+        sizing.verdict in (Verdict.ILLEGAL, Verdict.DOES_NOT_FIT) and not is_chosen
+    ):
         return option
     groups = max(1, math.ceil(sizing.needed_replicas / copies - _ROUNDING))
     return option.model_copy(
@@ -101,10 +105,6 @@ def _option(focus: Candidate, layout: Layout, is_chosen: bool) -> Option:
     )
 
 
-def _verdict(focus: Candidate, layout: Layout, sizing: Sizing) -> tuple[str | None, str | None]:
-    if sizing.verdict:
-        return sizing.verdict, sizing.reason
+def _why_not_offered(focus: Candidate, layout: Layout) -> Rejection | None:
     offered = {each.profile for each in slices_of(focus.view.ledger, focus.pool)}
-    if layout.slice and layout.slice.profile not in offered:
-        return "NotOffered", "the pool has no such slice, and GPUs are never repartitioned for a plan"
-    return None, None
+    return Rejection(NotOffered.SLICE) if layout.slice and layout.slice.profile not in offered else None

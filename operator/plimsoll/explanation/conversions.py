@@ -5,7 +5,7 @@ from plimsoll.api.status import Alternative, MemoryPlan, Plan
 from plimsoll.api.units import significant
 from plimsoll.explanation.model import Asked, GPUMemory, RequestLengths, Split, Times
 from plimsoll.messages.figures import split_name
-from plimsoll.planning.report import memory_plan
+from plimsoll.messages.plan import memory_plan
 from plimsoll.planning.sizing import Layout
 from plimsoll.sizing.memory.estimate import estimate_memory
 from plimsoll.sizing.replica import Replica

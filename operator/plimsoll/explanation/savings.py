@@ -8,9 +8,10 @@ from plimsoll.api.deployment import ModelSpec
 from plimsoll.api.names import REPLAN_ANNOTATION
 from plimsoll.explanation.model import Edit, Saving, SavingKind, Savings
 from plimsoll.messages.figures import HOURS_PER_MONTH, dollars, duration
+from plimsoll.messages.refusal import edit_words
+from plimsoll.messages.shapes import shape_words
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import decide, latency_seconds
-from plimsoll.planning.reasons import shape_words
 from plimsoll.planning.relaxations import (
     Relaxation,
     fp8_kv_cache,
@@ -162,8 +163,8 @@ def _offer(
     return Saving(
         kind=kind,
         title=title,
-        edits=[Edit(path=path, value=value) for path, value in edit.edits.items()],
-        action=edit.words() if edit.edits else unnamed,
+        edits=[Edit(path=path, value=value) for path, value in edit.edits.items() if value is not None],
+        action=f"set {edit_words(edit.edits)}" if edit.edits else unnamed,
         shape=shape_words(found),
         cost_per_hour=round(found.list_cost, 4),
         saves_per_month=round((plan.list_cost - found.list_cost) * HOURS_PER_MONTH, 2),

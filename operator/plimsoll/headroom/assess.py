@@ -10,7 +10,7 @@ from plimsoll.headroom import missing
 from plimsoll.headroom.activity import Activity, activity, total
 from plimsoll.headroom.drift import cache_drift, speed_drift, traffic_drift
 from plimsoll.headroom.estimate import Estimate, estimate, mean_lengths, observed_mix
-from plimsoll.headroom.fleet import ServedDeployment, ServingPod, whole_gpus
+from plimsoll.headroom.fleet import ServedDeployment, ServingPod
 from plimsoll.headroom.hardware import Hardware, hardware
 from plimsoll.headroom.overload import (
     Overload,
@@ -73,7 +73,7 @@ def assess(deployment: ServedDeployment, readings: Readings) -> Headroom:
             _judge(deployment, each, each.activity, estimates[each.pod.replica])
 
     per_pod = tuple(
-        PodHeadroom(each.pod.name, each.pod.pool, whole_gpus(each.pod.replica), each.ratios, each.bottleneck)
+        PodHeadroom(each.pod.name, each.pod.pool, each.pod.replica.whole_gpus, each.ratios, each.bottleneck)
         for each in pods
     )
     gaps = [gap for each in pods for gap in each.gaps] if pods else [missing.NO_READY_PODS]
@@ -255,7 +255,7 @@ def _with_drift(
         inputs, outputs = mean_lengths(seen)
         hits = seen.quotient("prefix_hits", "prefix_queries")
         rates = seen.arrivals_per_second, seen.in_flight
-        usage = Usage(load / known.load * whole_gpus(planned), *rates, inputs or 0, outputs or 0, hits or 0)
+        usage = Usage(load / known.load * planned.whole_gpus, *rates, inputs or 0, outputs or 0, hits or 0)
     return replace(report, usage=usage, drift=drift | traffic_drift(deployment, seen, load))
 
 

@@ -9,11 +9,6 @@ from plimsoll.sizing.traffic import SLO, Load, Mix
 DeploymentKey = tuple[str, str]  # namespace, name
 
 
-def whole_gpus(replica: Replica) -> float:
-    """A replica's size in a unit that holds across shapes: a slice counts as its share of the price."""
-    return replica.gpus * (replica.gpu.mig.price_share if replica.gpu.mig else 1)
-
-
 class Worker(NamedTuple):
     """A pod of a multi-node replica other than its leader. It has GPUs but no vLLM metrics."""
 

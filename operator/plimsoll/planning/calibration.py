@@ -15,6 +15,7 @@ from plimsoll.sizing.architecture.model import ModelShape
 from plimsoll.sizing.hardware.gpus import GPU, find_gpu
 from plimsoll.sizing.legality import needs_expert_parallel, why_illegal
 from plimsoll.sizing.memory.estimate import estimate_memory
+from plimsoll.sizing.rejection import BadProfile, Rejection
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Engine, Replica, Version
 from plimsoll.sizing.speed.serving import Prediction, predict
 from plimsoll.sizing.traffic import Load
@@ -25,7 +26,6 @@ _FACTOR_RANGE = (1 / 64, 64.0)
 _KEEPS_UP = 0.9  # a replica that serves less of an offered rate than this is saturated
 _QUEUEING = 0.1  # waiting requests for each that runs; beyond it TTFT says little about prefill
 _MOST_SKEW = 3.0  # of TTFT or TPOT from the overall factor
-_SUSPICIOUS_FACTOR = 3.0
 _USUAL_GPUS_PER_NODE = 8
 
 
@@ -53,10 +53,10 @@ def _parsed(spec_json: str) -> PerformanceProfileSpec:
 
 
 class Corrections(NamedTuple):
-    """The corrections that apply to one deployment, and what its owner should know of its profiles."""
+    """The corrections that apply to one deployment, and the profiles that make none, by name."""
 
     corrections: tuple[Correction, ...] = ()
-    warnings: tuple[str, ...] = ()
+    unused: tuple[tuple[str, Rejection], ...] = ()
 
 
 def profiles_of(model_id: str, profiles: Iterable[Profile]) -> list[Profile]:
@@ -69,43 +69,49 @@ def calibrate(
     profiles: Iterable[Profile], model: ModelShape, version: Version, gpus: Mapping[str, GPU]
 ) -> Corrections:
     """`profiles` are those of this model. `gpus` are the pools', since some are not in the catalogue."""
-    corrections, warnings = {}, []
+    corrections, unused = {}, []
     for profile in profiles:
-        spec = profile.spec
-        try:
-            if spec.vllm_version and parse_version(spec.vllm_version)[:2] != version[:2]:
-                ours = ".".join(map(str, version))
-                raise PlimsollError(
-                    f"it measured vLLM {spec.vllm_version}, and this runs {ours}: measure again"
-                )
-            correction = _correction(profile, model, gpus.get(spec.gpu) or find_gpu(spec.gpu), version)
-        except PlimsollError as error:
-            warnings.append(f"the profile {profile.name} is not used: {error}")
-            continue
-        corrections[correction.layout] = correction
-        if not 1 / _SUSPICIOUS_FACTOR < correction.time < _SUSPICIOUS_FACTOR:
-            warnings.append(
-                f"the profile {profile.name} takes {correction.time:.2g} times as long as we estimate: "
-                "check that it names the GPU and layout that were measured"
-            )
-    return Corrections(tuple(corrections.values()), tuple(warnings))
+        found = _correction(profile, model, gpus.get(profile.spec.gpu), version)
+        if isinstance(found, Rejection):
+            unused.append((profile.name, found))
+        else:
+            corrections[found.layout] = found
+    return Corrections(tuple(corrections.values()), tuple(unused))
 
 
-def check_profile(spec: PerformanceProfileSpec, model: ModelShape, gpu: GPU | None = None) -> Correction:
-    """The correction that it would make. Raises PlimsollError for one that no such replica could have run."""
+def check_profile(
+    spec: PerformanceProfileSpec, model: ModelShape, gpu: GPU | None = None
+) -> Correction | Rejection:
+    """The correction that it would make on the vLLM that it measured, or why it would make none."""
     version = parse_version(spec.vllm_version) if spec.vllm_version else DEFAULT_VLLM_VERSION
-    return _correction(Profile.of("", spec), model, gpu or find_gpu(spec.gpu), version)
+    return _correction(Profile.of("", spec), model, gpu, version)
 
 
 @lru_cache(maxsize=1024)
-def _correction(profile: Profile, model: ModelShape, gpu: GPU, version: Version) -> Correction:
+def _correction(
+    profile: Profile, model: ModelShape, gpu: GPU | None, version: Version
+) -> Correction | Rejection:
     spec = profile.spec
-    replica = _measured_replica(spec, model, gpu, version)
-    fits = [(fit, stage.output_tokens_per_second) for stage in spec.stages if (fit := _fit(replica, stage))]
+    try:
+        if spec.vllm_version and parse_version(spec.vllm_version)[:2] != version[:2]:
+            return Rejection(BadProfile.OTHER_VLLM, measured=spec.vllm_version, running=version)
+        if model.task != "generate":
+            return Rejection(BadProfile.NOT_GENERATING)
+        replica = _measured_replica(spec, model, gpu or find_gpu(spec.gpu), version)
+        return _why_it_cannot_have_run(replica) or _fitted(profile, replica)
+    except PlimsollError as error:
+        return Rejection(BadProfile.UNREADABLE, error=str(error))
+
+
+def _fitted(profile: Profile, replica: Replica) -> Correction | Rejection:
+    spec, fits = profile.spec, []
+    for stage in spec.stages:
+        if isinstance(fit := _fit(replica, stage), Rejection):
+            return fit
+        if fit:
+            fits.append((fit, stage.output_tokens_per_second))
     if not fits:
-        raise PlimsollError(
-            "a rate that was kept up with says nothing without ttftMeanMs and tpotMeanMs: add them"
-        )
+        return Rejection(BadProfile.NO_TIMES)
 
     def mean(factors: list[tuple[float, float]]) -> float:
         # Plans are made near capacity, so the busier stages count for more.
@@ -116,23 +122,18 @@ def _correction(profile: Profile, model: ModelShape, gpu: GPU, version: Version)
     def skewed(skews: list[tuple[float, float]]) -> float:
         return round(time * (min(_MOST_SKEW, max(1 / _MOST_SKEW, mean(skews))) if skews else 1.0), 3)
 
-    doubts = {
-        "the profile's hardware was not verified": not spec.hardware_verified,
-        "the profile does not say which vLLM it measured": not spec.vllm_version,
-    }
     return Correction(
         profile=profile.name,
         layout=layout_key(replica),
         time=round(time, 3),
         ttft=skewed([(fit.ttft_skew, weight) for fit, weight in fits if fit.ttft_skew]),
         tpot=skewed([(fit.tpot_skew, weight) for fit, weight in fits if fit.tpot_skew]),
-        doubts=tuple(doubt for doubt, holds in doubts.items() if holds),
+        hardware_verified=spec.hardware_verified,
+        vllm_known=bool(spec.vllm_version),
     )
 
 
 def _measured_replica(spec: PerformanceProfileSpec, model: ModelShape, gpu: GPU, version: Version) -> Replica:
-    if model.task != "generate":
-        raise PlimsollError("profiles measure generation, and this model is not served for it")
     lengths = (each.longest_tokens for stage in spec.stages for each in stage.mix())
     context = min(model.max_context, math.ceil(max(lengths)))
     flags = read_flags(spec.engine_args, ENGINE_FLAGS)
@@ -149,15 +150,15 @@ def _measured_replica(spec: PerformanceProfileSpec, model: ModelShape, gpu: GPU,
     )
     if "enable-expert-parallel" not in flags and needs_expert_parallel(replica):  # as a plan would run it
         replica = replace(replica, engine=replace(replica.engine, expert_parallel=True))
-    replica = with_batch_limits(replica)
-    problem = why_illegal(replica)
-    if not problem and estimate_memory(replica).max_concurrency < 1:
-        problem = "the model and one request do not fit"
-    if problem:
-        raise PlimsollError(
-            f"it cannot have run on {replica.gpus} × {gpu.name}, as {problem}: check its GPU and layout"
-        )
-    return replica
+    return with_batch_limits(replica)
+
+
+def _why_it_cannot_have_run(replica: Replica) -> Rejection | None:
+    if illegal := why_illegal(replica):
+        return Rejection(BadProfile.ILLEGAL, replica=replica, why=illegal)
+    if estimate_memory(replica).max_concurrency < 1:
+        return Rejection(BadProfile.DOES_NOT_FIT, replica=replica)
+    return None
 
 
 def _fewest_nodes(gpus: int) -> int:
@@ -172,7 +173,7 @@ class _Fit(NamedTuple):
     tpot_skew: float | None
 
 
-def _fit(replica: Replica, stage: ProfileStage) -> _Fit | None:
+def _fit(replica: Replica, stage: ProfileStage) -> _Fit | Rejection | None:
     mix, load = stage.mix(), stage.load()
     output_tokens = fmean([each.output_tokens for each in mix], [each.weight for each in mix])
 
@@ -195,7 +196,8 @@ def _fit(replica: Replica, stage: ProfileStage) -> _Fit | None:
         seen, factor = at(low), low
     else:
         return None
-    _check_physics(replica, stage, seen)
+    if impossible := _why_impossible(replica, stage, seen):
+        return impossible
     is_queueing = seen.saturated or seen.waiting_requests > max(0.5, _QUEUEING * seen.running_requests)
     ttft, tpot = (
         (None if is_queueing else stage.ttft_mean_ms),
@@ -208,13 +210,12 @@ def _fit(replica: Replica, stage: ProfileStage) -> _Fit | None:
     )
 
 
-def _check_physics(replica: Replica, stage: ProfileStage, seen: Prediction) -> None:
+def _why_impossible(replica: Replica, stage: ProfileStage, seen: Prediction) -> Rejection | None:
     """The bytes and arithmetic of each token are known, whatever kernels did the work."""
     speedup = stage.output_tokens_per_second / seen.output_tokens_per_second
-    usage, resource = max((seen.bandwidth_usage, "memory bandwidth"), (seen.compute_usage, "arithmetic"))
-    if speedup * usage > 1:
-        raise PlimsollError(
-            f"{stage.output_tokens_per_second:,.0f} tokens/s would take {speedup * usage:.0%} of the "
-            f"{resource} of {replica.gpus} × {replica.gpu.name}, which beats the physical limit: check its "
-            "GPU, layout and engineArgs, and that it measured one replica with no cached prompts"
-        )
+    usage = speedup * max(seen.bandwidth_usage, seen.compute_usage)
+    if usage <= 1:
+        return None
+    by_bandwidth = seen.bandwidth_usage >= seen.compute_usage
+    cause = BadProfile.BEATS_BANDWIDTH if by_bandwidth else BadProfile.BEATS_ARITHMETIC
+    return Rejection(cause, tokens_per_second=stage.output_tokens_per_second, usage=usage, replica=replica)

@@ -7,11 +7,9 @@ from plimsoll.cluster.pools import Pool
 from plimsoll.cluster.room import Room, RoomQuery
 from plimsoll.cluster.view import ClusterView
 from plimsoll.planning.request import PlanRequest
-from plimsoll.planning.sizing import Layout, Sizing, predict_fleet
+from plimsoll.planning.sizing import Layout, Sizing, predict_fleet, whole_replicas
 from plimsoll.sizing.hardware.gpus import GPU
 from plimsoll.sizing.speed.serving import Prediction
-
-NEEDS_GROUPS = "NeedsLeaderWorkerSet"
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +43,11 @@ class Candidate:
         """Whether it fails our estimate, but is pinned and might still start."""
         request = self.request
         return self.sizing.doubtful and bool(request.tensor_parallel or (request.pipeline_parallel or 1) > 1)
+
+    @property
+    def needed_replicas(self) -> int:
+        """Replicas for the declared load, were there no bounds."""
+        return whole_replicas(self.sizing.needed_replicas)
 
     @cached_property
     def planned_replicas(self) -> int:
@@ -97,6 +100,11 @@ class Candidate:
     def cost(self) -> float:
         """What candidates are ranked by."""
         return self.list_cost + self.idle_node_cost
+
+    @property
+    def lacks_room(self) -> bool:
+        """Whether some of the wanted replicas have nowhere to go."""
+        return self.room.replicas < self.wanted_replicas
 
     @property
     def load_share(self) -> float:

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 
 from plimsoll.cluster.view import ClusterView
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.request import PlanRequest, Running
 from plimsoll.planning.search import find_candidates, running_candidate
+from plimsoll.sizing.rejection import Verdict
 
 COST_TIE = 1.03
 LATENCY_TIE = 1.10
@@ -48,7 +50,7 @@ def _is_same_shape(one: Candidate, other: Candidate) -> bool:
 def _choose(request: PlanRequest, view: ClusterView, found: Sequence[Candidate]) -> Decision:
     sound = [each for each in found if each.sizing.verdict is None]
     forced = [each for each in found if each.is_forced]
-    slow = [each for each in forced if each.sizing.verdict == "MissesSLO"]
+    slow = [each for each in forced if each.sizing.verdict is Verdict.MISSES_SLO]
     # A pin is forced only when it works nowhere: a full pool is no reason to miss the SLO on another.
     # Then one that is slow goes before one that may not start.
     contenders = _contenders(request, sound or slow or forced)
@@ -59,7 +61,7 @@ def _choose(request: PlanRequest, view: ClusterView, found: Sequence[Candidate])
         fastest = min(map(latency_seconds, contenders))
         contenders = [each for each in contenders if latency_seconds(each) <= fastest * LATENCY_TIE]
     cheapest = min(each.cost for each in contenders)
-    level = sorted((each for each in contenders if each.cost <= cheapest * COST_TIE), key=tie_order)
+    level = sorted((each for each in contenders if each.cost <= cheapest * COST_TIE), key=_tie_order)
     return Decision(request, view, found, level[0], level[0], level=level, fastest_seconds=fastest)
 
 
@@ -84,8 +86,24 @@ def latency_seconds(candidate: Candidate) -> float:
     return candidate.prediction.latency_seconds if candidate.prediction else math.inf
 
 
-def tie_order(candidate: Candidate) -> tuple[bool, int, int, int, int, str]:
-    """GPUs free now, higher precision, fewer GPUs a replica, fewer stages, more memory, then the name."""
+class TieBreak(Enum):
+    """What decides among candidates that are level, in the order of `_tie_order`."""
+
+    FREE_NOW = auto()
+    HIGHER_PRECISION = auto()
+    FEWER_GPUS = auto()
+    FEWER_STAGES = auto()
+    MORE_MEMORY = auto()
+    POOL_NAME = auto()
+
+
+def tie_break(winner: Candidate, loser: Candidate) -> TieBreak | None:
+    """The first that tells them apart."""
+    orders = zip(TieBreak, _tie_order(winner), _tie_order(loser), strict=True)
+    return next((each for each, ours, theirs in orders if ours != theirs), None)
+
+
+def _tie_order(candidate: Candidate) -> tuple[bool, int, int, int, int, str]:
     request, layout = candidate.request, candidate.layout
     return (
         candidate.room.present < candidate.room.replicas,
@@ -101,7 +119,7 @@ def _keeps(running: Running, current: Candidate, best: Candidate | None) -> bool
     if running.state == "held" or best is current:
         return True
     if best is None:
-        runs = current.sizing.verdict in (None, "FailedBefore") or current.is_forced
+        runs = current.sizing.verdict in (None, Verdict.FAILED_BEFORE) or current.is_forced
         return runs or running.state == "troubled"
     if current.sizing.verdict and not (current.is_forced and best.is_forced):
         return False

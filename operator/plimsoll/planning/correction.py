@@ -25,7 +25,8 @@ class Correction:
     time: float = 1.0  # of a whole request, and so of throughput
     ttft: float = 1.0
     tpot: float = 1.0
-    doubts: tuple[str, ...] = ()
+    hardware_verified: bool = True
+    vllm_known: bool = True
 
     def capacity(self, replica: Replica, mix: Mix, slo: SLO, kind: LoadKind) -> Capacity:
         """`sizing.capacity.capacity`, corrected."""

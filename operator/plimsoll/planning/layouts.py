@@ -7,12 +7,12 @@ from itertools import product
 
 from plimsoll.cluster.pools import Pool
 from plimsoll.cluster.slices import Slice
-from plimsoll.messages.figures import counted
 from plimsoll.planning.request import PlanRequest
 from plimsoll.planning.sizing import Layout, build_replica
 from plimsoll.sizing.architecture.model import ModelShape
 from plimsoll.sizing.hardware.gpus import GPU
 from plimsoll.sizing.legality import needs_expert_parallel, why_unsplittable
+from plimsoll.sizing.rejection import Illegal, Rejection
 from plimsoll.sizing.replica import Engine
 
 _MOST_NODES = 8
@@ -116,12 +116,11 @@ def is_allowed(request: PlanRequest, pool: Pool, layout: Layout) -> bool:
     )
 
 
-def why_too_wide(pool: Pool, layout: Layout) -> str | None:
+def why_too_wide(pool: Pool, layout: Layout) -> Rejection | None:
     """Why a pinned layout suits neither one of the pool's nodes nor several whole ones."""
-    width, gpus = pool.spec.gpus_per_node, counted(pool.spec.gpus_per_node, "GPU")
+    width, tp = pool.spec.gpus_per_node, layout.tensor_parallel
     if layout.gpus_per_pod <= width:
         return None
-    if layout.tensor_parallel > width:
-        return f"TP {layout.tensor_parallel} is more than the {gpus} of a node"
-    split = f"TP {layout.tensor_parallel} × PP {layout.pipeline_parallel}"
-    return f"{split} neither fits in the {gpus} of a node nor fills whole nodes"
+    if tp > width:
+        return Rejection(Illegal.TP_WIDER_THAN_NODE, tp=tp, gpus=width)
+    return Rejection(Illegal.PARTLY_FILLED_NODES, tp=tp, pp=layout.pipeline_parallel, gpus=width)

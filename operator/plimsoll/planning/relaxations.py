@@ -11,16 +11,14 @@ from plimsoll.planning.request import PlanRequest
 
 _SHORTEST_CONTEXT = 1024
 
+Edits = Mapping[str, str | int | None]  # as the manifest would have them; None removes the field or flag
+
 
 class Relaxation(NamedTuple):
     """Fields of the spec with their new values, and the request that the edited spec gives."""
 
-    edits: Mapping[str, str | int]
+    edits: Edits
     request: PlanRequest
-
-    def words(self, verb: str = "set") -> str:
-        """`set precision.weights to fp8`."""
-        return f"{verb} {' and '.join(f'{path} to {value}' for path, value in self.edits.items())}"
 
 
 def is_sound(candidate: Candidate) -> bool:

@@ -11,6 +11,7 @@ from plimsoll.cluster.needs import Needs
 from plimsoll.cluster.nodes import Owner
 from plimsoll.cluster.pools import Pool
 from plimsoll.planning.sizing import Demand, Layout, whole_replicas
+from plimsoll.sizing.rejection import Rejection
 from plimsoll.sizing.replica import Engine, KVDtype
 
 COMPILE_CACHE_GIB = 10  # of the node's disk, which a replica requests even when it downloads nothing there
@@ -63,7 +64,7 @@ class PlanRequest:
     allow_expert_parallel: bool = True
     min_driver_major: int = 0
     failures: tuple[Failure, ...] = ()
-    warnings: tuple[str, ...] = ()  # on its profiles
+    unused_profiles: tuple[tuple[str, Rejection], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

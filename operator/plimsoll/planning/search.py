@@ -7,24 +7,31 @@ from plimsoll.api.record import Failure
 from plimsoll.cluster.pools import Pool
 from plimsoll.cluster.supply import on_a_new_node, slices_of
 from plimsoll.cluster.view import ClusterView
-from plimsoll.messages.figures import gib
 from plimsoll.planning import layouts
-from plimsoll.planning.candidates import NEEDS_GROUPS, Candidate
+from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.request import PlanRequest, Running, shape_hash
 from plimsoll.planning.sizing import Layout, Sizing, size
 from plimsoll.sizing.hardware.gpus import known_gpu
+from plimsoll.sizing.rejection import (
+    FailedBefore,
+    Illegal,
+    NeedsLeaderWorkerSet,
+    NotAllowed,
+    Rejection,
+    Verdict,
+)
 
 
-def why_not_allowed(request: PlanRequest, pool: Pool) -> str | None:
+def why_not_allowed(request: PlanRequest, pool: Pool) -> Rejection | None:
     """Why the resource may not use this pool."""
     if not pool.admits(request.owner[0]):
-        return f"it is not open to namespace {request.owner[0]}"
+        return Rejection(NotAllowed.POOL_CLOSED, namespace=request.owner[0])
     if request.pools and pool.name not in request.pools:
-        return "placement.pools leaves it out"
+        return Rejection(NotAllowed.POOL_NOT_LISTED)
     if request.gpus and pool.gpu.name not in map(_whole_gpu_name, request.gpus):
-        return "placement.gpus leaves it out"
+        return Rejection(NotAllowed.GPU_NOT_LISTED)
     if pool.spec.spot and not request.allow_spot:
-        return "it is a spot pool, and placement.allowSpot is not set"
+        return Rejection(NotAllowed.SPOT)
     return None
 
 
@@ -46,7 +53,9 @@ def find_candidates(request: PlanRequest, view: ClusterView) -> list[Candidate]:
         return found
     for pool in pools:
         own = [each for each in found if each.pool is pool]
-        lacks_memory = not own or any(each.sizing.verdict in ("DoesNotFit", "FailedBefore") for each in own)
+        lacks_memory = not own or any(
+            each.sizing.verdict in (Verdict.DOES_NOT_FIT, Verdict.FAILED_BEFORE) for each in own
+        )
         if lacks_memory and not any(map(_holds_the_model, own)):
             found += _across_nodes(request, view, pool)
     return found
@@ -59,17 +68,17 @@ def _sized(
     for layout in splits:
         sizing = size(request.demand, pool.gpu, layout)
         problem = driver_problem or layouts.why_too_wide(pool, layout)
-        if problem and sizing.verdict != "Illegal":
-            sizing = Sizing(sizing.replica, "Illegal", problem)
+        if problem and sizing.verdict is not Verdict.ILLEGAL:
+            sizing = Sizing(sizing.replica, problem)
         sizing = _unless_failed(request, pool, sizing)
         yield Candidate(request, view, pool, layout, shape_hash(pool, layout), sizing)
 
 
 def _holds_the_model(candidate: Candidate) -> bool:
     verdict = candidate.sizing.verdict
-    if verdict == "FailedBefore":
+    if verdict is Verdict.FAILED_BEFORE:
         return not _ran_out_of_memory(candidate.request, candidate.memory_bytes)
-    return verdict in (None, "MissesSLO") or candidate.is_forced
+    return verdict in (None, Verdict.MISSES_SLO) or candidate.is_forced
 
 
 def _has_such_nodes(candidate: Candidate) -> bool:
@@ -89,7 +98,7 @@ def _across_nodes(request: PlanRequest, view: ClusterView, pool: Pool) -> list[C
         found += _sized(
             request, view, pool, (each for each in splits if layouts.is_allowed(request, pool, each))
         )
-        if was_held or all(each.sizing.verdict == "Illegal" for each in found):
+        if was_held or all(each.sizing.verdict is Verdict.ILLEGAL for each in found):
             break
     return [replace(each, sizing=_unless_uninstalled(view, each)) for each in found]
 
@@ -97,10 +106,9 @@ def _across_nodes(request: PlanRequest, view: ClusterView, pool: Pool) -> list[C
 def _unless_uninstalled(view: ClusterView, candidate: Candidate) -> Sizing:
     if view.runs_groups or (candidate.sizing.verdict and not candidate.is_forced):
         return candidate.sizing
-    reason = (
-        f"a replica takes {candidate.layout.nodes} nodes: install LeaderWorkerSet, which runs such groups"
+    return candidate.sizing.rejected(
+        Rejection(NeedsLeaderWorkerSet.NOT_INSTALLED, nodes=candidate.layout.nodes)
     )
-    return replace(candidate.sizing, verdict=NEEDS_GROUPS, reason=reason, doubtful=False)
 
 
 def running_candidate(request: PlanRequest, view: ClusterView, running: Running) -> Candidate:
@@ -110,18 +118,17 @@ def running_candidate(request: PlanRequest, view: ClusterView, running: Running)
     if running.needed_replicas:
         sizing = replace(sizing, needed_replicas=running.needed_replicas)
     if not running.pool.admits(request.owner[0]):
-        closed = f"the pool is no longer open to namespace {request.owner[0]}"
-        sizing = replace(sizing, verdict="NotAllowed", reason=closed, doubtful=False)
+        sizing = sizing.rejected(Rejection(NotAllowed.POOL_NO_LONGER_OPEN, namespace=request.owner[0]))
     elif why_not_allowed(request, running.pool) or not layouts.is_allowed(
         request, running.pool, running.layout
     ):
-        sizing = replace(sizing, verdict="NotAllowed", reason="the spec no longer allows it", doubtful=False)
+        sizing = sizing.rejected(Rejection(NotAllowed.SPEC_CHANGED))
     elif problem := why_driver_too_old(request, view, running.pool):
-        sizing = replace(sizing, verdict="Illegal", reason=problem, doubtful=False)
+        sizing = sizing.rejected(problem)
     return Candidate(request, view, running.pool, running.layout, running.workload_id, sizing)
 
 
-def why_driver_too_old(request: PlanRequest, view: ClusterView, pool: Pool) -> str | None:
+def why_driver_too_old(request: PlanRequest, view: ClusterView, pool: Pool) -> Rejection | None:
     """Set only when every node of the pool is labelled with a driver that cannot run the image."""
     newest = 0
     for node in view.ledger.selected_nodes(pool.membership):
@@ -131,7 +138,7 @@ def why_driver_too_old(request: PlanRequest, view: ClusterView, pool: Pool) -> s
         newest = max(newest, driver)
     if not newest:
         return None
-    return f"the image needs NVIDIA driver {request.min_driver_major} or later, and the nodes have {newest}"
+    return Rejection(Illegal.OLD_DRIVER, least=request.min_driver_major, newest=newest)
 
 
 def _ran_out_of_memory(request: PlanRequest, memory_bytes: int) -> Failure | None:
@@ -147,9 +154,7 @@ def _unless_failed(request: PlanRequest, pool: Pool, sizing: Sizing) -> Sizing:
         (each.pool, each.memory_bytes) for each in request.failures if each.cause == "Unschedulable"
     }
     if failure := _ran_out_of_memory(request, memory_bytes):
-        reason = f"vLLM ran out of GPU memory on {gib(failure.memory_bytes)} a replica, and this has no more"
-    elif (pool.name, memory_bytes) in unschedulable:
-        reason = "the scheduler would not place its pods lately"
-    else:
-        return sizing
-    return replace(sizing, verdict="FailedBefore", reason=reason, doubtful=False)
+        return sizing.rejected(Rejection(FailedBefore.OUT_OF_MEMORY, memory_bytes=failure.memory_bytes))
+    if (pool.name, memory_bytes) in unschedulable:
+        return sizing.rejected(Rejection(FailedBefore.UNSCHEDULABLE))
+    return sizing

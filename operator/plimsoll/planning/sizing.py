@@ -7,16 +7,16 @@ from typing import NamedTuple, cast
 
 from plimsoll.api.record import PlanRecord
 from plimsoll.cluster.slices import Slice
-from plimsoll.messages.figures import TARGET_NAMES, counted, duration, gib, load_words
 from plimsoll.planning.correction import Correction, layout_key
 from plimsoll.sizing.architecture.model import ModelShape, with_weight_dtype
 from plimsoll.sizing.hardware.gpus import GIB, GPU, mig_slices
 from plimsoll.sizing.legality import why_illegal
 from plimsoll.sizing.memory.estimate import Memory, estimate_memory, request_cache_bytes
+from plimsoll.sizing.rejection import DoesNotFit, MissesSLO, Rejection, Verdict
 from plimsoll.sizing.replica import Engine, KVDtype, Replica
 from plimsoll.sizing.speed.capacity import Capacity
 from plimsoll.sizing.speed.serving import Prediction
-from plimsoll.sizing.traffic import SLO, Load, Mix
+from plimsoll.sizing.traffic import SLO, TARGETS, Load, Mix
 
 CHOOSE = 0  # in place of a batch limit that the user left to us
 
@@ -85,15 +85,23 @@ class Layout(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Sizing:
-    """One layout on one GPU. A verdict means that it fails; `doubtful` that a pin may still try it."""
+    """One layout on one GPU. `doubtful` means that a pin may try it in spite of the rejection."""
 
     replica: Replica
-    verdict: str | None = None
-    reason: str = ""
+    rejection: Rejection | None = None
     doubtful: bool = False
     capacity: Capacity | None = None
     needed_replicas: float = 1.0  # for the load and its headroom, before rounding
     missed: Capacity | None = None  # within the SLO, when that fails; `capacity` is for the targets in reach
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """None if it works."""
+        return self.rejection.verdict if self.rejection else None
+
+    def rejected(self, rejection: Rejection) -> "Sizing":
+        """The same, failing for a reason that no pin overrides."""
+        return replace(self, rejection=rejection, doubtful=False)
 
 
 def whole_replicas(needed: float) -> int:
@@ -119,14 +127,14 @@ def size(demand: Demand, gpu: GPU, layout: Layout) -> Sizing:
     """Whether this layout works on this GPU, and how many replicas the load needs."""
     replica = with_batch_limits(build_replica(demand.model, demand.engine, gpu, layout))
     if problem := why_illegal(replica):
-        return Sizing(replica, "Illegal", problem)
+        return Sizing(replica, problem)
     memory = estimate_memory(replica)
     if memory.outcome != "started":
         doubtful = memory.kv_cache_bytes + memory.uncertainty_bytes >= _insisted_bytes(memory)
-        sizing = Sizing(replica, "DoesNotFit", _why_not_starting(replica, memory), doubtful)
+        sizing = Sizing(replica, _why_not_starting(replica, memory), doubtful)
         return _carrying(sizing, demand) if doubtful else sizing
     if memory.warmup_risk:
-        return _carrying(Sizing(replica, "DoesNotFit", _why_no_warmup(demand, replica), True), demand)
+        return _carrying(Sizing(replica, _why_no_warmup(demand, replica), True), demand)
     return _carrying(Sizing(replica), demand)
 
 
@@ -135,16 +143,9 @@ def _carrying(sizing: Sizing, demand: Demand) -> Sizing:
     correction = demand.correction(sizing.replica)
     carried = correction.capacity(sizing.replica, demand.mix, demand.slo, demand.load.kind)
     if problem := _why_not_carrying(carried, demand):
-        verdict = "MissesSLO" if carried.limit in TARGET_NAMES else "DoesNotFit"
-        sizing = replace(
-            sizing,
-            verdict=sizing.verdict or verdict,
-            reason=sizing.reason or problem,
-            doubtful=True,
-            missed=carried,
-        )
+        sizing = replace(sizing, rejection=sizing.rejection or problem, doubtful=True, missed=carried)
     # One target that is out of reach is no reason to miss the others.
-    while carried.limit in TARGET_NAMES and _why_not_carrying(carried, demand):
+    while carried.limit in TARGETS and _why_not_carrying(carried, demand):
         demand = replace(demand, slo=_without_target(demand.slo, carried.limit))
         carried = correction.capacity(sizing.replica, demand.mix, demand.slo, demand.load.kind)
     if carried.load <= 0:
@@ -220,33 +221,24 @@ def _insisted_bytes(memory: Memory) -> int:
     return memory.needed_kv_cache_bytes - memory.uncertainty_bytes
 
 
-def _why_not_starting(replica: Replica, memory: Memory) -> str:
-    allowed = f"vLLM may use {gib(memory.budget_bytes)} of its {gib(memory.total_bytes)}"
+def _why_not_starting(replica: Replica, memory: Memory) -> Rejection:
     if memory.weights_bytes > memory.budget_bytes:
-        return f"the weights need {gib(memory.weights_bytes)} a GPU, and {allowed}"
-    overhead_bytes = memory.budget_bytes - memory.weights_bytes - memory.kv_cache_bytes
-    spent = f"{gib(memory.weights_bytes)} of weights and {gib(overhead_bytes)} of overhead a GPU"
-    margin = f"a margin of {gib(memory.uncertainty_bytes)}"
+        return Rejection(DoesNotFit.WEIGHTS, memory=memory)
     if memory.kv_cache_bytes <= 0:
-        return f"it needs {spent}, and {allowed}"
+        return Rejection(DoesNotFit.OVERHEAD, memory=memory)
     if not memory.request_bytes:
-        return f"{spent} leave {gib(memory.kv_cache_bytes)}, less than {margin}"
-    needs = f"one request of {replica.engine.max_context:,} tokens needs"
-    if _insisted_bytes(memory) > memory.request_bytes + 1:
-        needs = f"the recurrent states of {replica.engine.max_num_seqs:,} sequences (--max-num-seqs) need"
-    return (
-        f"{spent} leave {gib(memory.kv_cache_bytes)} for the KV cache, "
-        f"and {needs} {gib(_insisted_bytes(memory))} and {margin}"
+        return Rejection(DoesNotFit.MARGIN, memory=memory)
+    needed_bytes = _insisted_bytes(memory)
+    cause = (
+        DoesNotFit.RECURRENT_STATES if needed_bytes > memory.request_bytes + 1 else DoesNotFit.LONGEST_REQUEST
     )
+    return Rejection(cause, memory=memory, engine=replica.engine, needed_bytes=needed_bytes)
 
 
-def _why_no_warmup(demand: Demand, replica: Replica) -> str:
+def _why_no_warmup(demand: Demand, replica: Replica) -> Rejection:
     engine = replica.engine
-    sequences = f" with --max-num-seqs {engine.max_num_seqs}" if demand.engine.max_num_seqs else ""
-    return (
-        f"--gpu-memory-utilization {engine.gpu_memory_utilization:g} leaves too little memory "
-        f"for the sampler's warm-up{sequences}"
-    )
+    cause = DoesNotFit.WARM_UP_OF_PINNED_SEQUENCES if demand.engine.max_num_seqs else DoesNotFit.WARM_UP
+    return Rejection(cause, utilization=engine.gpu_memory_utilization, sequences=engine.max_num_seqs)
 
 
 def times_and_targets(prediction: Prediction, slo: SLO) -> dict[str, tuple[float, float]]:
@@ -259,19 +251,20 @@ def times_and_targets(prediction: Prediction, slo: SLO) -> dict[str, tuple[float
     return {field: (reached, target) for field, (reached, target) in times.items() if target is not None}
 
 
-def _why_not_carrying(carried: Capacity, demand: Demand) -> str | None:
-    if carried.limit not in TARGET_NAMES:
-        return None if carried.load > 0 else "the KV cache does not hold one request of the declared length"
-    name = f"P{demand.slo.percentile} {TARGET_NAMES[carried.limit]}"
-    reached, target = map(duration, times_and_targets(carried.prediction, demand.slo)[carried.limit])
+def _why_not_carrying(carried: Capacity, demand: Demand) -> Rejection | None:
+    if carried.limit not in TARGETS:
+        return None if carried.load > 0 else Rejection(DoesNotFit.DECLARED_REQUEST)
+    target = {"percentile": demand.slo.percentile, "target": carried.limit}
+    seconds = times_and_targets(carried.prediction, demand.slo)[carried.limit]
     if carried.load <= 0:
-        over = "just over" if reached == target else "over"
-        return f"{name} is {reached} at the lightest load, {over} the {target} target"
+        return Rejection(MissesSLO.AT_LIGHTEST_LOAD, reached_and_target_seconds=seconds, **target)
     needed = _needed_replicas(carried, demand)
     is_idle = demand.load.kind == "rate" and carried.prediction.running_requests < _IDLE_RUNNING_REQUESTS
     if is_idle and needed > _MOST_IDLE_REPLICAS:
-        load, replicas = load_words(Load("rate", carried.load)), counted(math.ceil(needed), "replica")
-        return f"{name} is within {target} only on an all but idle replica ({load}): it would take {replicas}"
+        load, replicas = Load("rate", carried.load), math.ceil(needed)
+        return Rejection(
+            MissesSLO.UNLESS_IDLE, target_seconds=seconds[1], load=load, replicas=replicas, **target
+        )
     return None
 
 

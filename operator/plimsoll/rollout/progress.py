@@ -1,6 +1,7 @@
 """How far a rollout has come: Ready, Reconciling or Stalled, and why."""
 
 from plimsoll.messages.figures import counted
+from plimsoll.messages.rejections import rejection_words
 from plimsoll.planning.candidates import Candidate
 from plimsoll.rollout.diagnosis import waits_for_claim
 from plimsoll.rollout.snapshot import Notice, Snapshot, State
@@ -85,7 +86,8 @@ def _stall(
         return stalled(
             "ReplicasMissing",
             f"{missing} of {counted(chosen.wanted_replicas, 'replica')} missing, for want of room in pool "
-            f"{chosen.pool.name}: {chosen.room_query.shortage()}. They start by themselves when there is room.",
+            f"{chosen.pool.name}: {rejection_words(chosen.room_query.shortage())}. "
+            "They start by themselves when there is room.",
         )
     return None
 

@@ -8,10 +8,10 @@ from plimsoll.api.record import LATEST_POD_VERSION, PlanRecord
 from plimsoll.api.status import Advice, Plan
 from plimsoll.cluster.ledger import Claim
 from plimsoll.cluster.needs import needs_of
-from plimsoll.planning import reasons
+from plimsoll.messages import reasons
+from plimsoll.messages.plan import plan_of
+from plimsoll.messages.refusal import refusal
 from plimsoll.planning.candidates import Candidate
-from plimsoll.planning.refusal import refusal
-from plimsoll.planning.report import plan_of
 from plimsoll.planning.sizing import Layout
 from plimsoll.rollout.progress import progress, stalled
 from plimsoll.rollout.snapshot import Notice, Outcome, Snapshot

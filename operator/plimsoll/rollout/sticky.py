@@ -12,6 +12,7 @@ from plimsoll.planning.request import PlanRequest, Running
 from plimsoll.planning.sizing import Layout
 from plimsoll.rollout.diagnosis import waits_for_claim
 from plimsoll.rollout.snapshot import Notice, Snapshot
+from plimsoll.sizing.rejection import Verdict
 from plimsoll.workload.observed import Workload
 
 _MAX_MEMORY_MOVES = 3
@@ -179,7 +180,7 @@ def after_waiting(setbacks: Setbacks, snapshot: Snapshot, workload: Workload, cu
             )
     elif wait == "Scheduler" and waited:
         cause = Notice("Unschedulable", f"the scheduler would not place its pods in pool {pool.name}")
-        if current.sizing.verdict != "FailedBefore":
+        if current.sizing.verdict is not Verdict.FAILED_BEFORE:
             failures = (*setbacks.failures, _failure("Unschedulable", current, avoid_until))
             setbacks = replace(setbacks, failures=failures)
         return replace(setbacks, cause=cause)

@@ -109,8 +109,8 @@ def _request(snapshot: Snapshot, model: ModelInput, image: Image) -> PlanRequest
     )
     check_gpu_names(request, list(snapshot.view.pools))
     demand, gpus = request.demand, {pool.gpu.name: pool.gpu for pool in snapshot.view.pools}
-    corrections, warnings = calibrate(_profiles(snapshot), demand.model, demand.engine.version, gpus)
-    return replace(request, demand=replace(demand, corrections=corrections), warnings=warnings)
+    corrections, unused = calibrate(_profiles(snapshot), demand.model, demand.engine.version, gpus)
+    return replace(request, demand=replace(demand, corrections=corrections), unused_profiles=unused)
 
 
 def _profiles(snapshot: Snapshot) -> list[Profile]:

@@ -16,6 +16,7 @@ from plimsoll.api.base import Object
 from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.validation import parse_spec
 from plimsoll.errors import PlimsollError
+from plimsoll.messages.rejections import rejection_words
 from plimsoll.sandbox import controls, failures
 from plimsoll.sandbox.dcgm import GPUActivity
 from plimsoll.sizing.legality import why_illegal
@@ -131,7 +132,7 @@ class SimulatedEngine:
         """Why vLLM would not start, if by the estimate it would not."""
         memory = self.memory
         if illegal := why_illegal(self.replica):
-            return failures.Failure(failures.BAD_ARGUMENTS, f"ValueError: {illegal}")
+            return failures.Failure(failures.BAD_ARGUMENTS, f"ValueError: {rejection_words(illegal)}")
         if memory.weights_bytes + memory.activation_bytes > memory.total_bytes:
             return failures.failure_of(failures.CUDA_OOM, "", self.replica.gpu)
         if memory.outcome != "started":

@@ -1,4 +1,4 @@
-"""What vLLM refuses whatever the memory, and what it runs with a catch."""
+"""What vLLM refuses whatever the memory."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,6 +11,7 @@ from plimsoll.sizing.architecture.layers import Attention, Experts, LatentAttent
 from plimsoll.sizing.hardware.gpus import GIB
 from plimsoll.sizing.memory.overhead import cuda_context_bytes
 from plimsoll.sizing.memory.weights import Stage, stages
+from plimsoll.sizing.rejection import Illegal, Rejection
 from plimsoll.sizing.replica import ASYNC_PIPELINES_SINCE, Replica
 
 # From get_min_capability in vLLM's quantization methods.
@@ -28,14 +29,14 @@ _EAGLE3_PIPELINES = {
 }
 
 
-def why_illegal(replica: Replica) -> str | None:
+def why_illegal(replica: Replica) -> Rejection | None:
     """Why vLLM would refuse to start `replica` on any amount of memory, or None."""
     faults = chain(_setting_faults(replica), _pipeline_faults(replica), _slice_faults(replica))
     return why_unsplittable(replica) or next(faults, None)
 
 
 @lru_cache(maxsize=4096)
-def why_unsplittable(replica: Replica) -> str | None:
+def why_unsplittable(replica: Replica) -> Rejection | None:
     """Why the model does not divide among the replica's GPUs, or None."""
     return next(_split_faults(replica), None)
 
@@ -52,20 +53,20 @@ def needs_expert_parallel(replica: Replica) -> bool:
     return why_unsplittable(replace(replica, engine=replace(replica.engine, expert_parallel=True))) is None
 
 
-def _layout_faults(replica: Replica) -> Iterator[str]:
+def _layout_faults(replica: Replica) -> Iterator[Rejection]:
     model, tp, pp = replica.model, replica.tensor_parallel, replica.pipeline_parallel
     if tp < 1 or pp < 1:
-        yield f"TP {tp} and PP {pp} must both be at least 1"
+        yield Rejection(Illegal.DEGREE_BELOW_ONE, tp=tp, pp=pp)
     if replica.gpu.mig and replica.gpus > 1:
-        yield f"MIG slices cannot work together, so a replica takes one and not {replica.gpus}"
+        yield Rejection(Illegal.SEVERAL_SLICES, gpus=replica.gpus)
     if replica.nodes < 1 or replica.gpus % replica.nodes:
-        yield f"{replica.nodes} nodes do not divide TP {tp} x PP {pp}, which is {replica.gpus}"
+        yield Rejection(Illegal.UNEVEN_NODES, nodes=replica.nodes, tp=tp, pp=pp, gpus=replica.gpus)
     if pp > model.layers:
-        yield f"PP {pp} is more stages than the model's {model.layers} layers"
+        yield Rejection(Illegal.MORE_STAGES_THAN_LAYERS, pp=pp, layers=model.layers)
     if pp > 1 and _is_encoder(replica):
-        yield f"an encoder cannot be split into {pp} pipeline stages"
+        yield Rejection(Illegal.ENCODER_IN_STAGES, pp=pp)
     if pp > 1 and any(_borrows_a_cache(stage) for stage in stages(model, pp)):
-        yield f"PP {pp} parts layers from the earlier ones whose KV cache they read"
+        yield Rejection(Illegal.SHARED_CACHE_PARTED, pp=pp)
 
 
 def _borrows_a_cache(stage: Stage) -> bool:
@@ -73,17 +74,17 @@ def _borrows_a_cache(stage: Stage) -> bool:
     return caches == {"shared"}
 
 
-def _split_faults(replica: Replica) -> Iterator[str]:
+def _split_faults(replica: Replica) -> Iterator[Rejection]:
     model, tp = replica.model, replica.tensor_parallel
     yield from _layout_faults(replica)
     if replica.engine.expert_parallel and not model.is_moe:
-        yield "expert parallelism needs a mixture of experts, and this model is dense"
+        yield Rejection(Illegal.EXPERT_PARALLEL_ON_DENSE)
     if tp == 1:
         return
     for group in model.groups:
         yield from _mixer_faults(group, tp)
     if (padded := model.embedding().outputs) % tp:
-        yield f"TP {tp} does not divide the vocabulary of {padded:,}"
+        yield Rejection(Illegal.VOCABULARY, tp=tp, tokens=padded)
     for group in model.groups:
         if group.mlp:
             yield from _width_faults("MLP", group.mlp.intermediate_size, group.mlp.format, tp)
@@ -91,36 +92,39 @@ def _split_faults(replica: Replica) -> Iterator[str]:
             yield from _expert_faults(replica, group.experts)
 
 
-def _mixer_faults(group: LayerGroup, tp: int) -> Iterator[str]:
+def _mixer_faults(group: LayerGroup, tp: int) -> Iterator[Rejection]:
     if attention := group.attention:
         if attention.heads % tp:
-            yield f"TP {tp} does not divide the {attention.heads} attention heads"
+            yield Rejection(Illegal.ATTENTION_HEADS, tp=tp, heads=attention.heads)
         if isinstance(attention, Attention) and attention.kv_heads % tp and tp % attention.kv_heads:
-            yield f"TP {tp} neither divides nor is a multiple of the {attention.kv_heads} KV heads"
+            yield Rejection(Illegal.KV_HEADS, tp=tp, heads=attention.kv_heads)
         width = attention.matrices(1)[-1].inputs
         yield from _width_faults("attention", width, attention.format, tp)
     if group.recurrent:
         yield from _recurrent_faults(group.recurrent, tp)
 
 
-def _recurrent_faults(mixer: Recurrent, tp: int) -> Iterator[str]:
-    kind, groups = ("linear-attention", "key heads") if mixer.kind == "delta" else ("Mamba", "groups")
+def _recurrent_faults(mixer: Recurrent, tp: int) -> Iterator[Rejection]:
+    if mixer.kind == "delta":
+        if mixer.heads % tp:
+            yield Rejection(Illegal.LINEAR_ATTENTION_HEADS, tp=tp, heads=mixer.heads)
+        if mixer.groups % tp:
+            yield Rejection(Illegal.LINEAR_ATTENTION_KEY_HEADS, tp=tp, heads=mixer.groups)
+        return
     if mixer.heads % tp:
-        yield f"TP {tp} does not divide the {mixer.heads} {kind} heads"
-    if mixer.groups % tp and (mixer.kind == "delta" or mixer.groups > 1):
-        yield f"TP {tp} does not divide the {mixer.groups} {kind} {groups}"
+        yield Rejection(Illegal.MAMBA_HEADS, tp=tp, heads=mixer.heads)
+    if mixer.groups % tp and mixer.groups > 1:
+        yield Rejection(Illegal.MAMBA_GROUPS, tp=tp, groups=mixer.groups)
 
 
-def _width_faults(block: str, width: int, format_: Format, tp: int) -> Iterator[str]:
+def _width_faults(layer: str, width: int, format_: Format, tp: int) -> Iterator[Rejection]:
     if width % tp:
-        yield f"TP {tp} does not divide the {block} width of {width:,}"
+        yield Rejection(Illegal.WIDTH, tp=tp, layer=layer, width=width)
+    part = width // tp
     for step in (format_.group, format_.block):
-        if step and width // tp % step:
-            unit = "block" if format_.block else "group"
-            yield (
-                f"TP {tp} leaves {width // tp:,} of the {block} width of {width:,} on each GPU, "
-                f"which is not a multiple of the {format_.dtype} {unit} of {step}"
-            )
+        if step and part % step:
+            cause = Illegal.QUANTIZATION_BLOCK if format_.block else Illegal.QUANTIZATION_GROUP
+            yield Rejection(cause, tp=tp, layer=layer, width=width, part=part, dtype=format_.dtype, step=step)
 
 
 def _is_refined(replica: Replica, experts: Experts) -> bool:
@@ -132,11 +136,11 @@ def _is_refined(replica: Replica, experts: Experts) -> bool:
     return able and gcd(width, format_.group) >= _FINEST_EXPERT_BLOCK
 
 
-def _expert_faults(replica: Replica, experts: Experts) -> Iterator[str]:
+def _expert_faults(replica: Replica, experts: Experts) -> Iterator[Rejection]:
     tp = replica.tensor_parallel
     if replica.engine.expert_parallel:
         if experts.count < tp:
-            yield f"{experts.count} experts cannot be dealt to {tp} GPUs"
+            yield Rejection(Illegal.TOO_FEW_EXPERTS, experts=experts.count, tp=tp)
         return
     # MXFP4 kernels pad their part.
     any_width = experts.format.dtype == "mxfp4" or _is_refined(replica, experts)
@@ -151,76 +155,50 @@ def _is_encoder(replica: Replica) -> bool:
     )
 
 
-def _setting_faults(replica: Replica) -> Iterator[str]:
+def _setting_faults(replica: Replica) -> Iterator[Rejection]:
     model, gpu, engine = replica.model, replica.gpu, replica.engine
     if replica.nodes > 1 and engine.version < NODES_SINCE:
-        yield "a replica on several nodes needs --nnodes, which came with vLLM 0.11.1"
-    has = f"and the {gpu.name} has {gpu.compute_capability}"
+        yield Rejection(Illegal.NODES_ON_OLD_VLLM)
     for format_ in model.formats:
         if gpu.compute_capability < (least := _LEAST_CAPABILITY.get(format_.dtype, 0)):
-            yield f"{format_.dtype} weights need compute capability {least}, {has}"
+            yield Rejection(Illegal.WEIGHTS_CAPABILITY, dtype=format_.dtype, least=least, gpu=gpu)
 
     latent = [group.attention for group in model.groups if isinstance(group.attention, LatentAttention)]
     if gpu.compute_capability < 9 and any(attention.top_k for attention in latent):
-        yield f"sparse attention needs compute capability 9.0, {has}"
+        yield Rejection(Illegal.SPARSE_ATTENTION_CAPABILITY, gpu=gpu)
     if gpu.compute_capability < 8.9 and latent and replica.kv_dtype == "fp8":
-        yield f"an fp8 KV cache with latent attention needs compute capability 8.9, {has}"
+        yield Rejection(Illegal.LATENT_FP8_CAPABILITY, gpu=gpu)
     if engine.max_context > model.max_context:
-        yield f"a context of {engine.max_context:,} tokens is beyond the model's {model.max_context:,}"
-    batched = f"max-num-batched-tokens is {engine.max_num_batched_tokens:,}"
+        yield Rejection(Illegal.CONTEXT_BEYOND_MODEL, tokens=engine.max_context, most=model.max_context)
     if engine.max_num_batched_tokens < engine.max_num_seqs:
-        yield f"{batched}, below max-num-seqs of {engine.max_num_seqs:,}"
+        yield Rejection(Illegal.BATCH_BELOW_SEQUENCES, engine=engine)
     if engine.max_num_batched_tokens < engine.max_context and _is_encoder(replica):
-        yield f"{batched}, but an encoder must take its context of {engine.max_context:,} in one step"
+        yield Rejection(Illegal.BATCH_BELOW_ENCODER_CONTEXT, engine=engine)
 
 
-def _pipeline_faults(replica: Replica) -> Iterator[str]:
+def _pipeline_faults(replica: Replica) -> Iterator[Rejection]:
     engine, speculation, family = replica.engine, replica.engine.speculation, replica.model.family
     if replica.pipeline_parallel == 1:
         return
     if engine.async_scheduling and engine.version < ASYNC_PIPELINES_SINCE:
-        yield "pipeline stages with --async-scheduling need vLLM 0.15"
+        yield Rejection(Illegal.ASYNC_STAGES_ON_OLD_VLLM)
     if not speculation or speculation.is_lookup:
         return
     if engine.version < _DRAFTING_PIPELINES:
-        yield f"pipeline stages with {speculation.method} speculation need vLLM 0.33"
+        yield Rejection(Illegal.SPECULATING_STAGES_ON_OLD_VLLM, method=speculation.method)
     since = _EAGLE3_PIPELINES.get(family)
     if speculation.method == "eagle3" and not (since and engine.version >= since):
-        yield f"this vLLM is not known to run eagle3 speculation across the pipeline stages of {family}"
+        yield Rejection(Illegal.EAGLE3_IN_STAGES, family=family)
 
 
-def _slice_faults(replica: Replica) -> Iterator[str]:
+def _slice_faults(replica: Replica) -> Iterator[Rejection]:
     """At start-up vLLM wants its whole budget free, and a slice has little to spare beside it."""
     gpu, asked = replica.gpu, replica.engine.gpu_memory_utilization
     if gpu.mig and asked > (most := 1 - cuda_context_bytes(gpu) / gpu.memory_bytes):
-        yield (
-            f"gpu-memory-utilization is {asked:g}, but CUDA takes {cuda_context_bytes(gpu) / GIB:.2f} GiB "
-            f"of the {gpu.name} first, which leaves {floor(most * 100) / 100:g} at most"
-        )
+        cuda_gib, most = cuda_context_bytes(gpu) / GIB, floor(most * 100) / 100
+        yield Rejection(Illegal.SLICE_UTILIZATION, asked=asked, cuda_gib=cuda_gib, gpu=gpu, most=most)
 
 
-def cautions(replica: Replica) -> tuple[str, ...]:
-    """What the owner of a legal replica should know."""
-    model, gpu = replica.model, replica.gpu
-    dtypes = {format_.dtype for format_ in model.formats}
-    found = []
-    if "fp8" in dtypes and gpu.fp8_flops is None:
-        found.append(
-            f"the {gpu.name} has no FP8 arithmetic: FP8 weights save memory but no compute, "
-            "and some models fail to load on it"
-        )
-    if replica.kv_dtype == "fp8" and gpu.fp8_flops is None:
-        found.append(
-            f"an FP8 KV cache on the {gpu.name} is converted in software, by a slower attention kernel"
-        )
-    if "nvfp4" in dtypes and gpu.compute_capability < 10:
-        found.append(f"the {gpu.name} has no FP4 arithmetic: NVFP4 weights save memory but no compute")
-    if any(group.experts and _is_refined(replica, group.experts) for group in model.groups):
-        found.append(
-            f"TP {replica.tensor_parallel} cuts the experts' quantization blocks, which takes slower kernels"
-        )
-    if not model.understood:
-        found.append(
-            f"{model.family} is sized from the stated bytes; its speed and legal TP degrees are guesses"
-        )
-    return tuple(found)
+def cuts_expert_blocks(replica: Replica) -> bool:
+    """Whether it is legal only because vLLM makes the experts' scales finer."""
+    return any(group.experts and _is_refined(replica, group.experts) for group in replica.model.groups)

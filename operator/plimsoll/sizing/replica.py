@@ -70,3 +70,8 @@ class Replica:
     def gpus(self) -> int:
         """GPUs that one replica takes."""
         return self.tensor_parallel * self.pipeline_parallel
+
+    @property
+    def whole_gpus(self) -> float:
+        """Its size in a unit that holds across shapes: a slice counts as its share of the price."""
+        return self.gpus * (self.gpu.mig.price_share if self.gpu.mig else 1)

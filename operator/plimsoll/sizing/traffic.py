@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 LoadKind = Literal["concurrency", "rate"]
+TARGETS = ("ttft", "tpot", "latency")  # of an SLO, as the spec and a capacity's limit name them
 
 
 @dataclass(frozen=True, slots=True)

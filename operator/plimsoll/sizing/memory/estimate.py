@@ -53,6 +53,11 @@ class Memory:
     extrapolations: tuple[str, ...]  # why this is unlike any measured start-up
     needed_kv_cache_bytes: int  # what vLLM insists on, plus uncertainty_bytes
 
+    @property
+    def overhead_bytes(self) -> int:
+        """All of the budget that is neither weights nor KV cache."""
+        return self.budget_bytes - self.weights_bytes - self.kv_cache_bytes
+
 
 @lru_cache(maxsize=4096)
 def estimate_memory(replica: Replica) -> Memory:

@@ -4,16 +4,22 @@ from collections.abc import Iterator
 
 from plimsoll.api.status import Confidence, Cost, MemoryPlan, Plan, Predicted
 from plimsoll.api.units import SECONDS_PER_DAY, significant
+from plimsoll.messages.cautions import cautions
 from plimsoll.messages.figures import counted
+from plimsoll.messages.reasons import plan_reason
+from plimsoll.messages.rejections import rejection_words
+from plimsoll.messages.shapes import load_asked, with_headroom
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import Decision
-from plimsoll.planning.reasons import load_asked, plan_reason, with_headroom
-from plimsoll.planning.sizing import predict_fleet, whole_replicas
+from plimsoll.planning.correction import Correction
+from plimsoll.planning.request import PlanRequest
+from plimsoll.planning.sizing import predict_fleet
 from plimsoll.sizing.hardware.gpus import GIB
-from plimsoll.sizing.legality import cautions
 from plimsoll.sizing.memory.estimate import Memory, estimate_memory
+from plimsoll.sizing.rejection import Verdict
 from plimsoll.sizing.trust import EXTRAPOLATED_ERROR, MEASURED_ERROR, extrapolations
 
+_SUSPICIOUS_FACTOR = 3.0  # of a profile's times over the estimated ones
 _LOW_VOLUME_TOKENS_PER_DAY = 10e6
 _INPUT_TOKENS_PER_OUTPUT_TOKEN = 4  # roughly, at the prices of managed APIs
 
@@ -49,7 +55,7 @@ def plan_of(
         cost=_cost(chosen, predicted),
         confidence=_confidence(chosen, memory),
         reason=plan_reason(decision, chosen),
-        warnings=[*_warnings(chosen), *_low_volume(chosen), *chosen.request.warnings, *warnings],
+        warnings=[*_warnings(chosen), *_low_volume(chosen), *_of_profiles(chosen.request), *warnings],
     )
 
 
@@ -63,7 +69,7 @@ def memory_plan(memory: Memory) -> MemoryPlan:
         total_gib=_gib(memory.total_bytes),
         budget_gib=_gib(memory.budget_bytes),
         weights_gib=_gib(memory.weights_bytes),
-        overhead_gib=_gib(memory.budget_bytes - memory.weights_bytes - memory.kv_cache_bytes),
+        overhead_gib=_gib(memory.overhead_bytes),
         kv_cache_gib=_gib(memory.kv_cache_bytes),
         kv_cache_tokens=memory.kv_cache_tokens,
         max_concurrency=round(memory.max_concurrency, 2),
@@ -124,21 +130,39 @@ def _confidence(chosen: Candidate, memory: Memory) -> Confidence:
         level="Extrapolated" if of_speed else "LikeMeasuredRuns",
         latency_error_percent=round(100 * (EXTRAPOLATED_ERROR if of_speed else MEASURED_ERROR).typical),
         kv_cache_error_gib=_gib(memory.uncertainty_bytes),
-        extrapolations=list(dict.fromkeys((*correction.doubts, *of_speed, *memory.extrapolations))),
+        extrapolations=list(dict.fromkeys((*_doubts(correction), *of_speed, *memory.extrapolations))),
     )
+
+
+def _doubts(correction: Correction) -> Iterator[str]:
+    if not correction.hardware_verified:
+        yield "the profile's hardware was not verified"
+    if not correction.vllm_known:
+        yield "the profile does not say which vLLM it measured"
+
+
+def _of_profiles(request: PlanRequest) -> Iterator[str]:
+    for name, why in request.unused_profiles:
+        yield f"the profile {name} is not used: {rejection_words(why)}"
+    for each in request.demand.corrections:
+        if not 1 / _SUSPICIOUS_FACTOR < each.time < _SUSPICIOUS_FACTOR:
+            yield (
+                f"the profile {each.profile} takes {each.time:.2g} times as long as we estimate: "
+                "check that it names the GPU and layout that were measured"
+            )
 
 
 def _warnings(chosen: Candidate) -> Iterator[str]:
     request, sizing, placed = chosen.request, chosen.sizing, chosen.room.replicas
-    if sizing.verdict:
-        yield f"by our estimate this shape fails: {sizing.reason}"
-    if sizing.missed and sizing.verdict == "MissesSLO":
+    if sizing.rejection:
+        yield f"by our estimate this shape fails: {rejection_words(sizing.rejection)}"
+    if sizing.missed and sizing.verdict is Verdict.MISSES_SLO:
         yield f"slo.{sizing.missed.limit} is out of reach, so the replicas are counted without it"
     if missing := chosen.wanted_replicas - placed:
         yield f"no room for {counted(missing, 'more replica')}"
     if chosen.load_share < 1:
         field = "spec.replicas" if request.replicas.pinned else "scaling.maxReplicas"
-        needed = counted(whole_replicas(sizing.needed_replicas), "replica")
+        needed = counted(chosen.needed_replicas, "replica")
         load = load_asked(chosen) + with_headroom(chosen)
         yield f"{field} is {chosen.planned_replicas}, but it takes {needed} to carry {load}"
     if placed and sizing.capacity and predict_fleet(request.demand, sizing.replica, placed).saturated:

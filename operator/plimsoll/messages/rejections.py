@@ -1,0 +1,223 @@
+"""The sentence for each cause of a rejection."""
+
+from collections.abc import Callable, Mapping
+from string import Formatter
+from typing import Any
+
+from plimsoll.messages.figures import TARGET_NAMES, counted, duration, gib, load_words, per_hour
+from plimsoll.messages.shapes import TIE_BREAKS, why_so_many
+from plimsoll.sizing.hardware.gpus import GIB
+from plimsoll.sizing.rejection import (
+    BadProfile,
+    Cause,
+    CostsMore,
+    DoesNotFit,
+    FailedBefore,
+    Illegal,
+    LostTie,
+    MissesSLO,
+    NeedsLeaderWorkerSet,
+    NoRoom,
+    NotAllowed,
+    NotOffered,
+    NotWorthMoving,
+    Rejection,
+    Slower,
+    TooFewReplicas,
+)
+
+_HAS = "and the {gpu.name} has {gpu.compute_capability}"
+_LEAVES = "TP {tp} leaves {part:,} of the {layer} width of {width:,} on each GPU, which is not a multiple of"
+_BUDGET = "vLLM may use {memory.budget_bytes:gib} of its {memory.total_bytes:gib}"
+_SPENT = "{memory.weights_bytes:gib} of weights and {memory.overhead_bytes:gib} of overhead a GPU"
+_LEFT = _SPENT + " leave {memory.kv_cache_bytes:gib}"
+_MARGIN = "a margin of {memory.uncertainty_bytes:gib}"
+_WARM_UP = "--gpu-memory-utilization {utilization:g} leaves too little memory for the sampler's warm-up"
+_TIME = "P{percentile} {target:target}"
+_REQUESTS = "{node} has the GPUs, but {free:resource} free, and a"
+_COSTS = "{cost:per_hour} against {plan_cost:per_hour}"
+_COSTS_AND_TIMES = _COSTS + " and {seconds:duration} end to end against {plan_seconds:duration}"
+_LEVEL = " is level within 3%, and the plan wins as {tie_break:tie_break}"
+_STAYS = ", but a running plan moves only when it must or is asked to"
+_CANNOT_HAVE_RUN = "it cannot have run on {replica.gpus} × {replica.gpu.name}, as "
+_WOULD_TAKE = "{tokens_per_second:,.0f} tokens/s would take {usage:.0%} of the "
+_BEATS_PHYSICS = (
+    " of {replica.gpus} × {replica.gpu.name}, which beats the physical limit: check its GPU, layout and "
+    "engineArgs, and that it measured one replica with no cached prompts"
+)
+
+# After a figure's colon comes a key of _FORMATS, `# noun` to count with it, or one of Python's own formats.
+WORDING: Mapping[Cause, str] = {
+    NotAllowed.POOL_CLOSED: "it is not open to namespace {namespace}",
+    NotAllowed.POOL_NO_LONGER_OPEN: "the pool is no longer open to namespace {namespace}",
+    NotAllowed.POOL_NOT_LISTED: "placement.pools leaves it out",
+    NotAllowed.GPU_NOT_LISTED: "placement.gpus leaves it out",
+    NotAllowed.SPOT: "it is a spot pool, and placement.allowSpot is not set",
+    NotAllowed.SPEC_CHANGED: "the spec no longer allows it",
+    Illegal.DEGREE_BELOW_ONE: "TP {tp} and PP {pp} must both be at least 1",
+    Illegal.SEVERAL_SLICES: "MIG slices cannot work together, so a replica takes one and not {gpus}",
+    Illegal.UNEVEN_NODES: "{nodes} nodes do not divide TP {tp} x PP {pp}, which is {gpus}",
+    Illegal.TP_WIDER_THAN_NODE: "TP {tp} is more than the {gpus:# GPU} of a node",
+    Illegal.PARTLY_FILLED_NODES: (
+        "TP {tp} × PP {pp} neither fits in the {gpus:# GPU} of a node nor fills whole nodes"
+    ),
+    Illegal.MORE_STAGES_THAN_LAYERS: "PP {pp} is more stages than the model's {layers} layers",
+    Illegal.ENCODER_IN_STAGES: "an encoder cannot be split into {pp} pipeline stages",
+    Illegal.SHARED_CACHE_PARTED: "PP {pp} parts layers from the earlier ones whose KV cache they read",
+    Illegal.EXPERT_PARALLEL_ON_DENSE: (
+        "expert parallelism needs a mixture of experts, and this model is dense"
+    ),
+    Illegal.TOO_FEW_EXPERTS: "{experts} experts cannot be dealt to {tp} GPUs",
+    Illegal.VOCABULARY: "TP {tp} does not divide the vocabulary of {tokens:,}",
+    Illegal.ATTENTION_HEADS: "TP {tp} does not divide the {heads} attention heads",
+    Illegal.KV_HEADS: "TP {tp} neither divides nor is a multiple of the {heads} KV heads",
+    Illegal.LINEAR_ATTENTION_HEADS: "TP {tp} does not divide the {heads} linear-attention heads",
+    Illegal.LINEAR_ATTENTION_KEY_HEADS: "TP {tp} does not divide the {heads} linear-attention key heads",
+    Illegal.MAMBA_HEADS: "TP {tp} does not divide the {heads} Mamba heads",
+    Illegal.MAMBA_GROUPS: "TP {tp} does not divide the {groups} Mamba groups",
+    Illegal.WIDTH: "TP {tp} does not divide the {layer} width of {width:,}",
+    Illegal.QUANTIZATION_BLOCK: _LEAVES + " the {dtype} block of {step}",
+    Illegal.QUANTIZATION_GROUP: _LEAVES + " the {dtype} group of {step}",
+    Illegal.WEIGHTS_CAPABILITY: "{dtype} weights need compute capability {least}, " + _HAS,
+    Illegal.SPARSE_ATTENTION_CAPABILITY: "sparse attention needs compute capability 9.0, " + _HAS,
+    Illegal.LATENT_FP8_CAPABILITY: "an fp8 KV cache with latent attention needs compute capability 8.9, "
+    + _HAS,
+    Illegal.CONTEXT_BEYOND_MODEL: "a context of {tokens:,} tokens is beyond the model's {most:,}",
+    Illegal.BATCH_BELOW_SEQUENCES: (
+        "max-num-batched-tokens is {engine.max_num_batched_tokens:,}, "
+        "below max-num-seqs of {engine.max_num_seqs:,}"
+    ),
+    Illegal.BATCH_BELOW_ENCODER_CONTEXT: (
+        "max-num-batched-tokens is {engine.max_num_batched_tokens:,}, "
+        "but an encoder must take its context of {engine.max_context:,} in one step"
+    ),
+    Illegal.SLICE_UTILIZATION: (
+        "gpu-memory-utilization is {asked:g}, but CUDA takes {cuda_gib:.2f} GiB of the {gpu.name} first, "
+        "which leaves {most:g} at most"
+    ),
+    Illegal.NODES_ON_OLD_VLLM: "a replica on several nodes needs --nnodes, which came with vLLM 0.11.1",
+    Illegal.ASYNC_STAGES_ON_OLD_VLLM: "pipeline stages with --async-scheduling need vLLM 0.15",
+    Illegal.SPECULATING_STAGES_ON_OLD_VLLM: "pipeline stages with {method} speculation need vLLM 0.33",
+    Illegal.EAGLE3_IN_STAGES: (
+        "this vLLM is not known to run eagle3 speculation across the pipeline stages of {family}"
+    ),
+    Illegal.OLD_DRIVER: "the image needs NVIDIA driver {least} or later, and the nodes have {newest}",
+    DoesNotFit.WEIGHTS: "the weights need {memory.weights_bytes:gib} a GPU, and " + _BUDGET,
+    DoesNotFit.OVERHEAD: f"it needs {_SPENT}, and {_BUDGET}",
+    DoesNotFit.MARGIN: f"{_LEFT}, less than {_MARGIN}",
+    DoesNotFit.LONGEST_REQUEST: (
+        _LEFT + " for the KV cache, and one request of {engine.max_context:,} tokens "
+        "needs {needed_bytes:gib} and " + _MARGIN
+    ),
+    DoesNotFit.RECURRENT_STATES: (
+        _LEFT + " for the KV cache, and the recurrent states of {engine.max_num_seqs:,} sequences "
+        "(--max-num-seqs) need {needed_bytes:gib} and " + _MARGIN
+    ),
+    DoesNotFit.WARM_UP: _WARM_UP,
+    DoesNotFit.WARM_UP_OF_PINNED_SEQUENCES: _WARM_UP + " with --max-num-seqs {sequences}",
+    DoesNotFit.DECLARED_REQUEST: "the KV cache does not hold one request of the declared length",
+    MissesSLO.AT_LIGHTEST_LOAD: _TIME + " is {reached_and_target_seconds:over}",
+    MissesSLO.UNLESS_IDLE: (
+        _TIME + " is within {target_seconds:duration} only on an all but idle replica ({load:load}): "
+        "it would take {replicas:# replica}"
+    ),
+    FailedBefore.OUT_OF_MEMORY: (
+        "vLLM ran out of GPU memory on {memory_bytes:gib} a replica, and this has no more"
+    ),
+    FailedBefore.UNSCHEDULABLE: "the scheduler would not place its pods lately",
+    NeedsLeaderWorkerSet.NOT_INSTALLED: (
+        "a replica takes {nodes} nodes: install LeaderWorkerSet, which runs such groups"
+    ),
+    NoRoom.FOR_REPLICAS: "room for {placed} of {wanted:# replica}: {shortage:why}",
+    NoRoom.ON_PRESENT_NODES: "{present:whys}",
+    NoRoom.ON_PRESENT_OR_NEW_NODES: "{present:whys}; {new:why}",
+    NoRoom.ALL_PARTITIONED: "all the pool's GPUs are partitioned with MIG",
+    NoRoom.NO_NODES: "no node has the labels {labels:labels}",
+    NoRoom.FEW_GPUS: "{gpus:# GPU} to be had{counts_own:own}, at most {most} on one node",
+    NoRoom.FEW_SLICES: "{slices:# {profile} slice} to be had{counts_own:own}",
+    NoRoom.FEW_WHOLE_NODES: "{nodes:# whole node} to be had{counts_own:own}, and a replica takes {needed}",
+    NoRoom.REPLICA_REQUESTS: _REQUESTS + " replica requests {requested:resource}",
+    NoRoom.POD_REQUESTS: _REQUESTS + " pod requests {requested:resource}",
+    NoRoom.NODES_UNAVAILABLE: "{nodes:# node} {detail}",
+    NoRoom.NODES_PARTITIONED: "{nodes:# node} partitioned with MIG",
+    NoRoom.NODES_NOT_SELECTED: (
+        "{nodes:# node} ruled out by the pod's selectors, its volumes or the driver version"
+    ),
+    NoRoom.NODES_TAINTED: "{nodes:# node} tainted {detail}",
+    NoRoom.NODES_WITHOUT_SLICE: "{nodes:# node} without {detail} slices",
+    NoRoom.OUT_OF_STOCK: "the node autoscaler could not supply nodes lately",
+    NoRoom.NEW_NODE_UNSUITED: "a new node would not take the pod either",
+    NoRoom.MAX_NODES: "maxNodes is {nodes}",
+    TooFewReplicas.BOUNDED: "{candidate:why_so_many}, and the spec allows {candidate.planned_replicas:,}",
+    CostsMore.ONE_REPLICA: _COSTS,
+    CostsMore.SEVERAL_REPLICAS: _COSTS + ", for {replicas:# replica}",
+    CostsMore.CARRIES_LESS: _COSTS + ": {candidate:why_so_many}",
+    CostsMore.IDLE_NEW_NODES: _COSTS + ", with {nodes:# new node} counted whole",
+    Slower.THAN_FASTEST: (
+        "{seconds:duration} end to end, over 10% more than the fastest ({fastest_seconds:duration})"
+    ),
+    LostTie.ON_COST: _COSTS + _LEVEL,
+    LostTie.ON_COST_AND_LATENCY: _COSTS_AND_TIMES + _LEVEL,
+    NotWorthMoving.ON_COST: _COSTS + _STAYS,
+    NotWorthMoving.ON_COST_AND_LATENCY: _COSTS_AND_TIMES + _STAYS,
+    NotOffered.SLICE: "the pool has no such slice, and GPUs are never repartitioned for a plan",
+    BadProfile.UNREADABLE: "{error}",
+    BadProfile.OTHER_VLLM: "it measured vLLM {measured}, and this runs {running:version}: measure again",
+    BadProfile.NOT_GENERATING: "profiles measure generation, and this model is not served for it",
+    BadProfile.NO_TIMES: (
+        "a rate that was kept up with says nothing without ttftMeanMs and tpotMeanMs: add them"
+    ),
+    BadProfile.ILLEGAL: _CANNOT_HAVE_RUN + "{why:why}: check its GPU and layout",
+    BadProfile.DOES_NOT_FIT: _CANNOT_HAVE_RUN
+    + "the model and one request do not fit: check its GPU and layout",
+    BadProfile.BEATS_BANDWIDTH: _WOULD_TAKE + "memory bandwidth" + _BEATS_PHYSICS,
+    BadProfile.BEATS_ARITHMETIC: _WOULD_TAKE + "arithmetic" + _BEATS_PHYSICS,
+}
+
+
+def rejection_words(rejection: Rejection) -> str:
+    """A clause with no capital and no full stop, to go in a table or a longer sentence."""
+    return _FORMATTER.vformat(WORDING[rejection.cause], (), rejection.figures)
+
+
+def _resource_words(quantity: tuple[str, int]) -> str:
+    resource, amount = quantity
+    if resource == "cpu":
+        return f"{amount / 1000:g} CPUs"
+    if resource in ("memory", "ephemeral-storage"):
+        return f"{amount / GIB:.0f} GiB of {resource}"
+    return f"{amount} {resource}"
+
+
+def _over_words(times: tuple[float, float]) -> str:
+    """`420 ms at the lightest load, over the 300 ms target`; `just over` where both round alike."""
+    reached, target = map(duration, times)
+    return f"{reached} at the lightest load, {'just ' * (reached == target)}over the {target} target"
+
+
+_FORMATS: Mapping[str, Callable[[Any], str]] = {
+    "duration": duration,
+    "gib": gib,
+    "labels": lambda labels: ", ".join(f"{key}={value}" for key, value in labels.items()),
+    "load": load_words,
+    "over": _over_words,
+    "own": lambda counts_own: " with its own" * counts_own,
+    "per_hour": per_hour,
+    "resource": _resource_words,
+    "target": TARGET_NAMES.__getitem__,
+    "tie_break": TIE_BREAKS.__getitem__,
+    "version": lambda version: ".".join(map(str, version)),
+    "why": rejection_words,
+    "why_so_many": why_so_many,
+    "whys": lambda rejections: ", ".join(map(rejection_words, rejections)),
+}
+
+
+class _FigureFormatter(Formatter):
+    def format_field(self, value: Any, format_spec: str) -> str:
+        if format_spec.startswith("# "):
+            return counted(value, format_spec.removeprefix("# "))
+        return _FORMATS[format_spec](value) if format_spec in _FORMATS else format(value, format_spec)
+
+
+_FORMATTER = _FigureFormatter()
