@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from plimsoll.api.units import SECONDS_PER_DAY, significant
 from plimsoll.errors import PlimsollError
-from plimsoll.explanation.cost_steps import Carrier, carriers
+from plimsoll.explanation.cost_steps import ShapeCapacity, shape_capacities
 from plimsoll.explanation.model import BreakEven
 from plimsoll.messages.figures import HOURS_PER_MONTH, tokens_words
 from plimsoll.planning.candidates import Candidate
@@ -49,7 +49,7 @@ class _Crossings(NamedTuple):
 def break_even(plan: Candidate, prices: ApiPrices) -> BreakEven | None:
     """At each volume, self-hosting takes the cheapest shape and as many replicas as that volume needs."""
     request, demand = plan.request, plan.request.demand
-    shapes = carriers(request, plan.view)
+    shapes = shape_capacities(request, plan.view)
     if request.objective == "latency":  # the cheapest shape is not what was asked for
         shapes = [each for each in shapes if each.candidate.workload_id == plan.workload_id]
     if not shapes or plan.prediction is None:
@@ -101,7 +101,7 @@ def _figure(tokens: float) -> float | None:
     return significant(tokens) if tokens < math.inf else None
 
 
-def _requests_per_second(shape: Carrier) -> float:
+def _requests_per_second(shape: ShapeCapacity) -> float:
     """What one replica serves with its headroom kept."""
     demand = shape.candidate.request.demand
     if demand.load.kind == "rate":
@@ -110,7 +110,7 @@ def _requests_per_second(shape: Carrier) -> float:
     return predict_fleet(full, shape.candidate.sizing.replica, 1).requests_per_second
 
 
-def _crossings(shape: Carrier, worth: float, fixed: float) -> _Crossings:
+def _crossings(shape: ShapeCapacity, worth: float, fixed: float) -> _Crossings:
     """`worth` is what the API charges a month for the work of one full replica."""
     cost = shape.candidate.replica_cost * HOURS_PER_MONTH
     if (gain := worth - cost) <= 0:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from plimsoll.api.units import significant
 from plimsoll.explanation.conversions import split_of
-from plimsoll.explanation.cost_steps import Carrier, Stair, carriers, stairs
+from plimsoll.explanation.cost_steps import LoadStep, ShapeCapacity, cheapest_steps, shape_capacities
 from plimsoll.explanation.model import CostByLoad, CostCurve, CostStep, Swap
 from plimsoll.messages.figures import load_words, per_hour
 from plimsoll.planning.candidates import Candidate
@@ -16,18 +16,18 @@ from plimsoll.planning.search import why_not_allowed
 from plimsoll.sizing.traffic import Load, LoadKind
 
 _RANGE = 4  # times the declared load, or times what one replica carries if that is more
-_MOST_STAIRS = 500
+_MOST_STEPS = 500
 _WITHIN_ERROR = 0.1  # about the typical error of a replica's capacity
 
 
 @dataclass(frozen=True, slots=True)
 class _Curve:
     gpu: str
-    shapes: Sequence[Carrier]
-    stairs: Sequence[Stair]
+    shapes: Sequence[ShapeCapacity]
+    steps: Sequence[LoadStep]
 
     def cost_at(self, load: float) -> float:
-        return next((each.cost for each in self.stairs if load <= each.up_to * (1 + 1e-9)), math.inf)
+        return next((each.cost for each in self.steps if load <= each.up_to * (1 + 1e-9)), math.inf)
 
     @property
     def unit_cost(self) -> float:
@@ -50,15 +50,17 @@ def cost_by_load(plan: Candidate) -> CostByLoad | None:
     end = _RANGE * max(demand.load.amount, carried)
     curves = []
     for gpu in dict.fromkeys(pool.gpu.name for pool in allowed):
-        shapes = carriers(request, replace(view, pools=[pool for pool in allowed if pool.gpu.name == gpu]))
+        shapes = shape_capacities(
+            request, replace(view, pools=[pool for pool in allowed if pool.gpu.name == gpu])
+        )
         if shapes:
-            curves.append(_Curve(gpu, shapes, list(_stairs_up_to(shapes, end))))
+            curves.append(_Curve(gpu, shapes, list(_steps_up_to(shapes, end))))
     ours = plan.pool.gpu.name
     curves.sort(key=lambda each: (each.gpu != ours, each.cost_at(demand.load.amount), each.unit_cost))
     if not curves or curves[0].gpu != ours:
         return None
     pair = curves[:2]
-    end = min(end, *(each.stairs[-1].up_to for each in pair))
+    end = min(end, *(each.steps[-1].up_to for each in pair))
     leads = _leads(pair[0], pair[1], end) if len(pair) == 2 else []
     swaps = [
         Swap(load=significant(after.start, 6), cheaper_above=after.gpu)
@@ -86,29 +88,29 @@ def cost_by_load(plan: Candidate) -> CostByLoad | None:
     )
 
 
-def _stairs_up_to(shapes: Sequence[Carrier], end: float) -> Iterator[Stair]:
-    for stair in islice(stairs(shapes), _MOST_STAIRS):
-        yield stair
-        if stair.up_to >= end:
+def _steps_up_to(shapes: Sequence[ShapeCapacity], end: float) -> Iterator[LoadStep]:
+    for step in islice(cheapest_steps(shapes), _MOST_STEPS):
+        yield step
+        if step.up_to >= end:
             return
 
 
 def _steps(curve: _Curve, end: float) -> Iterator[CostStep]:
-    for stair in curve.stairs:
-        shape = stair.carrier.candidate
+    for step in curve.steps:
+        shape = step.shape.candidate
         yield CostStep(
-            up_to_load=significant(min(stair.up_to, end), 6),
-            cost_per_hour=round(stair.cost, 4),
-            replicas=stair.replicas,
+            up_to_load=significant(min(step.up_to, end), 6),
+            cost_per_hour=round(step.cost, 4),
+            replicas=step.replicas,
             layout=split_of(shape.layout, shape.sizing.replica).name,
         )
-        if stair.up_to >= end:
+        if step.up_to >= end:
             return
 
 
 def _leads(one: _Curve, other: _Curve, end: float) -> list[_Lead]:
     """Where they cost the same, neither leads."""
-    edges = sorted({min(each.up_to, end) for each in (*one.stairs, *other.stairs)})
+    edges = sorted({min(each.up_to, end) for each in (*one.steps, *other.steps)})
     leads: list[_Lead] = []
     for start, edge in pairwise([0.0, *edges]):
         if (cost := one.cost_at(edge)) == (other_cost := other.cost_at(edge)):

@@ -1,4 +1,4 @@
-"""Cost as a staircase: each shape carries a load in whole replicas."""
+"""Cost as a step function of load: each shape carries a load in whole replicas."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ _LIGHTEST_RATE, _HEAVIEST_LOAD = 1e-9, 1e12
 
 
 @dataclass(frozen=True, slots=True)
-class Carrier:
+class ShapeCapacity:
     """A shape that meets the SLO, apart from any one load."""
 
     candidate: Candidate
@@ -47,16 +47,16 @@ class Carrier:
 
 
 @dataclass(frozen=True, slots=True)
-class Stair:
-    """The loads above the stair before, up to `up_to`."""
+class LoadStep:
+    """The loads above the step before, up to `up_to`."""
 
     up_to: float
     cost: float
     replicas: int
-    carrier: Carrier
+    shape: ShapeCapacity
 
 
-def carriers(request: PlanRequest, view: ClusterView) -> list[Carrier]:
+def shape_capacities(request: PlanRequest, view: ClusterView) -> list[ShapeCapacity]:
     """The planner's shapes, whatever room there is. A pinned count is taken as the least."""
     kind = request.demand.load.kind
     lightest = replace(request.demand, load=Load(kind, 1 if kind == "concurrency" else _LIGHTEST_RATE))
@@ -66,7 +66,7 @@ def carriers(request: PlanRequest, view: ClusterView) -> list[Carrier]:
             load = each.sizing.capacity.load * (1 - lightest.headroom_fraction)
             load = max(1.0, load) if kind == "concurrency" else load
             fewest = request.replicas.pinned or request.replicas.minimum
-            found.append(Carrier(each, load, fewest, max(fewest, _most_replicas(each, load))))
+            found.append(ShapeCapacity(each, load, fewest, max(fewest, _most_replicas(each, load))))
     return found
 
 
@@ -82,14 +82,14 @@ def _most_replicas(candidate: Candidate, replica_load: float) -> float:
     return next(replicas for replicas in count(1) if fails_at((replicas + 0.5) * replica_load))
 
 
-def stairs(shapes: Sequence[Carrier]) -> Iterator[Stair]:
+def cheapest_steps(shapes: Sequence[ShapeCapacity]) -> Iterator[LoadStep]:
     """The least cost of each load, from none upwards, for as long as any shape carries it."""
     load = 0.0
     while options := [
-        Stair(each.reach(replicas), round(replicas * each.candidate.replica_cost, 6), replicas, each)
+        LoadStep(each.reach(replicas), round(replicas * each.candidate.replica_cost, 6), replicas, each)
         for each in shapes
         if (replicas := each.replicas_above(load)) <= each.most
     ]:
-        best = min(options, key=lambda each: (each.cost, -each.up_to, each.carrier.candidate.gpus))
+        best = min(options, key=lambda each: (each.cost, -each.up_to, each.shape.candidate.gpus))
         yield best
         load = best.up_to

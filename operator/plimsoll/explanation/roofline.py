@@ -44,10 +44,10 @@ def roofline_of(plan: Candidate) -> Roofline | None:
             server.at_rate(load * slowdown, "poisson") if is_rate else server.at_concurrency(math.ceil(load))
         )
         for phase, decoding, prompts in _steps(server, state):
-            decode = Cost(*(decoding * each for each in server.demand.decode))
-            prefill = Cost(*(prompts * each for each in server.demand.prefill))
+            decode = Cost(*(decoding * each for each in server.mix_work.decode))
+            prefill = Cost(*(prompts * each for each in server.mix_work.prefill))
             sequences = decoding + prompts
-            tokens = decoding * server.demand.queries_per_step + prompts * server.demand.prompt_tokens
+            tokens = decoding * server.mix_work.queries_per_step + prompts * server.mix_work.prompt_tokens
             flops = tokens * token_flops + sequences * head_flops + decode.flops + prefill.flops
             seconds = server.step.seconds(sequences, tokens, decode.seconds + prefill.seconds) * slowdown
             reading_seconds = server.step.parts(sequences, tokens, decode, prefill).at_peak_bandwidth
@@ -71,8 +71,8 @@ def roofline_of(plan: Candidate) -> Roofline | None:
 
 def _steps(server: Server, state: State) -> Iterator[tuple[Literal["decode", "prefill"], float, float]]:
     """The requests decoding and the prompts in each kind of step."""
-    demand, arriving = server.demand, state.others_per_step
-    decoding = arriving * demand.decode_steps
-    if demand.decode_steps:
+    mix_work, arriving = server.mix_work, state.others_per_step
+    decoding = arriving * mix_work.decode_steps
+    if mix_work.decode_steps:
         yield "decode", decoding + 1, 0.0
-    yield "prefill", decoding, arriving / state.prefill_share if arriving > 0 else 1 / demand.prompt_chunks
+    yield "prefill", decoding, arriving / state.prefill_share if arriving > 0 else 1 / mix_work.prompt_chunks

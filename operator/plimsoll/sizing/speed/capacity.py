@@ -62,7 +62,7 @@ def _slot_limit(server: Server, cache_requests: float) -> Limit:
 
 
 def _largest_batch(server: Server, slo: SLO) -> tuple[float, Limit, State]:
-    fitting = server.demand.full_length_requests
+    fitting = server.mix_work.full_length_requests
     most = math.floor(min(fitting, server.replica.engine.max_num_seqs))
     limit = _slot_limit(server, fitting)
     state = server.at_concurrency(max(1, most))
@@ -89,7 +89,7 @@ def _highest_rate(server: Server, slo: SLO) -> tuple[float, Limit, State]:
     crowded = _crowding_check(server)
     passing, failing = server.most_per_step * _LIGHTEST_SHARE, server.most_per_step
     best = server.open_state(passing)
-    if server.demand.full_length_requests < 1:
+    if server.mix_work.full_length_requests < 1:
         return 0.0, "kv_cache", best
     if missed := _missed(server, best, slo):
         return 0.0, missed, best
@@ -106,7 +106,7 @@ def _highest_rate(server: Server, slo: SLO) -> tuple[float, Limit, State]:
 
 def _crowding_check(server: Server) -> Callable[[State], Limit | None]:
     highest_rate = (1 - _SPARE_THROUGHPUT) * server.open_state(server.most_per_step).rate
-    slot_limit = _slot_limit(server, server.demand.cache_requests)
+    slot_limit = _slot_limit(server, server.mix_work.cache_requests)
 
     def crowded(state: State) -> Limit | None:
         running = state.per_step * server.stay_steps

@@ -46,11 +46,11 @@ class Spread:
 
 def _ttft(server: Server, state: State) -> Distribution:
     """Time to first token: a band for each class, and the waits that all classes share."""
-    decoding = state.others_per_step * server.demand.decode_steps
+    decoding = state.others_per_step * server.mix_work.decode_steps
     # An open-loop request lands anywhere in the step under way.
     landing = 0.0 if state.arrivals == "closed" else min(state.decode_seconds / 2, state.fixed_wait_seconds)
     bands = []
-    for each, own in zip(server.demand.classes, state.own_seconds, strict=True):
+    for each, own in zip(server.mix_work.classes, state.own_seconds, strict=True):
         front = server.fit.request_seconds + server.fit.tokenize_seconds * each.input_tokens
         longer = server.prompt_seconds(each.longest_prompt, decoding) - own if each.spread else 0.0
         middle, reach = front + state.fixed_wait_seconds + own, math.hypot(longer, landing)
@@ -60,10 +60,10 @@ def _ttft(server: Server, state: State) -> Distribution:
 
 def _step_deviation_seconds(server: Server, state: State) -> float:
     """The standard deviation, between requests, of the mean step that a request of mean length sees."""
-    demand, others = server.demand, state.others_per_step
-    if others <= 0 or demand.decode_steps <= 0:
+    mix_work, others = server.mix_work, state.others_per_step
+    if others <= 0 or mix_work.decode_steps <= 0:
         return 0.0
-    met = others * demand.decode_steps  # requests that arrive while it runs
+    met = others * mix_work.decode_steps  # requests that arrive while it runs
     growth = (server.step_seconds_with(others * 1.01) - state.step_seconds) / 0.01
     prefill = min(growth, state.step_seconds - state.decode_seconds)
     decode = growth - prefill
@@ -71,38 +71,38 @@ def _step_deviation_seconds(server: Server, state: State) -> float:
         # A crowded batch is slower, so it stays crowded; a full one cannot grow.
         feedback = 1 / max(1 - growth / state.step_seconds, 0.02)
         # While it waits for one prompt, more arrive.
-        bunching = demand.prefill_unevenness * state.step_seconds / state.decode_seconds
+        bunching = mix_work.prefill_unevenness * state.step_seconds / state.decode_seconds
         squared = prefill**2 * bunching + prefill * decode + decode**2 * 2 / 3
         unfilled = 1 - (state.per_step / server.most_per_step) ** 4 * 0.9
         return math.sqrt(squared * feedback * unfilled / met) * state.token_seconds / state.step_seconds
     # The number of requests is steady, so only their lengths and the edges of the stay vary.
-    lengths = demand.prefill_unevenness - 1 + demand.decode_unevenness - 1
+    lengths = mix_work.prefill_unevenness - 1 + mix_work.decode_unevenness - 1
     return prefill * math.sqrt((lengths + 1 / (6 * max(met, 1 / 6))) / met)
 
 
 def _tpot_seconds(server: Server, state: State, deviation: float, percentile: float) -> float:
-    demand = server.demand
-    if demand.decode_steps <= 0:
+    mix_work = server.mix_work
+    if mix_work.decode_steps <= 0:
         return 0.0
     excess = state.token_seconds - server.idle_step_seconds
     if excess > 0 and deviation > 0:
         # A short answer averages over fewer steps.
-        decoding = [each for each in demand.classes if each.decode_steps > 0]
-        shortness = sum(each.share * demand.decode_steps / each.decode_steps for each in decoding)
+        decoding = [each for each in mix_work.classes if each.decode_steps > 0]
+        shortness = sum(each.share * mix_work.decode_steps / each.decode_steps for each in decoding)
         # What other requests add is skewed like a gamma variable (Wilson and Hilferty's quantile).
         ninth = min(shortness * (deviation / excess) ** 2, 4.0) / 9
         excess *= max(0.0, 1 - ninth + _normal_quantile(percentile) * math.sqrt(ninth)) ** 3
     # No step holds more than the token budget.
     longest = max(server.full_step_seconds, state.token_seconds)
-    return min(server.idle_step_seconds + excess, longest) / demand.tokens_per_step
+    return min(server.idle_step_seconds + excess, longest) / mix_work.tokens_per_step
 
 
 def _latency(server: Server, state: State, ttft: Distribution, deviation: float) -> Distribution:
-    (first_bands, wait), steps = ttft, server.demand.decode_steps
+    (first_bands, wait), steps = ttft, server.mix_work.decode_steps
     # Half of the variance from other requests widens the bands. The rest is one-sided, as crowding is.
     deviation *= math.sqrt(0.5)
     bands = []
-    for each, first in zip(server.demand.classes, first_bands, strict=True):
+    for each, first in zip(server.mix_work.classes, first_bands, strict=True):
         decode = each.decode_steps * state.token_seconds
         noise = _UNIFORM_HALF_WIDTH * deviation * math.sqrt(each.decode_steps * steps)
         reach = math.hypot((first.high_seconds - first.low_seconds) / 2, decode * each.spread, noise)

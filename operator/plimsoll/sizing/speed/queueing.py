@@ -66,18 +66,20 @@ class Server:
     def __init__(self, replica: Replica, mix: Mix, calibration: Calibration = CALIBRATION) -> None:
         self.replica, self.fit = replica, calibration
         self.step = StepModel(replica, calibration)
-        self.demand = demand = reduce_mix(replica, mix, self.step)
+        self.mix_work = mix_work = reduce_mix(replica, mix, self.step)
         engine = replica.engine
-        self.budget = max(engine.max_num_batched_tokens, 2 * demand.queries_per_step)
-        self.slots = max(1, math.floor(min(engine.max_num_seqs, demand.cache_requests)))
+        self.budget = max(engine.max_num_batched_tokens, 2 * mix_work.queries_per_step)
+        self.slots = max(1, math.floor(min(engine.max_num_seqs, mix_work.cache_requests)))
         self.lanes = 1 + calibration.pipeline_fill * (replica.pipeline_parallel - 1)
-        self.stay_steps = demand.decode_steps + demand.prompt_chunks
-        self.front_seconds = calibration.request_seconds + calibration.tokenize_seconds * demand.input_tokens
-        self.front_cpu_seconds = _REQUEST_CPU_SECONDS + calibration.tokenize_seconds * demand.input_tokens
-        tokens = demand.prompt_tokens + demand.decode_steps * demand.queries_per_step
-        self._most_others = _FULLEST * (self.budget - demand.queries_per_step) / tokens
-        self._growth = demand.output_tokens / (demand.input_tokens + demand.output_tokens)
-        cached = min(demand.cache_requests, 4 * self.slots)
+        self.stay_steps = mix_work.decode_steps + mix_work.prompt_chunks
+        self.front_seconds = (
+            calibration.request_seconds + calibration.tokenize_seconds * mix_work.input_tokens
+        )
+        self.front_cpu_seconds = _REQUEST_CPU_SECONDS + calibration.tokenize_seconds * mix_work.input_tokens
+        tokens = mix_work.prompt_tokens + mix_work.decode_steps * mix_work.queries_per_step
+        self._most_others = _FULLEST * (self.budget - mix_work.queries_per_step) / tokens
+        self._growth = mix_work.output_tokens / (mix_work.input_tokens + mix_work.output_tokens)
+        cached = min(mix_work.cache_requests, 4 * self.slots)
         safe = max(
             cached - _SAFE_DEVIATIONS * self._growth * math.sqrt(cached), cached * (1 - self._growth / 2)
         )
@@ -114,7 +116,7 @@ class Server:
         overfull = min(1.0, 10 * (min(requests, self.replica.engine.max_num_seqs) / self.slots - 1))
         prefilling = 1 - state.decode_seconds / state.step_seconds
         slowdown = 1 + max(0.0, overfull) * _RECOMPUTED_PROMPTS * self._growth * prefilling
-        decode_seconds = self.demand.decode_steps * state.token_seconds * slowdown
+        decode_seconds = self.mix_work.decode_steps * state.token_seconds * slowdown
         # What the batch has no room for waits outside it.
         wait = max(0.0, requests * slowdown / rate - state.ttft_seconds - decode_seconds)
         return state._replace(
@@ -135,7 +137,7 @@ class Server:
             states[per_step] = state
             return 1 - requests * state.step_seconds / state.latency_seconds / per_step
 
-        highest = min(requests / (self.demand.decode_steps + 1 / self.budget), self._most_others / share)
+        highest = min(requests / (self.mix_work.decode_steps + 1 / self.budget), self._most_others / share)
         # With the latency of the fullest state, Little's law nearly always lands next to the root.
         guess = min(highest, highest * (1 - excess(highest)))
         low, high = (guess, highest) if excess(guess) < 0 else (guess * (1 - excess(guess)) ** 2, guess)
@@ -150,9 +152,9 @@ class Server:
 
     def prompt_seconds(self, prompt: Prompt, decoding: float) -> float:
         """The steps that prefill one prompt beside `decoding` running requests."""
-        running_tokens = decoding * self.demand.queries_per_step
+        running_tokens = decoding * self.mix_work.queries_per_step
         chunks = math.ceil(prompt.tokens / self.budget)
-        attention = decoding * self.demand.decode.seconds + prompt.attention_seconds / chunks
+        attention = decoding * self.mix_work.decode.seconds + prompt.attention_seconds / chunks
         seconds = self.step.seconds(decoding + 1, running_tokens + prompt.tokens / chunks, attention)
         # A pipeline works on several chunks of one prompt at once.
         return seconds * (1 + (chunks - 1) / self.lanes)
@@ -170,47 +172,47 @@ class Server:
 
     def _step_seconds(self, others: float) -> tuple[float, float, float]:
         """A decode step, the mean step, and the share of steps with prompts in them."""
-        demand = self.demand
-        running = 1 + others * demand.decode_steps
-        tokens, attention = running * demand.queries_per_step, running * demand.decode.seconds
+        mix_work = self.mix_work
+        running = 1 + others * mix_work.decode_steps
+        tokens, attention = running * mix_work.queries_per_step, running * mix_work.decode.seconds
         decode = self.step.seconds(running, tokens, attention)
         if others <= 0:
             return decode, decode, 0.0
-        arriving = others * demand.prompt_tokens
-        share = max(-math.expm1(-others * demand.prompt_chunks), arriving / (self.budget - tokens))
+        arriving = others * mix_work.prompt_tokens
+        share = max(-math.expm1(-others * mix_work.prompt_chunks), arriving / (self.budget - tokens))
         prompts = others / share
         mixed = self.step.seconds(
-            running + prompts, tokens + arriving / share, attention + prompts * demand.prefill.seconds
+            running + prompts, tokens + arriving / share, attention + prompts * mix_work.prefill.seconds
         )
         # One process takes in every request, which is what limits a small model.
         return decode, max(decode + share * (mixed - decode), others * self.front_cpu_seconds), share
 
     def _state(self, per_step: float, others: float, arrivals: Arrivals) -> State:
-        demand = self.demand
+        mix_work = self.mix_work
         decode, step, share = self._step_seconds(others)
-        decoding = others * demand.decode_steps
+        decoding = others * mix_work.decode_steps
         own, prefill = [], 0.0
-        for each in demand.classes:
+        for each in mix_work.classes:
             own.append(self.prompt_seconds(each.prompt, decoding))
             prefill += each.share * own[-1]
         waits = self._waits(others, decode, step, arrivals) if others > 0 else _Waits(0.0, 0.0, 0.0)
         shift, prefill_wait = shifted_delay(waits.prompts_seconds, waits.prompts_variance)
         token = step + waits.backlog_seconds
-        held = prefill + demand.decode_steps * token
+        held = prefill + mix_work.decode_steps * token
         slot_wait = _NO_DELAY if arrivals == "closed" else self._slot_wait(per_step, step, held, arrivals)
         fixed = waits.steps_seconds + shift
         ttft = self.front_seconds + fixed + prefill_wait.mean_seconds + slot_wait.mean_seconds + prefill
-        latency = ttft + demand.decode_steps * token
+        latency = ttft + mix_work.decode_steps * token
         return State(
             arrivals, per_step, others, decode, step, share, token, own,
             fixed, prefill_wait, slot_wait, prefill, ttft, latency,
         )  # fmt: skip
 
     def _waits(self, others: float, decode: float, step: float, arrivals: Arrivals) -> _Waits:
-        demand = self.demand
-        unevenness = demand.prefill_unevenness
-        room = self.budget - (1 + others * demand.decode_steps) * demand.queries_per_step
-        steps_per_prompt = demand.prompt_tokens / room
+        mix_work = self.mix_work
+        unevenness = mix_work.prefill_unevenness
+        room = self.budget - (1 + others * mix_work.decode_steps) * mix_work.queries_per_step
+        steps_per_prompt = mix_work.prompt_tokens / room
         budget_used = others * steps_per_prompt
         in_step = step - decode  # what prompts add to the mean step
         added = in_step / others  # what one prompt adds
@@ -220,7 +222,7 @@ class Server:
             # Requests come back as a step begins, so they wait for all of it; and they share their own.
             shared = (2 + scheduled) * in_step
             queue = budget_used * service * unevenness / (2 * (1 - budget_used))
-            variance = (shared * (1 - budget_used) * added + queue * service / 2) * demand.prefill_skew
+            variance = (shared * (1 - budget_used) * added + queue * service / 2) * mix_work.prefill_skew
             return _Waits(decode * (1 + scheduled), shared + queue, variance)
 
         busy = -math.expm1(-others * self.lanes * self.stay_steps)
@@ -231,35 +233,35 @@ class Server:
             load = 1 - (1 - prefilling) * (1 - budget_used)
             crowding = load * (unevenness - 1) / (1 - load)
             wait = service * crowding / 2 * math.exp(-2 / max(3 * crowding, 1e-9))
-            met = min(1.0, max(others * demand.prompt_chunks, prefilling)) ** 2
+            met = min(1.0, max(others * mix_work.prompt_chunks, prefilling)) ** 2
             wait += in_step * (met * (0.5 + scheduled) + max(0.0, 1 - 1 / others))
             return _Waits(steps, wait, wait * min(wait, service))
 
         # Prompts queue only for the time that each adds, not for a launch cost that they share.
-        added = min(added, max(demand.prefill_seconds, self.front_cpu_seconds))
+        added = min(added, max(mix_work.prefill_seconds, self.front_cpu_seconds))
         service, prefilling = added + decode * steps_per_prompt, added * others / step
         load = 1 - (1 - prefilling) * (1 - budget_used)
         # Prompts ahead (Pollaczek and Khinchine), and those behind that fit in the same step.
         ahead = load * service * unevenness / (2 * (1 - load))
         remaining = step / 2 + prefilling * added * unevenness / (2 * (1 - prefilling**2))
-        spare = added * (demand.prompt_chunks * self.budget / demand.prompt_tokens - 1) / 2 + 1e-12
+        spare = added * (mix_work.prompt_chunks * self.budget / mix_work.prompt_tokens - 1) / 2 + 1e-12
         behind = -spare * math.expm1(-prefilling * remaining / spare)
         front_used = min(_FULLEST, others / step * self.front_cpu_seconds)
         at_front = front_used * self.front_cpu_seconds / (2 * (1 - front_used))
         wait = at_front + ahead + behind + in_step * (1 + scheduled)
         # Requests that came while it waited add their prompts, then their decoding, to its steps.
-        bunched = (service + ahead) / max(1.0, demand.decode_steps)
+        bunched = (service + ahead) / max(1.0, mix_work.decode_steps)
         idle = self.idle_step_seconds
         backlog = bunched * (in_step + 2 * (decode - idle) * step / decode) / idle
         to_full = added * (1 - budget_used) / steps_per_prompt + 1e-12
-        variance = wait * (at_front + ahead + service * demand.prefill_skew)
+        variance = wait * (at_front + ahead + service * mix_work.prefill_skew)
         return _Waits(steps, wait, variance, -to_full * math.expm1(-backlog / to_full))
 
     def _slot_wait(self, per_step: float, step: float, held: float, arrivals: Arrivals) -> Delay:
         """Sakasegawa's many-server queue. A larger batch is slower, which acts like fewer servers."""
         used = per_step / self._slots_per_step
         servers = max(1.0, self._open_slots * self.idle_step_seconds / step)
-        variability = self.demand.decode_unevenness - (0 if arrivals == "poisson" else 1)
+        variability = self.mix_work.decode_unevenness - (0 if arrivals == "poisson" else 1)
         if arrivals == "even":
             servers /= variability + 1e-6
         return Delay(

@@ -25,7 +25,7 @@ class Prompt(NamedTuple):
     attention_seconds: float
 
 
-class ClassDemand(NamedTuple):
+class ClassWork(NamedTuple):
     """One class of requests."""
 
     share: float
@@ -37,10 +37,10 @@ class ClassDemand(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class MixDemand:
+class MixWork:
     """Means for a request. Those about a running request weigh each class by how long it stays."""
 
-    classes: tuple[ClassDemand, ...]
+    classes: tuple[ClassWork, ...]
     input_tokens: float
     output_tokens: float
     prompt_tokens: float
@@ -58,7 +58,7 @@ class MixDemand:
     full_length_requests: float  # the same with each at its last token
 
 
-def reduce_mix(replica: Replica, mix: Mix, step: StepModel) -> MixDemand:
+def reduce_mix(replica: Replica, mix: Mix, step: StepModel) -> MixWork:
     """What `mix` asks of `replica`."""
     _check(mix)
     mix = tuple(each for each in mix if each.weight > 0)
@@ -87,7 +87,7 @@ def reduce_mix(replica: Replica, mix: Mix, step: StepModel) -> MixDemand:
     steps = sum(each.share * each.decode_steps for each in classes)
     squared_steps = sum(each.share * each.decode_steps**2 * (1 + each.spread**2 / 3) for each in classes)
     memory = estimate_memory(replica)
-    return MixDemand(
+    return MixWork(
         classes=classes,
         input_tokens=sum(each.share * each.input_tokens for each in classes),
         output_tokens=sum(each.share * output for each, output in zip(classes, outputs, strict=True)),
@@ -148,13 +148,13 @@ def _prompt(replica: Replica, requests: RequestClass, step: StepModel, stretch: 
 
 def _class(
     replica: Replica, requests: RequestClass, share: float, step: StepModel, gained: float
-) -> ClassDemand:
+) -> ClassWork:
     usual, longest = (
         Prompt(tokens, cost.seconds)
         for tokens, cost in (_prompt(replica, requests, step, each) for each in (1, 1 + requests.spread))
     )
     later_tokens = max(0, requests.output_tokens - 1) if replica.model.task == "generate" else 0
-    return ClassDemand(share, requests.spread, requests.input_tokens, usual, longest, later_tokens / gained)
+    return ClassWork(share, requests.spread, requests.input_tokens, usual, longest, later_tokens / gained)
 
 
 def _mean_cost(costs: list[tuple[float, Cost]]) -> Cost:

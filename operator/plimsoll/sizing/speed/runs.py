@@ -43,8 +43,8 @@ def _open_run(server: Server, rate: float, evenly_spaced: bool, requests: float 
 
 
 def _closed_run(server: Server, state: State, concurrency: float, requests: float) -> Run:
-    demand = server.demand
-    steps = demand.decode_steps
+    mix_work = server.mix_work
+    steps = mix_work.decode_steps
     running = min(concurrency, 1 + state.others_per_step * server.lanes * steps)
     # The opening burst waits for its own prompts; in return the last requests decode with none arriving.
     opening = running / requests
@@ -57,7 +57,7 @@ def _closed_run(server: Server, state: State, concurrency: float, requests: floa
     shorter_wait = min(shorter_wait, max(0.0, state.fixed_wait_seconds - state.decode_seconds))
     # The run ends with a dwindling batch, for as long as the longest stream outlasts the mean one.
     rounds = requests / running
-    longest = math.sqrt(2 * math.log(running) * rounds * (demand.decode_unevenness - 1))
+    longest = math.sqrt(2 * math.log(running) * rounds * (mix_work.decode_unevenness - 1))
     tail_steps = steps * max(min(longest, 0.75), queued / concurrency / 2)
     duration = requests / state.rate + tail_steps * server.idle_step_seconds
     opening_seconds = state.prefill_seconds + prefill_seconds + queued / state.rate
@@ -75,12 +75,12 @@ def _closed_run(server: Server, state: State, concurrency: float, requests: floa
 
 def _wave_seconds(server: Server, state: State, running: float, requests: float) -> float:
     """Requests of like length that began together come back together, and wait for each other's prompts."""
-    demand = server.demand
-    drift_steps = demand.decode_steps * math.sqrt(6 * (demand.decode_unevenness - 1) * requests / running)
+    mix_work = server.mix_work
+    drift_steps = mix_work.decode_steps * math.sqrt(6 * (mix_work.decode_unevenness - 1) * requests / running)
     in_wave = (running - 1) / server.lanes / (1 + drift_steps)
     if in_wave <= state.others_per_step:
         return 0.0
-    prompts = min(in_wave, (server.budget - running) / demand.prompt_tokens)
+    prompts = min(in_wave, (server.budget - running) / mix_work.prompt_tokens)
     added = (state.step_seconds - state.decode_seconds) / state.others_per_step
     # The steps under way, scheduled and its own are full of them, except at the front of the wave.
     return max(0.0, prompts - state.others_per_step) * added * (2.5 if server.step.is_async else 1.5)

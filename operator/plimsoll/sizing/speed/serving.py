@@ -70,27 +70,27 @@ def predict(
 
 def describe(server: Server, outcome: Run, percentile: float) -> Prediction:
     """The figures of a run that the queueing model has solved."""
-    demand, state, rate = server.demand, outcome.state, outcome.requests_per_second
-    decode_seconds = demand.decode_steps * state.token_seconds
-    extra_latency = outcome.extra_ttft_seconds + demand.decode_steps * outcome.extra_step_seconds
+    mix_work, state, rate = server.mix_work, outcome.state, outcome.requests_per_second
+    decode_seconds = mix_work.decode_steps * state.token_seconds
+    extra_latency = outcome.extra_ttft_seconds + mix_work.decode_steps * outcome.extra_step_seconds
     ttft = state.ttft_seconds + outcome.extra_ttft_seconds
-    tpot = (state.token_seconds + outcome.extra_step_seconds) / demand.tokens_per_step
+    tpot = (state.token_seconds + outcome.extra_step_seconds) / mix_work.tokens_per_step
     # Waits in a growing queue, or in an opening burst, are spread evenly from none to the longest.
     backlog = outcome.backlog_seconds * percentile / 50
     opening = 1 - (1 - percentile / 100) / outcome.opening_share if outcome.opening_share else 0.0
     spread = Spread(server, state)
     steady_ttft = quantile(*spread.ttft(), percentile) + backlog
     running = min(state.rate * (state.prefill_seconds + decode_seconds), server.slots)
-    cache_usage = min(1.0, running / demand.cache_requests) if demand.cache_requests else 1.0
+    cache_usage = min(1.0, running / mix_work.cache_requests) if mix_work.cache_requests else 1.0
     parts = _mean_step(server, state)
     steps_per_second = _steps_per_second(server, state)
     return Prediction(
         requests_per_second=rate,
-        output_tokens_per_second=rate * demand.output_tokens,
-        input_tokens_per_second=rate * demand.input_tokens,
+        output_tokens_per_second=rate * mix_work.output_tokens,
+        input_tokens_per_second=rate * mix_work.input_tokens,
         ttft_mean_seconds=ttft,
         ttft_seconds=max(steady_ttft, opening * outcome.opening_seconds),
-        tpot_mean_seconds=tpot if demand.decode_steps else 0.0,
+        tpot_mean_seconds=tpot if mix_work.decode_steps else 0.0,
         tpot_seconds=spread.tpot_seconds(percentile),
         latency_mean_seconds=state.latency_seconds + extra_latency,
         latency_seconds=quantile(*spread.latency(), percentile) + backlog,
@@ -120,16 +120,18 @@ def _arrivals_in_step(server: Server, state: State) -> float:
 
 
 def _mean_step(server: Server, state: State) -> Parts:
-    demand = server.demand
+    mix_work = server.mix_work
     arriving = _arrivals_in_step(server, state)
-    running = arriving * demand.decode_steps
-    share = min(1.0, max(state.prefill_share, arriving * demand.prompt_chunks / (1 + state.others_per_step)))
+    running = arriving * mix_work.decode_steps
+    share = min(
+        1.0, max(state.prefill_share, arriving * mix_work.prompt_chunks / (1 + state.others_per_step))
+    )
     prompts = arriving / share
-    decode = Cost(*(running * each for each in demand.decode))
-    tokens = running * demand.queries_per_step
+    decode = Cost(*(running * each for each in mix_work.decode))
+    tokens = running * mix_work.queries_per_step
     plain = server.step.parts(running, tokens, decode, Cost(0.0, 0.0, 0.0))
-    prefill = Cost(*(prompts * each for each in demand.prefill))
-    mixed = server.step.parts(running + prompts, tokens + prompts * demand.prompt_tokens, decode, prefill)
+    prefill = Cost(*(prompts * each for each in mix_work.prefill))
+    mixed = server.step.parts(running + prompts, tokens + prompts * mix_work.prompt_tokens, decode, prefill)
     return Parts(*(one + share * (other - one) for one, other in zip(plain, mixed, strict=True)))
 
 
