@@ -576,6 +576,12 @@ spec:
                   nodesPerReplica:
                     description: Above 1, each replica is a LeaderWorkerSet group on that many whole nodes.
                     type: integer
+                  weights:
+                    description: The precision of the weights.
+                    type: string
+                  kvCache:
+                    description: The precision of the KV cache.
+                    type: string
                   replicas:
                     description: Replicas placed.
                     type: integer
@@ -585,12 +591,6 @@ spec:
                   nodesToAdd:
                     description: Nodes that a node autoscaler must supply.
                     type: integer
-                  weights:
-                    description: The precision of the weights.
-                    type: string
-                  kvCache:
-                    description: The precision of the KV cache.
-                    type: string
                   maxContext:
                     description: The longest request, in tokens.
                     type: integer
@@ -767,9 +767,9 @@ spec:
                 - pool
                 - gpu
                 - tensorParallel
-                - replicas
                 - weights
                 - kvCache
+                - replicas
                 - maxContext
                 - maxNumSeqs
                 - maxNumBatchedTokens

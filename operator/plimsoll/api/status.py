@@ -105,13 +105,18 @@ class Confidence(Output):
     """How this differs from the measured runs."""
 
 
-class Plan(Output):
-    """What runs, and why."""
+class Place(Output):
+    """Where replicas run, or would."""
 
     pool: str
     """The node pool."""
     gpu: str
     """Its GPU, or the MIG slice of it."""
+
+
+class ReplicaLayout(Output):
+    """How a replica is laid over GPUs, and in what precision."""
+
     mig_profile: str | None = None
     """The slice's profile."""
     tensor_parallel: int
@@ -122,16 +127,21 @@ class Plan(Output):
     """Each GPU holds whole experts, and not a part of every one."""
     nodes_per_replica: int = 1
     """Above 1, each replica is a LeaderWorkerSet group on that many whole nodes."""
+    weights: str
+    """The precision of the weights."""
+    kv_cache: str
+    """The precision of the KV cache."""
+
+
+class Plan(ReplicaLayout, Place):
+    """What runs, and why."""
+
     replicas: int
     """Replicas placed."""
     missing_replicas: int = 0
     """Replicas wanted, for which there is no room."""
     nodes_to_add: int = 0
     """Nodes that a node autoscaler must supply."""
-    weights: str
-    """The precision of the weights."""
-    kv_cache: str
-    """The precision of the KV cache."""
     max_context: int
     """The longest request, in tokens."""
     max_num_seqs: int
@@ -158,13 +168,9 @@ class Plan(Output):
     """What may go wrong with it."""
 
 
-class Alternative(Output):
+class Alternative(Place):
     """A candidate that lost."""
 
-    pool: str
-    """The node pool."""
-    gpu: str
-    """Its GPU, or the MIG slice of it."""
     tensor_parallel: int | None = None
     """GPUs that share each layer. Absent when the whole pool is ruled out."""
     pipeline_parallel: int | None = None

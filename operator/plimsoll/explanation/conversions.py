@@ -1,7 +1,7 @@
 """The planner's values as the small parts of an explanation."""
 
 from plimsoll.api.deployment import InferenceDeploymentSpec
-from plimsoll.api.status import Alternative, MemoryPlan, Plan
+from plimsoll.api.status import Alternative, MemoryPlan, Plan, ReplicaLayout
 from plimsoll.api.units import significant
 from plimsoll.explanation.model import Asked, GPUMemory, RequestLengths, Split, Times
 from plimsoll.messages.figures import split_name
@@ -50,45 +50,24 @@ def asked_of(spec: InferenceDeploymentSpec, mix: Mix) -> Asked:
     )
 
 
-def _split(tp: int, pp: int, ep: bool, nodes: int, profile: str | None, weights: str, kv_cache: str) -> Split:
-    return Split(
-        name=profile or split_name(tp, pp, ep),
-        tensor_parallel=tp,
-        pipeline_parallel=pp,
-        expert_parallel=ep,
-        nodes_per_replica=nodes,
-        mig_profile=profile,
-        weights=weights,
-        kv_cache=kv_cache,
+def _named(layout: ReplicaLayout) -> Split:
+    name = layout.mig_profile or split_name(
+        layout.tensor_parallel, layout.pipeline_parallel, layout.expert_parallel
     )
+    return Split(**dict(layout), name=name)
 
 
 def split_of(layout: Layout, replica: Replica) -> Split:
-    """The replica knows of expert parallel that the user's own flag asks for."""
-    return _split(
-        layout.tensor_parallel,
-        layout.pipeline_parallel,
-        replica.engine.expert_parallel,
-        layout.nodes,
-        layout.slice.profile if layout.slice else None,
-        layout.weights,
-        layout.kv_cache,
-    )
+    """Of a candidate."""
+    return _named(layout.to_status(replica.engine))
 
 
 def stored_split(stored: Plan | Alternative) -> Split | None:
     """None for a pool that is ruled out whole."""
     if not (stored.tensor_parallel and stored.weights and stored.kv_cache):
         return None
-    return _split(
-        stored.tensor_parallel,
-        stored.pipeline_parallel or 1,
-        bool(stored.expert_parallel),
-        stored.nodes_per_replica or 1,
-        stored.gpu.partition("-MIG-")[2] or None,
-        stored.weights,
-        stored.kv_cache,
-    )
+    fields = stored.model_dump(include=set(ReplicaLayout.model_fields), exclude_none=True)
+    return _named(ReplicaLayout(**fields | {"mig_profile": stored.gpu.partition("-MIG-")[2] or None}))
 
 
 def gpu_memory(memory: MemoryPlan, gpu: str, layout: Split) -> GPUMemory:

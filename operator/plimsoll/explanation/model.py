@@ -3,7 +3,7 @@
 from typing import Literal
 
 from plimsoll.api.base import Output
-from plimsoll.api.status import Advice, HeadroomSummary, MemoryPlan, Plan
+from plimsoll.api.status import Advice, HeadroomSummary, MemoryPlan, Place, Plan, ReplicaLayout
 from plimsoll.fleet.change import Change
 
 SavingKind = Literal["fp8Weights", "fp8KVCache", "fp8Both", "fourBit", "shorterContext", "looserSLO"]
@@ -54,25 +54,11 @@ class State(Output):
     """The cause and, for a fault, the fix."""
 
 
-class Split(Output):
-    """How a replica is laid over GPUs."""
+class Split(ReplicaLayout):
+    """A replica's layout, with its name."""
 
     name: str
     """As the report writes it: TP4, PP2×TP8+EP, 1g.10gb."""
-    tensor_parallel: int
-    """GPUs that share each layer."""
-    pipeline_parallel: int
-    """Stages that the layers are split into."""
-    expert_parallel: bool
-    """Each GPU holds whole experts."""
-    nodes_per_replica: int
-    """Nodes that one replica spans."""
-    mig_profile: str | None = None
-    """The slice, if it is on one."""
-    weights: str
-    """The precision of the weights."""
-    kv_cache: str
-    """The precision of the KV cache."""
 
 
 class Times(Output):
@@ -120,13 +106,9 @@ class Bottleneck(Output):
     """Of the datasheet's peak."""
 
 
-class Considered(Output):
+class Considered(Place):
     """A candidate that the planner weighed. One that cannot start has no figures."""
 
-    pool: str
-    """The node pool."""
-    gpu: str
-    """Its GPU, or the MIG slice of it."""
     layout: Split | None = None
     """Absent when the whole pool is ruled out."""
     replicas: int | None = None
@@ -227,7 +209,7 @@ class Savings(Output):
 
 
 class CostStep(Output):
-    """One stair of a cost curve. It starts above the load at which the one before ends, or above 0."""
+    """One step of a cost curve. It starts above the load at which the one before ends, or above 0."""
 
     up_to_load: float
     """The highest load at this cost."""

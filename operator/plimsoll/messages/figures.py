@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from plimsoll.api.status import Plan
+from plimsoll.api.status import ReplicaLayout
 from plimsoll.api.units import SECONDS_PER_DAY, significant
 from plimsoll.sizing.hardware.gpus import GIB
 from plimsoll.sizing.traffic import Load
@@ -52,7 +52,7 @@ def split_name(tensor_parallel: int, pipeline_parallel: int, expert_parallel: bo
     )
 
 
-def plan_split_words(plan: Plan) -> str:
+def plan_split_words(plan: ReplicaLayout) -> str:
     """The same for a plan, or `MIG 1g.10gb`."""
     if plan.mig_profile:
         return f"MIG {plan.mig_profile}"

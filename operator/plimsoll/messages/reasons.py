@@ -121,12 +121,7 @@ def _alternative(decision: Decision, loser: Candidate) -> Alternative:
     return Alternative(
         pool=loser.pool.name,
         gpu=loser.gpu.name,
-        tensor_parallel=loser.layout.tensor_parallel,
-        pipeline_parallel=loser.layout.pipeline_parallel,
-        expert_parallel=loser.sizing.replica.engine.expert_parallel,
-        nodes_per_replica=loser.layout.nodes,
-        weights=loser.layout.weights,
-        kv_cache=loser.layout.kv_cache,
+        **loser.layout.to_status(loser.sizing.replica.engine).model_dump(exclude={"mig_profile"}),
         replicas=loser.planned_replicas if works else None,
         cost_per_hour=round(loser.list_cost, 2) if works else None,
         latency_ms=round(latency_seconds(loser) * 1000, 1) if works else None,

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple, cast
 
 from plimsoll.api.record import PlanRecord
+from plimsoll.api.status import ReplicaLayout
 from plimsoll.cluster.slices import Slice
 from plimsoll.planning.correction import Correction, layout_key
 from plimsoll.sizing.architecture.model import ModelShape, with_weight_dtype
@@ -70,6 +71,18 @@ class Layout(NamedTuple):
             record.expert_parallel,
             record.nodes,
             Slice(held.profile, held.resource, held.node_label) if held else None,
+        )
+
+    def to_status(self, engine: Engine | None = None) -> ReplicaLayout:
+        """As the API writes it. `engine` knows of expert parallel that the user's own flag asks for."""
+        return ReplicaLayout(
+            mig_profile=self.slice.profile if self.slice else None,
+            tensor_parallel=self.tensor_parallel,
+            pipeline_parallel=self.pipeline_parallel,
+            expert_parallel=engine.expert_parallel if engine else self.expert_parallel,
+            nodes_per_replica=self.nodes,
+            weights=self.weights,
+            kv_cache=self.kv_cache,
         )
 
     @property
