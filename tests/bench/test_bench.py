@@ -13,7 +13,8 @@ from plimsoll.bench.run import Run, Settings
 from plimsoll.bench.target import parse_target
 from plimsoll.cli.main import main
 from plimsoll.errors import PlimsollError
-from plimsoll.reports.bench import print_result
+from plimsoll.reports.bench import bench_report
+from plimsoll.reports.formats.output import print_report
 from plimsoll.sizing.traffic import Load, RequestClass
 from tests.bench.known_server import KnownServer
 
@@ -75,7 +76,7 @@ async def test_tokens_are_never_guessed(capsys):
     (stage,) = result.stages
     assert stage.requests_per_second
     assert (stage.output_tokens_per_second, stage.tpot_ms, stage.mean_output_tokens) == (None, None, None)
-    print_result(result)
+    print_report(bench_report(result))
     assert "did not always send `usage`" in capsys.readouterr().out
 
 

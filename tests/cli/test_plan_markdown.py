@@ -9,9 +9,10 @@ from markdown_it import MarkdownIt
 
 from plimsoll.preview.cost_limit import CostLimit
 from plimsoll.preview.plans import Plans
-from plimsoll.reports import markdown
-from plimsoll.reports.plan_markdown import as_markdown
-from plimsoll.reports.terminal import printable
+from plimsoll.reports.formats.markdown import escaping
+from plimsoll.reports.formats.markdown.render import as_markdown
+from plimsoll.reports.formats.text.console import printable
+from plimsoll.reports.plan import plan_report
 from tests.cli.planning import planner as planner
 from tests.manifests import LARGE, infd
 from tests.planning.scenes import plans
@@ -39,7 +40,7 @@ def rows(document):
     return found
 
 
-@pytest.mark.parametrize("escape", [markdown.text, markdown.code])
+@pytest.mark.parametrize("escape", [escaping.text, escaping.code])
 @pytest.mark.parametrize("words", HOSTILE)
 def test_users_text_stays_text(escape, words):
     document = f"| a | b |\n|-|-|\n| {escape(words)} | end |"
@@ -87,7 +88,7 @@ def test_a_thousand_deployments_fit_in_one_comment():
         resource = replace(like.resource, name=f"model-{index}-{'x' * 200}")
         many.append(replace(like, resource=resource, outcome=replace(like.outcome, plan=plan)))
     fleet = Plans(many, ["|" * 5000] * 100)
-    document = as_markdown(fleet, CostLimit(1, fleet))
+    document = as_markdown(plan_report(fleet, CostLimit(1, fleet)))
     assert 40_000 < len(document.encode()) < 65_536
     table = rows(document)[1:]
     assert [row[1] for row in table[:10]] == ["cannot be placed"] * 10

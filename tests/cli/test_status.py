@@ -8,7 +8,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import yaml
 
-from plimsoll.reports.status import print_fleet
+from plimsoll.reports.formats.output import print_report
+from plimsoll.reports.status import status_report
 from plimsoll.status.summary import is_held, summarize
 from tests.command import plimsoll
 from tests.planning.scenes import LLAMA_8B, deployment
@@ -73,7 +74,7 @@ def test_what_needs_attention_comes_gravest_first(running, capsys):
         "costPerMonth": 7 * 2 * 730,
         "referencePrices": True,
     }
-    print_fleet(fleet)
+    print_report(status_report(fleet))
     text = " ".join(capsys.readouterr().out.split())
     for part in ("1/3 ~1,460 - Stalled", "0% (KV cache)", "- Paused", "saves $1,200 a month", r"\x1b[2J"):
         assert part in text
@@ -88,7 +89,9 @@ def test_long_names_stay_whole_within_100_columns(running, capsys):
         running(f"{LONG[1:]}{at}", holds("Reconciling", "Moving"), changes=wide, headroom=headroom)
         for at in range(2)
     ]
-    print_fleet(summarize([*resources, *(running(f"a{at}", generation=2) for at in range(9))], [pool]))
+    print_report(
+        status_report(summarize([*resources, *(running(f"a{at}", generation=2) for at in range(9))], [pool]))
+    )
     text = capsys.readouterr().out
     assert max(map(len, text.splitlines())) <= 100
     assert {f"{LONG[1:]}1", "p" * 63, "PP2×TP16+EP", "1g.10gb"} <= {*text.split()}

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 from plimsoll.explanation.assemble import explain_outcome, explain_status
-from plimsoll.explanation.facts import leading_facts
+from plimsoll.reports.explain.facts import opening_facts
+from plimsoll.reports.model import problem
 from plimsoll.rollout.progress import stalled
 from plimsoll.rollout.status import status_of
 from tests.planning.scenes import DEEPSEEK, LLAMA_8B, LLAMA_70B, deployment, plans, pool
@@ -128,7 +129,7 @@ def test_a_plan_that_may_not_be_rolled_out_is_not_placed():
     held = replace(found, outcome=replace(found.outcome, state=stalled("DowntimeForbidden", "no spare GPUs")))
     explanation = explain_outcome(held.resource, held.outcome)
     assert (explanation.placed, held.is_placed) == (False, False)
-    assert ("Problem", "no spare GPUs") in leading_facts(explanation)
+    assert problem("no spare GPUs") in next(opening_facts(explanation)).facts
 
 
 @pytest.mark.parametrize(

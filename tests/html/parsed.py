@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 from itertools import combinations
 from xml.etree.ElementTree import TreeBuilder
 
-from plimsoll.reports.html.labels import LINE_HEIGHT, Box, text_width
+from plimsoll.reports.formats.html.labels import LINE_HEIGHT, Box, text_width
 
 HOSTILE = "</title></style></pre></svg><script>alert(1)</script>\"'><img src=x onerror=y>&lt;é"
 _TAGS = """html head meta title style body main footer nav article section div h1 h2 h3 p a b small span

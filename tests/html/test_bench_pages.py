@@ -85,7 +85,8 @@ def test_a_comparison_overlays_both_runs_and_keeps_its_exit_status(drawn):
     page = drawn("compare", result(), result(stage(1000)), "--max-regression", 5, code=1)
     at = {hint[0]: x for hint, (x, _) in marks(charts(page)[TPOT]).items()}
     assert at["B"] < at["A"]
-    assert "output tokens/s: regressed" in text(page)
+    worse = [(row[0].text, row[-1].text) for row in page.findall(".//tr[@class='bad']")]
+    assert ("output tokens/s", "regressed") in worse
 
 
 def test_a_target_is_not_drawn_against_another_percentile(drawn):

@@ -7,7 +7,8 @@ from plimsoll.api.status import HeadroomSummary
 from plimsoll.explanation.assemble import Market, explain_outcome
 from plimsoll.explanation.break_even import ApiPrices
 from plimsoll.explanation.model import Explanation, Explanations
-from plimsoll.reports.html.explanation import explanation_page
+from plimsoll.reports.explain.report import explain_report
+from plimsoll.reports.formats.html.render import as_html
 from tests.html.parsed import HOSTILE, charts, labels, marks, parse, rules, text
 from tests.planning.scenes import DEEPSEEK, LLAMA_8B, LLAMA_70B, deployment, plans, pool
 
@@ -19,7 +20,8 @@ def explained(model, fields, *pools):
 
 
 def page_of(*explanations):
-    return parse(explanation_page(Explanations(deployments=list(explanations), assumptions=["Taken so."])))
+    found = Explanations(deployments=list(explanations), assumptions=["Taken so."])
+    return parse(as_html(explain_report(found)))
 
 
 @pytest.fixture(scope="module")

@@ -15,8 +15,8 @@ from rich.live import Live
 from rich.text import Text
 
 from plimsoll.bench.result import Result
-from plimsoll.bench.result_text import load_words, stage_line
 from plimsoll.bench.run import Run, Settings
+from plimsoll.bench.wording import load_words, stage_line
 from plimsoll.errors import PlimsollError
 
 _REFRESH_SECONDS = 0.25

@@ -99,7 +99,8 @@ def bench(
     from plimsoll.bench.run import Settings
     from plimsoll.bench.session import run_and_report
     from plimsoll.bench.target import parse_target, parse_url
-    from plimsoll.reports.bench import print_as
+    from plimsoll.reports.bench import bench_report
+    from plimsoll.reports.formats.output import print_report
     from plimsoll.sizing.traffic import Load
 
     _check_numbers(concurrency, rate, price_per_hour)
@@ -140,7 +141,8 @@ def bench(
         dcgm_pod=dcgm_pod,
         requests=requests,
     )
-    raise typer.Exit(run_and_report(settings, lambda result: print_as(output, result), output_file))
+    code = run_and_report(settings, lambda result: print_report(bench_report(result), output), output_file)
+    raise typer.Exit(code)
 
 
 def _check_numbers(concurrency: int | None, rate: float | None, price_per_hour: float | None) -> None:

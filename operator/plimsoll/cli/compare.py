@@ -1,6 +1,5 @@
 """`plimsoll compare`."""
 
-import json
 import math
 from dataclasses import replace
 from typing import Annotated, Literal
@@ -34,8 +33,8 @@ def compare(
     """Lay two benchmark runs side by side. With a limit, exits with 1 past it, 2 if not comparable."""
     from plimsoll.bench.compare import compare_runs
     from plimsoll.bench.files import read_stored_run
-    from plimsoll.reports.compare import as_json, print_comparison
-    from plimsoll.reports.html.compare import comparison_page
+    from plimsoll.reports.compare import compare_report
+    from plimsoll.reports.formats.output import print_report
 
     limit = None if max_regression is None else _percent(max_regression)
     for option, pair in (("--gpus", gpus), ("--price-per-hour", price_per_hour)):
@@ -49,12 +48,7 @@ def compare(
             price_per_hour=price_per_hour[index] if price_per_hour else run.price_per_hour,
         )
     comparison = compare_runs(runs[0], runs[1], limit, allow_unlike)
-    if output == "json":
-        typer.echo(json.dumps(as_json(comparison), indent=2, ensure_ascii=False))
-    elif output == "html":
-        typer.echo(comparison_page(comparison))
-    else:
-        print_comparison(comparison)
+    print_report(compare_report(comparison), output)
     raise typer.Exit(_EXIT_CODES[comparison.verdict])
 
 

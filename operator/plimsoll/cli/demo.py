@@ -22,50 +22,54 @@ def demo(
     vllm: RealVllm = None,
 ) -> None:
     """Start the sandbox, apply manifests with kubectl, show where each model went, and stop."""
-    from plimsoll.reports.demo import print_placement, say
-    from plimsoll.reports.status import print_fleet
+    from plimsoll.reports.demo import placement
+    from plimsoll.reports.formats.output import print_report
+    from plimsoll.reports.formats.text.render import print_blocks
+    from plimsoll.reports.model import Gap, Note, Strong
+    from plimsoll.reports.status import status_report
     from plimsoll.sandbox.cluster import Sandbox
     from plimsoll.sandbox.demo import ask_questions, is_serving, wait_until_settled
     from plimsoll.sandbox.session import parse_nodes, start_operator, starting_message, stopping_on_signals
     from plimsoll.status.summary import summarize
 
     started = time.monotonic()
-    say(starting_message(vllm))
+    print_blocks(Note(starting_message(vllm)))
     with stopping_on_signals(), Sandbox(vllm=vllm) as cluster:
         cluster.add_nodes(parse_nodes(list(DEFAULT_NODES)))
         operator = start_operator(cluster)
         _kubectl(cluster, "get", "nodes", "-L", "nvidia.com/gpu.product,nvidia.com/gpu.count")
         _kubectl(cluster, "apply", "-f", str(manifests))
         if vllm:
-            say("\nWaiting for vLLM to download and load the model, which takes a minute or two...")
+            waiting = "Waiting for vLLM to download and load the model, which takes a minute or two..."
+            print_blocks(Gap(), Note(waiting))
         resources = wait_until_settled(cluster, operator, _REAL_WAIT_SECONDS if vllm else _WAIT_SECONDS)
         pods = cluster.api.list("pods")
         answers = [ask_questions(each, pods) if vllm and is_serving(each) else None for each in resources]
         resources = cluster.api.list("inferencedeployments") if vllm else resources
         if not resources:
             raise PlimsollError(f"{manifests} holds no InferenceDeployment: name a file or folder that does")
-        say("\nThe fleet, as `plimsoll status` shows it", "bold")
-        print_fleet(summarize(resources, cluster.api.list("gpupools")))
-        for resource, answer in zip(resources, answers, strict=True):
-            print_placement(resource, pods, answer)
+        print_blocks(Gap(), Note(Strong("The fleet, as `plimsoll status` shows it")))
+        print_report(status_report(summarize(resources, cluster.api.list("gpupools"))))
+        print_blocks(
+            Gap(), *(placement(each, pods, answer) for each, answer in zip(resources, answers, strict=True))
+        )
     caveat = (
         "The readings were vLLM's own, but it ran on a CPU: they say nothing of a GPU's speed."
         if vllm
         else "The GPUs were simulated, so the headroom above shows the plumbing and is no measurement."
     )
     target = "sandbox-vllm" if vllm else "sandbox"
-    say(
-        f"\nStopped after {time.monotonic() - started:.0f} s. {caveat}\n"
-        f"`make {target}` leaves the same cluster running."
-    )
+    stopped = f"Stopped after {time.monotonic() - started:.0f} s. {caveat}"
+    print_blocks(Gap(), Note(stopped), Note(f"`make {target}` leaves the same cluster running."))
     if not all(map(is_serving, resources)):
         raise typer.Exit(1)
 
 
 def _kubectl(cluster: "Sandbox", *arguments: str) -> None:
-    from plimsoll.reports.demo import say
+    from plimsoll.reports.formats.text.render import print_blocks
+    from plimsoll.reports.model import Gap, Note, Strong
 
-    say(f"\n$ kubectl {' '.join(arguments)}", "bold")
+    print_blocks(Gap(), Note(Strong(f"$ kubectl {' '.join(arguments)}")))
     done = cluster.kubectl(*arguments)
     typer.echo(done.stdout, nl=False)
     if done.returncode != 0:

@@ -1,6 +1,5 @@
 """`plimsoll estimate`: one what-if, or a table of them."""
 
-import json
 from typing import Annotated, Literal
 
 import typer
@@ -82,13 +81,11 @@ def estimate(
         )
 
     from plimsoll.estimate.what_if import Question, answer
-    from plimsoll.reports.estimate import print_estimate
+    from plimsoll.reports.estimate import estimate_report
+    from plimsoll.reports.formats.output import print_report
 
     given.pop("output", None)
     found = answer(Question(**given))
-    if output == "json":
-        typer.echo(json.dumps(found, indent=2))
-    else:
-        print_estimate(found)
+    print_report(estimate_report(found), output)
     if found["problem"]:
         raise typer.Exit(EXIT_DOES_NOT_START)

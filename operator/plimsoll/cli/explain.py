@@ -1,6 +1,5 @@
 """`plimsoll explain`."""
 
-import json
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -73,7 +72,8 @@ def explain(
     from plimsoll.explanation.assemble import Market
     from plimsoll.explanation.break_even import ApiPrices
     from plimsoll.preview.files import read_inputs
-    from plimsoll.reports.explain import print_explanations
+    from plimsoll.reports.explain.report import explain_report
+    from plimsoll.reports.formats.output import print_report
 
     if api_price is None and (api_input_price, fixed_monthly_cost) != (None, None):
         raise PlimsollError(
@@ -103,14 +103,7 @@ def explain(
         raise PlimsollError(
             "nothing to explain: name an InferenceDeployment in the cluster, or a file with -f"
         )
-    if output == "json":
-        typer.echo(json.dumps(found.to_object(), indent=2, ensure_ascii=False))
-    elif output == "html":
-        from plimsoll.reports.html.explanation import explanation_page
-
-        typer.echo(explanation_page(found))
-    else:
-        print_explanations(found)
+    print_report(explain_report(found), output)
     raise typer.Exit(int(not all(each.placed for each in found.deployments)))
 
 

@@ -1,6 +1,5 @@
 """`plimsoll plan`."""
 
-import json
 from typing import Annotated, Literal
 
 import typer
@@ -44,8 +43,8 @@ def plan(
     from plimsoll.manifests.inventory import read_inventory
     from plimsoll.preview.cost_limit import CostLimit, parse_amount
     from plimsoll.preview.files import plan_offline, policy_of
-    from plimsoll.reports.plan import as_json, print_plans
-    from plimsoll.reports.plan_markdown import as_markdown, error_as_markdown
+    from plimsoll.reports.formats.output import print_report
+    from plimsoll.reports.plan import bad_input_report, plan_report
 
     try:
         amount = None if max_monthly_cost is None else parse_amount(max_monthly_cost)
@@ -69,15 +68,10 @@ def plan(
             plans = plan_offline(read_inventory(files, namespace, recursive=recursive), policy)
     except PlimsollError as error:
         if output == "markdown":
-            typer.echo(error_as_markdown(str(error)), nl=False)
+            print_report(bad_input_report(str(error)), output)
         raise
     limit = None if amount is None else CostLimit(amount, plans)
-    if output == "json":
-        typer.echo(json.dumps(as_json(plans, limit), indent=2, ensure_ascii=False))
-    elif output == "markdown":
-        typer.echo(as_markdown(plans, limit).encode(), nl=False)  # UTF-8, whatever the runner's locale
-    else:
-        print_plans(plans, limit)
+    print_report(plan_report(plans, limit), output)
     if limit and limit.is_exceeded:
         if output != "text":  # which is usually redirected, and a failed build's log should say why
             typer.echo(limit.message, err=True)

@@ -48,7 +48,7 @@ def program_name() -> str:
 
 def print_message(text: str) -> None:
     """To stderr. It may quote files, arguments and servers, none of which may steer the terminal."""
-    from plimsoll.reports.terminal import printable
+    from plimsoll.reports.formats.text.console import printable
 
     print("\n".join(map(printable, text.split("\n"))), file=sys.stderr)
 
@@ -90,7 +90,7 @@ def _command_first(arguments: list[str]) -> list[str]:
 def _style_help(group: Any) -> None:
     from typer import rich_utils
 
-    from plimsoll.reports.terminal import new_console
+    from plimsoll.reports.formats.text.console import new_console
 
     for command in (group, *group.commands.values()):
         for option in command.get_params(typer.Context(command, help_option_names=HELP_OPTIONS)):

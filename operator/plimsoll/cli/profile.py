@@ -53,7 +53,7 @@ def profile(
     from plimsoll.bench.files import read_stored_run
     from plimsoll.bench.profiles import Stated, draft_profile, profile_object
     from plimsoll.manifests.kubectl_yaml import as_yaml
-    from plimsoll.reports.terminal import printable
+    from plimsoll.reports.formats.text.console import printable
 
     check_namespace(namespace)
     runs = [read_stored_run(path) for path in results]

@@ -19,6 +19,7 @@ def report(
 ) -> None:
     """Print a stored benchmark run again, in any format."""
     from plimsoll.bench.files import read_stored_result
-    from plimsoll.reports.bench import print_as
+    from plimsoll.reports.bench import bench_report
+    from plimsoll.reports.formats.output import print_report
 
-    print_as(output, read_stored_result(file))
+    print_report(bench_report(read_stored_result(file)), output)

@@ -1,6 +1,5 @@
 """`plimsoll status`."""
 
-import json
 from typing import Annotated, Literal
 
 import typer
@@ -21,11 +20,9 @@ def status(
     context: Context = None,
 ) -> None:
     """Show the fleet: pools, deployments, their cost, and what needs attention."""
-    from plimsoll.reports.status import print_fleet
+    from plimsoll.reports.formats.output import print_report
+    from plimsoll.reports.status import status_report
     from plimsoll.status.live import read_fleet
 
     fleet = read_fleet(None if all_namespaces else namespace or None, context)
-    if output == "json":
-        typer.echo(json.dumps(fleet.to_object(), indent=2))
-    else:
-        print_fleet(fleet)
+    print_report(status_report(fleet), output)

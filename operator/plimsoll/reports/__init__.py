@@ -1,1 +1,1 @@
-"""Reports as text, Markdown, HTML and JSON."""
+"""What commands print. Each builds one `Report` (model.py), which formats/ renders."""

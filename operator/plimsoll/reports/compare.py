@@ -1,16 +1,81 @@
-"""A comparison of two runs, for people and as JSON."""
+"""The report of `plimsoll compare`."""
 
 from typing import Any
 
 from plimsoll.bench.compare import Comparison, Figure
-from plimsoll.bench.comparison_text import figure_cells, run_words, verdict_facts
+from plimsoll.bench.differences import mix_words
 from plimsoll.bench.stored import Run
-from plimsoll.reports.terminal import new_console, print_facts, print_row
+from plimsoll.messages.figures import figure_words
+from plimsoll.reports.curves import curves
+from plimsoll.reports.model import Block, Column, Fact, Facts, Report, Row, Section, Table, problem, warning
 
-_LABEL_WIDTH, _NUMBER_WIDTH = 30, 11
+_COLUMNS = (
+    Column("", least_width=30),
+    *(Column(title, "figure", least_width=9) for title in ("A", "B", "change")),
+    Column("", "remark"),
+)
 
 
-def as_json(comparison: Comparison) -> dict[str, Any]:
+def compare_report(comparison: Comparison) -> Report:
+    """The runs, their curves and figures, the warnings, and the verdict."""
+    runs, limit = {"A": comparison.a, "B": comparison.b}, comparison.max_regression_percent
+    blocks: list[Block] = [
+        Facts([Fact(name, _run_words(run)) for name, run in runs.items()], label_width=3),
+        curves(runs),
+    ]
+    figures = [
+        Section(section.title, [Table(_COLUMNS, [_row(each, limit) for each in section.figures])])
+        for section in comparison.sections
+    ]
+    if figures:
+        blocks.append(Section("Figures", figures, untitled_in_text=True))
+    title = f"{comparison.b.name} against {comparison.a.name}"
+    return Report(
+        "compare",
+        title,
+        blocks,
+        _payload(comparison),
+        subtitle="Two benchmark runs",
+        findings=_findings(comparison),
+    )
+
+
+def _run_words(run: Run) -> str:
+    """The file, and what it measured on what."""
+    seen = run.environment
+    parts = [
+        run.model,
+        seen.gpu and f"{seen.gpus} × " * bool(seen.gpus) + seen.gpu,
+        seen.tensor_parallel and f"TP{seen.tensor_parallel}",
+        seen.vllm_version and f"vLLM {seen.vllm_version}",
+        seen.driver_version and f"driver {seen.driver_version}",
+        seen.kv_cache and f"{seen.kv_cache} KV cache",
+        mix_words(run.mix),
+        run.round_trip_ms is not None and f"round trip {run.round_trip_ms:.1f} ms",
+        run.started_at and run.started_at.strftime("%Y-%m-%d %H:%M"),
+    ]
+    return f"{run.name}: {', '.join(str(part) for part in parts if part)}"
+
+
+def _row(figure: Figure, limit: float | None) -> Row:
+    is_past = limit is not None and figure.regressed(limit)
+    change = "" if figure.change_percent is None else f"{figure.change_percent:+.1f}%"
+    cells = [figure.label, figure_words(figure.a), figure_words(figure.b), change, "regressed" * is_past]
+    return Row(cells, "bad" if is_past else None)
+
+
+def _findings(comparison: Comparison) -> list[Fact]:
+    limit = comparison.max_regression_percent
+    facts = [warning(each) for each in dict.fromkeys(comparison.warnings)]
+    if comparison.verdict == "passed":
+        facts.append(Fact("Passed", f"B is no more than {limit:g}% worse than A", "good"))
+    elif comparison.verdict:
+        lead = f"past the limit of {limit:g}%" if comparison.verdict == "regressed" else "not comparable"
+        facts += [problem(f"{lead}: {each}") for each in comparison.reasons]
+    return facts
+
+
+def _payload(comparison: Comparison) -> dict[str, Any]:
     """A figure that a run lacks is null."""
     limit = comparison.max_regression_percent
     return {
@@ -45,25 +110,3 @@ def _json(figure: Figure, limit: float | None) -> dict[str, Any]:
         "gated": figure.gated,
         "regressed": limit is not None and figure.regressed(limit),
     }
-
-
-def print_comparison(comparison: Comparison) -> None:
-    """The runs, their figures, the warnings, and last the verdict."""
-    console, limit = new_console(), comparison.max_regression_percent
-    print_row(console, "A  ", run_words(comparison.a))
-    print_row(console, "B  ", run_words(comparison.b))
-    for section in comparison.sections:
-        console.print()
-        print_row(console, "", section.title, "bold")
-        console.print(_row("", "A", "B", "change"), style="dim", soft_wrap=True)
-        for each in section.figures:
-            is_past = limit is not None and each.regressed(limit)
-            row = _row(*figure_cells(each)) + "  regressed" * is_past
-            console.print(row, style="red" if is_past else "", soft_wrap=True)
-    if facts := verdict_facts(comparison):
-        console.print()
-        print_facts(console, facts)
-
-
-def _row(label: str, *cells: str) -> str:
-    return (f"  {label:<{_LABEL_WIDTH}}" + "".join(f"{cell:>{_NUMBER_WIDTH}}" for cell in cells)).rstrip()

@@ -2,7 +2,7 @@
 
 from plimsoll.api.base import Object
 from plimsoll.messages.figures import counted
-from plimsoll.reports.terminal import new_console, print_row
+from plimsoll.reports.model import Fact, Facts, Section
 from plimsoll.sandbox.demo import condition, pods_of
 
 _HEADROOM_RESOURCES = {
@@ -13,12 +13,8 @@ _HEADROOM_RESOURCES = {
 }
 
 
-def say(text: str, style: str = "", lead: str = "") -> None:
-    for line in text.split("\n"):
-        print_row(new_console(), lead, line, style)
-
-
-def print_placement(resource: Object, pods: list[Object], answer: str | None) -> None:
+def placement(resource: Object, pods: list[Object], answer: str | None) -> Section:
+    """Of one resource, as the API server lists it."""
     name = resource["metadata"]["name"]
     status = resource.get("status", {})
     rows = {}
@@ -39,9 +35,8 @@ def print_placement(resource: Object, pods: list[Object], answer: str | None) ->
         stalled = condition(resource, "Stalled")
         cause = stalled if stalled.get("status") == "True" else condition(resource, "Ready")
         rows["not ready"] = cause.get("message", "the operator has not reported on it")
-    say(f"\n{name}: {resource['spec']['model']['id']}", "bold")
-    for label, text in rows.items():
-        say(text, lead=f"  {label:<10}")
+    facts = Facts([Fact(label, text) for label, text in rows.items()])
+    return Section(f"{name}: {resource['spec']['model']['id']}", [facts])
 
 
 def _cost(cost: Object) -> str:

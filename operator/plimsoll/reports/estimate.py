@@ -1,12 +1,23 @@
-"""One estimate, for the terminal."""
+"""The report of `plimsoll estimate`."""
 
 from collections.abc import Iterator
 
-from rich.table import Table
-
 from plimsoll.estimate.what_if import Answer
 from plimsoll.messages.figures import LIMIT_NAMES, counted, duration
-from plimsoll.reports.terminal import new_console, print_facts, print_row
+from plimsoll.reports.model import (
+    Block,
+    Column,
+    Fact,
+    Facts,
+    Gap,
+    Note,
+    Report,
+    Row,
+    Strong,
+    Table,
+    problem,
+    warning,
+)
 
 _BOTTLENECKS = {
     "memory_bandwidth": "memory bandwidth",
@@ -17,18 +28,14 @@ _BOTTLENECKS = {
 }
 
 
-def print_estimate(found: Answer) -> None:
+def estimate_report(found: Answer) -> Report:
     """The replica and its memory, a table of speeds, then how far to trust them."""
-    console = new_console()
     gpus = found["tensorParallel"] * found["pipelineParallel"]
     nodes = f" in {found['nodes']} nodes" if found["nodes"] > 1 else ""
-    print_row(console, "", f"{found['model']} on {counted(gpus, found['gpu'] + ' GPU')}{nodes}", "bold")
-    print_facts(console, _facts(found))
-    if found["predicted"]:
-        console.print()
-        console.print(_speeds(found))
-        console.print()
-    print_facts(console, _trust(found))
+    title = f"{found['model']} on {counted(gpus, found['gpu'] + ' GPU')}{nodes}"
+    speeds: list[Block] = [Gap(), _speeds(found), Gap()] if found["predicted"] else []
+    blocks = [Note(Strong(title)), Facts(list(_facts(found))), *speeds, Facts(list(_trust(found)))]
+    return Report("estimate", "Estimate", blocks, found, payload_is_ascii=True)
 
 
 def _load(holder: Answer) -> str:
@@ -37,34 +44,35 @@ def _load(holder: Answer) -> str:
     return f"{holder['requestsPerSecond']:,.4g} requests/s"
 
 
-def _facts(found: Answer) -> Iterator[tuple[str, str]]:
+def _facts(found: Answer) -> Iterator[Fact]:
     stages = f", PP {found['pipelineParallel']}" if found["pipelineParallel"] > 1 else ""
     precision = f"{found['weights']} weights, {found['kvCache']} KV cache"
     engine = f"context {found['maxContext']:,}, vLLM {found['vllmVersion']}"
-    yield "Layout", f"TP {found['tensorParallel']}{stages}, {precision}, {engine}"
+    yield Fact("Layout", f"TP {found['tensorParallel']}{stages}, {precision}, {engine}")
     if memory := found["memory"]:
         parts = f"weights {memory['weightsGiB']:.1f}, overhead {memory['overheadGiB']:.1f}"
         cache = f"KV cache {memory['kvCacheGiB']:.1f} ({memory['kvCacheTokens']:,} tokens)"
-        yield "Memory", f"{memory['budgetGiB']:.1f} of {memory['totalGiB']:.1f} GiB a GPU: {parts}, {cache}"
+        yield Fact(
+            "Memory", f"{memory['budgetGiB']:.1f} of {memory['totalGiB']:.1f} GiB a GPU: {parts}, {cache}"
+        )
     if found["problem"]:
-        yield "Problem", f"it would not start: {found['problem']}"
+        yield problem(f"it would not start: {found['problem']}")
     if most := found["capacity"]:
         traffic, limit = found["traffic"], LIMIT_NAMES[most["limitedBy"]]
         answers = f" and {traffic['outputTokens']:,} out" if traffic["outputTokens"] else ""
-        yield "Traffic", f"{_load(traffic)} of {traffic['inputTokens']:,} tokens in{answers}"
+        yield Fact("Traffic", f"{_load(traffic)} of {traffic['inputTokens']:,} tokens in{answers}")
         if _carries_any(most):
-            yield "Capacity", f"{_load(most)}, limited by {limit}"
+            yield Fact("Capacity", f"{_load(most)}, limited by {limit}")
         else:
-            yield "Capacity", f"none: even a lone request misses {limit}"
+            yield Fact("Capacity", f"none: even a lone request misses {limit}")
         if found["predicted"]["saturated"]:
-            yield (
-                "Warning",
+            yield warning(
                 "the queue grows without end at this rate; its times are those of the first 10 minutes",
             )
         elif not most["coversLoad"]:
-            yield "Warning", "this load is above the replica's capacity"
-    for warning in found["warnings"]:
-        yield "Warning", warning
+            yield warning("this load is above the replica's capacity")
+    for each in found["warnings"]:
+        yield warning(each)
 
 
 def _carries_any(most: Answer) -> bool:
@@ -73,14 +81,11 @@ def _carries_any(most: Answer) -> bool:
 
 def _speeds(found: Answer) -> Table:
     predictions = (found["predicted"], found["capacity"]["predicted"])
-    table = Table(box=None, padding=(0, 2), pad_edge=False, header_style="bold")
-    table.add_column(style="dim")
-    table.add_column("At this load", justify="right")
-    table.add_column("At capacity" if _carries_any(found["capacity"]) else "A lone request", justify="right")
+    titles = ("At this load", "At capacity" if _carries_any(found["capacity"]) else "A lone request")
     generates = bool(found["traffic"]["outputTokens"])
-    for cells in zip(*(_figures(each, generates) for each in predictions), strict=True):
-        table.add_row(cells[0][0], *(text for _, text in cells))
-    return table
+    at_load, at_most = (_figures(each, generates) for each in predictions)
+    rows = [Row([label, one, other]) for (label, one), (_, other) in zip(at_load, at_most, strict=True)]
+    return Table([Column(""), *(Column(each, "figure") for each in titles)], rows, gap=4)
 
 
 def _figures(predicted: Answer, generates: bool) -> Iterator[tuple[str, str]]:
@@ -97,7 +102,7 @@ def _figures(predicted: Answer, generates: bool) -> Iterator[tuple[str, str]]:
     yield "Bottleneck", _BOTTLENECKS[predicted["bottleneck"]]
 
 
-def _trust(found: Answer) -> Iterator[tuple[str, str]]:
+def _trust(found: Answer) -> Iterator[Fact]:
     confidence = found["confidence"]
     label = "Trust"
     if found["predicted"]:
@@ -107,9 +112,9 @@ def _trust(found: Answer) -> Iterator[tuple[str, str]]:
         record = (
             f"{'The nearest' if unlike else 'Such'} runs were typically within {errors} nine times in ten"
         )
-        yield label, f"Speed is {basis}. {record}{'; this case may be further off' if unlike else ''}."
+        yield Fact(label, f"Speed is {basis}. {record}{'; this case may be further off' if unlike else ''}.")
         label = ""
     if memory := found["memory"]:
         unlike = "; ".join(confidence["memoryExtrapolations"])
         basis = f"extrapolated ({unlike})" if unlike else "like measured start-ups"
-        yield label, f"Memory is {basis}. The KV cache may be {memory['uncertaintyGiB']:.1f} GiB off."
+        yield Fact(label, f"Memory is {basis}. The KV cache may be {memory['uncertaintyGiB']:.1f} GiB off.")

@@ -1,26 +1,98 @@
-"""Plans as JSON, and for the terminal."""
+"""The report of `plimsoll plan`."""
 
 from collections.abc import Iterator, Sequence
 
-from rich.console import Console
-
 from plimsoll.api.base import Object
 from plimsoll.api.status import Alternative
-from plimsoll.explanation.plan_facts import Fact, change_facts, cost_change_words, plan_facts
-from plimsoll.messages.figures import (
-    HOURS_PER_MONTH,
-    counted,
-    per_hour,
-    split_name,
-)
+from plimsoll.messages.figures import split_name
 from plimsoll.preview.cost_limit import CostLimit
 from plimsoll.preview.plans import Planned, Plans
-from plimsoll.reports.terminal import aligned, new_console, print_facts, print_row
+from plimsoll.reports.model import (
+    Article,
+    Block,
+    Bullet,
+    Bullets,
+    Column,
+    Fact,
+    Facts,
+    Gap,
+    Note,
+    Report,
+    Row,
+    Strong,
+    Table,
+    problem,
+    warning,
+)
+from plimsoll.reports.plan_digest import digest, headline
+from plimsoll.reports.plan_facts import POOL_COLUMN, applying_words, change_facts, plan_facts, total_words
 
-_MOST_POOL_WIDTH = 24
+
+def plan_report(plans: Plans, limit: CostLimit | None = None) -> Report:
+    """Each decision with its losers, then the total."""
+    blocks: list[Block] = [_article(each) for each in plans.deployments]
+    if len(plans.deployments) > 1:
+        blocks += [Gap(), Note(Strong(total_words(plans)))]
+    if plans.cost_per_month_change is not None:
+        blocks += [Gap(), Note(Strong(applying_words(plans)))]
+    if limit:
+        blocks += [Gap(), Note(Strong(limit.message), "bad") if limit.is_exceeded else Note(limit.message)]
+    return Report(
+        "plan",
+        headline(plans, limit),
+        blocks,
+        _payload(plans, limit),
+        assumptions=plans.assumptions,
+        digest=digest(plans, limit),
+    )
 
 
-def as_json(plans: Plans, limit: CostLimit | None = None) -> Object:
+def bad_input_report(message: str) -> Report:
+    """In a pull request, it takes the place of the last good plan."""
+    faults = Bullets([Bullet(line.strip()) for line in message.split("\n")])
+    return Report("plan", "Plimsoll plan: the input cannot be planned", [faults], None)
+
+
+def _article(planned: Planned) -> Article:
+    # What is unchanged is told briefly, so that the changes stand out.
+    is_brief = planned.is_placed and planned.change is not None and planned.change.action == "Unchanged"
+    blocks: list[Block] = [Facts(list(_facts(planned, is_brief)))]
+    if planned.outcome.alternatives and not is_brief:
+        blocks += [Gap(), _losers(planned.outcome.alternatives)]
+    return Article("/".join(planned.resource.key), planned.resource.spec.model.id, blocks)
+
+
+def _facts(planned: Planned, is_brief: bool) -> Iterator[Fact]:
+    if planned.change:
+        yield from change_facts(planned.change)
+    if not planned.is_placed:
+        yield problem(planned.outcome.state.notice.message)
+    if plan := planned.outcome.plan:
+        yield from [Fact("Plan", plan.reason)] if is_brief else plan_facts(plan)
+        yield from map(warning, plan.warnings)
+    for advice in planned.outcome.advice:
+        yield Fact("Advice", advice.message)
+
+
+def _losers(alternatives: Sequence[Alternative]) -> Table:
+    precisions_differ = len({(each.weights, each.kv_cache) for each in alternatives if each.weights}) > 1
+    columns = [POOL_COLUMN, Column("Layout"), *[Column("Weights/KV")] * precisions_differ]
+    rows = []
+    for each in alternatives:
+        precision = [f"{each.weights}/{each.kv_cache}" if each.weights else "-"] * precisions_differ
+        rows.append(Row([each.pool, _short_layout(each), *precision, each.verdict, each.reason]))
+    return Table([*columns, Column("Verdict"), Column("Why it lost", "prose")], rows)
+
+
+def _short_layout(each: Alternative) -> str:
+    if profile := each.gpu.partition("-MIG-")[2]:
+        return profile
+    if each.tensor_parallel is None:
+        return "-"
+    return split_name(each.tensor_parallel, each.pipeline_parallel or 1, bool(each.expert_parallel))
+
+
+def _payload(plans: Plans, limit: CostLimit | None) -> Object:
     """The plan and alternatives are as in status."""
     change = plans.cost_per_month_change
     return {
@@ -45,91 +117,3 @@ def _deployment_json(planned: Planned) -> Object:
         "problem": None if planned.is_placed else outcome.state.notice._asdict(),
         **({"change": planned.change.to_object()} if planned.change else {}),
     }
-
-
-def print_plans(plans: Plans, limit: CostLimit | None = None) -> None:
-    """Each decision with its losers, then the total."""
-    console = new_console()
-    for assumption in plans.assumptions:
-        print_row(console, "", assumption, "dim")
-    for index, planned in enumerate(plans.deployments):
-        console.line(int(bool(index or plans.assumptions)))
-        print_row(console, "", f"{'/'.join(planned.resource.key)}  {planned.resource.spec.model.id}", "bold")
-        print_facts(console, _facts(planned), "  ")
-        if planned.outcome.alternatives and not _is_unchanged(planned):
-            console.line()
-            _print_losers(console, planned.outcome.alternatives)
-    if len(plans.deployments) > 1:
-        console.line()
-        print_row(console, "", total_words(plans), "bold")
-    if plans.cost_per_month_change is not None:
-        console.line()
-        print_row(console, "", applying_words(plans), "bold")
-    if limit:
-        console.line()
-        print_row(console, "", limit.message, "bold red" if limit.is_exceeded else "")
-
-
-def total_words(plans: Plans) -> str:
-    """How many have a place, and what they cost together."""
-    staying = [each for each in plans.deployments if not each.is_deleted]
-    count = f"{sum(each.is_placed for each in staying):,} of {len(staying):,} placed"
-    monthly = plans.cost_per_month
-    words = f"{count}: {per_hour(monthly / HOURS_PER_MONTH)}, ${monthly:,.0f} a month"
-    if plans.idle_cost_per_hour:
-        whole = plans.cost_per_month_with_new_nodes
-        words += f"; {per_hour(whole / HOURS_PER_MONTH)} with new nodes counted whole"
-    return words
-
-
-def applying_words(plans: Plans) -> str:
-    """All the changes in one line."""
-    restarts = sum(each.change.restarts for each in plans.deployments if each.change)
-    deleted = sum(each.is_deleted for each in plans.deployments)
-    deletes = f"deletes {counted(deleted, 'deployment')} and " * bool(deleted)
-    cost = cost_change_words(plans.cost_per_month_change or 0)
-    return f"Applying this {deletes}replaces {counted(restarts, 'pod')}: {cost}"
-
-
-def _is_unchanged(planned: Planned) -> bool:
-    """These are told briefly, so that the changes stand out."""
-    return planned.is_placed and planned.change is not None and planned.change.action == "Unchanged"
-
-
-def _facts(planned: Planned) -> Iterator[Fact]:
-    if planned.change:
-        yield from change_facts(planned.change)
-    if not planned.is_placed:
-        yield "Problem", planned.outcome.state.notice.message
-    if plan := planned.outcome.plan:
-        is_brief = _is_unchanged(planned)
-        yield from (fact for fact in plan_facts(plan) if not is_brief or fact[0] in ("Plan", "Warning"))
-    for advice in planned.outcome.advice:
-        yield "Advice", advice.message
-
-
-def _print_losers(console: Console, alternatives: Sequence[Alternative]) -> None:
-    show_precision = len({(each.weights, each.kv_cache) for each in alternatives if each.weights}) > 1
-    rows = [("Pool", "Layout", "Weights/KV", "Verdict", "Why it lost")]
-    for each in alternatives:
-        pool = short_pool_name(each.pool)
-        precision = f"{each.weights}/{each.kv_cache}" if each.weights else "-"
-        rows.append((pool, _short_layout(each), precision, each.verdict, each.reason))
-    columns = (0, 1, 2, 3) if show_precision else (0, 1, 3)
-    leads = aligned([[row[column] for column in columns] for row in rows])
-    for index, (lead, row) in enumerate(zip(leads, rows, strict=True)):
-        print_row(console, f"  {lead}  ", row[-1], "" if index else "dim")
-
-
-def _short_layout(each: Alternative) -> str:
-    if profile := each.gpu.partition("-MIG-")[2]:
-        return profile
-    if each.tensor_parallel is None:
-        return "-"
-    return split_name(each.tensor_parallel, each.pipeline_parallel or 1, bool(each.expert_parallel))
-
-
-def short_pool_name(name: str) -> str:
-    """Pools of one cloud tend to differ at their ends."""
-    half = _MOST_POOL_WIDTH // 2
-    return name if len(name) <= _MOST_POOL_WIDTH else f"{name[: half - 1]}…{name[-half:]}"

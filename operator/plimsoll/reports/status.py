@@ -1,50 +1,48 @@
-"""The fleet, for the terminal."""
+"""The report of `plimsoll status`."""
 
 from collections.abc import Iterator, Sequence
 
-from rich.console import Console
-
 from plimsoll.messages.figures import counted, first_names
-from plimsoll.reports.terminal import Column, new_console, print_facts, print_row, print_table
+from plimsoll.reports.model import Block, Column, Fact, Gap, Note, Report, Row, Strong, Table, Tone
 from plimsoll.status.model import Attention, DeploymentSummary, FleetStatus, PoolSummary
 
 _MOST_NAMES = 5
-_STATE_STYLES = {"Stalled": "red", "Pending": "yellow", "Unknown": "yellow"}
+_STATE_TONES: dict[str, Tone] = {"Stalled": "bad", "Pending": "doubt", "Unknown": "doubt"}
+_SEVERITY_TONES: dict[str, Tone] = {"Problem": "bad", "Warning": "doubt"}
 _BOTTLENECKS = {"kv_cache": "KV cache", "memory_bandwidth": "bandwidth", "max_num_seqs": "batch size"}
 _POOL_COLUMNS = (
     Column("POOL"),
     Column("GPU", may_cut=True),
-    *(Column(title, right=True) for title in ("NODES", "FREE", "TOTAL", "WANTED", "$/GPU-HOUR")),
+    *(Column(title, "figure") for title in ("NODES", "FREE", "TOTAL", "WANTED", "$/GPU-HOUR")),
 )
 _DEPLOYMENT_COLUMNS = (
     Column("DEPLOYMENT"),
     Column("MODEL", may_cut=True),
     Column("POOL", may_cut=True),
     Column("LAYOUT"),
-    Column("READY", right=True),
-    Column("$/MONTH", right=True),
+    Column("READY", "figure"),
+    Column("$/MONTH", "figure"),
     Column("HEADROOM", may_cut=True),
     Column("STATE"),
 )
 
 
-def print_fleet(fleet: FleetStatus) -> None:
+def status_report(fleet: FleetStatus) -> Report:
     """Pools, deployments, totals, then what needs attention."""
-    console = new_console()
+    blocks: list[Block] = []
     if fleet.pools:
-        print_table(console, _POOL_COLUMNS, [(row, "") for pool in fleet.pools for row in _pool_rows(pool)])
-        console.print()
+        blocks += [
+            Table(_POOL_COLUMNS, [Row(row) for pool in fleet.pools for row in _pool_rows(pool)]),
+            Gap(),
+        ]
     if fleet.deployments:
-        print_table(console, _DEPLOYMENT_COLUMNS, list(_deployment_rows(fleet.deployments)))
-        console.print()
-    print_row(console, "", _totals(fleet), "bold" if fleet.deployments else "")
-    for note in _notes(fleet):
-        print_row(console, "", note)
-    if fleet.attention:
-        console.print()
-        _print_attention(console, fleet.attention)
-    elif fleet.deployments:
-        print_row(console, "", "Nothing needs attention.")
+        blocks += [Table(_DEPLOYMENT_COLUMNS, list(_deployment_rows(fleet.deployments))), Gap()]
+    blocks.append(Note(Strong(_totals(fleet)) if fleet.deployments else _totals(fleet)))
+    blocks += map(Note, _notes(fleet))
+    if fleet.deployments and not fleet.attention:
+        blocks.append(Note("Nothing needs attention."))
+    findings = list(_findings(fleet.attention))
+    return Report("status", "The fleet", blocks, fleet.to_object(), findings=findings, payload_is_ascii=True)
 
 
 def _pool_rows(pool: PoolSummary) -> Iterator[Sequence[str]]:
@@ -61,12 +59,12 @@ def _pool_rows(pool: PoolSummary) -> Iterator[Sequence[str]]:
         yield "", f"  MIG {each.profile}", "", f"{each.free:,}", f"{each.total:,}", f"{each.wanted:,}", ""
 
 
-def _deployment_rows(deployments: Sequence[DeploymentSummary]) -> Iterator[tuple[Sequence[str], str]]:
+def _deployment_rows(deployments: Sequence[DeploymentSummary]) -> Iterator[Row]:
     namespace = None
     for each in deployments:
         if each.namespace != namespace:
             namespace = each.namespace
-            yield (f"{namespace}/",), "bold"
+            yield Row([f"{namespace}/"])
         bottleneck = _BOTTLENECKS.get(each.bottleneck or "", each.bottleneck or "")
         cells = (
             f"  {each.name}",
@@ -82,7 +80,7 @@ def _deployment_rows(deployments: Sequence[DeploymentSummary]) -> Iterator[tuple
             else f"{each.headroom_percent}%" + f" ({bottleneck})" * bool(bottleneck),
             each.state,
         )
-        yield cells, _STATE_STYLES.get(each.state, "")
+        yield Row(cells, _STATE_TONES.get(each.state))
 
 
 def _totals(fleet: FleetStatus) -> str:
@@ -103,7 +101,7 @@ def _notes(fleet: FleetStatus) -> Iterator[str]:
     yield from fleet.notes
 
 
-def _print_attention(console: Console, attention: Sequence[Attention]) -> None:
+def _findings(attention: Sequence[Attention]) -> Iterator[Fact]:
     """What many have in common is said once."""
     alike: dict[tuple[str, str, str, float | None], list[str]] = {}
     for each in attention:
@@ -115,4 +113,5 @@ def _print_attention(console: Console, attention: Sequence[Attention]) -> None:
         if saving:
             verb, each_one = "saves" if saving > 0 else "adds", " each" * (len(names) > 1)
             heading += f", {verb} ${abs(saving):,.0f} a month{each_one}"
-        print_facts(console, [(severity, heading), ("", message)])
+        yield Fact(severity, heading, _SEVERITY_TONES.get(severity))
+        yield Fact("", message)

@@ -13,8 +13,8 @@ from plimsoll.api.resource import Resource
 from plimsoll.api.status import Condition, GPUPoolStatus, InferenceDeploymentStatus, Plan
 from plimsoll.cluster.pools import Pool, pool_from_spec
 from plimsoll.errors import PlimsollError
-from plimsoll.explanation.facts import observed_times
 from plimsoll.messages.figures import HOURS_PER_MONTH, counted, split_name
+from plimsoll.messages.observed import observed_times
 from plimsoll.status.model import (
     Attention,
     DeploymentSummary,

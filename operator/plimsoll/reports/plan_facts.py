@@ -1,4 +1,4 @@
-"""A plan and a change in words, for the terminal, Markdown and HTML alike."""
+"""A plan and a change in words, for `plan` and `explain`."""
 
 from collections.abc import Iterator
 
@@ -13,29 +13,36 @@ from plimsoll.messages.figures import (
     signed_dollars,
     time_words,
 )
+from plimsoll.preview.plans import Plans
+from plimsoll.reports.model import Column, Fact, warning
 
-Fact = tuple[str, str]  # a label, and its words
-
+POOL_COLUMN = Column("Pool", most_width=24)
 DOWNTIME_WARNING = "with no spare GPUs, nothing serves until the new replica has loaded"
 
 
 def plan_facts(plan: Plan) -> Iterator[Fact]:
-    """All of it, as labelled lines."""
-    memory, predicted = plan.memory, plan.predicted
+    """All of it but its warnings."""
+    memory = plan.memory
     spent = f"{memory.weights_gib:.1f} weights + {memory.overhead_gib:.1f} overhead"
     cache = f"{memory.kv_cache_gib:.1f} KV cache ({memory.kv_cache_tokens:,} tokens)"
-    yield "Plan", plan.reason
-    yield "Layout", f"{plan_split_words(plan)}, {engine_words(plan)}"
-    yield "Memory", f"{spent} + {cache} of {memory.total_gib:.1f} GiB a GPU"
-    if predicted:
+    yield Fact("Plan", plan.reason)
+    yield layout_fact(plan)
+    yield Fact("Memory", f"{spent} + {cache} of {memory.total_gib:.1f} GiB a GPU")
+    yield from speed_and_cost_facts(plan)
+    yield Fact("Trust", "; ".join([trust_words(plan.confidence), *plan.confidence.extrapolations]))
+
+
+def layout_fact(plan: Plan) -> Fact:
+    return Fact("Layout", f"{plan_split_words(plan)}, {engine_words(plan)}")
+
+
+def speed_and_cost_facts(plan: Plan) -> Iterator[Fact]:
+    if predicted := plan.predicted:
         times = {"TTFT": predicted.ttft_ms, "TPOT": predicted.tpot_ms, "end to end": predicted.latency_ms}
         shown = ", ".join(f"{name} {time_words(ms)}" for name, ms in times.items() if ms)
-        yield "Speed", f"P{predicted.percentile} {shown}; {throughput_words(predicted)}"
-        yield "Headroom", f"{predicted.headroom_percent}%, {limit_words(predicted)}"
-    yield "Cost", f"{per_hour(plan.cost.per_hour)}, {cost_details(plan)}"
-    yield "Trust", "; ".join([trust_words(plan.confidence), *plan.confidence.extrapolations])
-    for warning in plan.warnings:
-        yield "Warning", warning
+        yield Fact("Speed", f"P{predicted.percentile} {shown}; {throughput_words(predicted)}")
+        yield Fact("Headroom", f"{predicted.headroom_percent}%, {limit_words(predicted)}")
+    yield Fact("Cost", f"{per_hour(plan.cost.per_hour)}, {cost_details(plan)}")
 
 
 def engine_words(plan: Plan) -> str:
@@ -84,11 +91,32 @@ def change_facts(change: Change) -> Iterator[Fact]:
     """What applying would do."""
     replaced = f"; replaces {counted(change.restarts, 'pod')}" * bool(change.restarts)
     cost = cost_change_words(change.cost_per_month_change)
-    yield "Change", f"{change.action}: {change.summary}{replaced}; {cost}"
+    yield Fact("Change", f"{change.action}: {change.summary}{replaced}; {cost}")
     if change.downtime:
-        yield "Warning", DOWNTIME_WARNING
+        yield warning(DOWNTIME_WARNING)
 
 
 def cost_change_words(per_month: float) -> str:
     """`+$1,533 a month`."""
     return f"{signed_dollars(per_month)} a month" if per_month else "no change in cost"
+
+
+def total_words(plans: Plans) -> str:
+    """How many have a place, and what they cost together."""
+    staying = [each for each in plans.deployments if not each.is_deleted]
+    count = f"{sum(each.is_placed for each in staying):,} of {len(staying):,} placed"
+    monthly = plans.cost_per_month
+    words = f"{count}: {per_hour(monthly / HOURS_PER_MONTH)}, ${monthly:,.0f} a month"
+    if plans.idle_cost_per_hour:
+        whole = plans.cost_per_month_with_new_nodes
+        words += f"; {per_hour(whole / HOURS_PER_MONTH)} with new nodes counted whole"
+    return words
+
+
+def applying_words(plans: Plans) -> str:
+    """All the changes in one line."""
+    restarts = sum(each.change.restarts for each in plans.deployments if each.change)
+    deleted = sum(each.is_deleted for each in plans.deployments)
+    deletes = f"deletes {counted(deleted, 'deployment')} and " * bool(deleted)
+    cost = cost_change_words(plans.cost_per_month_change or 0)
+    return f"Applying this {deletes}replaces {counted(restarts, 'pod')}: {cost}"

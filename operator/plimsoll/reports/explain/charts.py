@@ -1,15 +1,13 @@
 """The charts of an explanation: cost against latency, the roofline, and cost against load."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle
-from xml.etree.ElementTree import Element
 
 from plimsoll.explanation.candidates import CHOSEN
 from plimsoll.explanation.model import Asked, Considered, CostByLoad, CostCurve, Roofline, RooflinePoint
-from plimsoll.explanation.tables import layout_words
 from plimsoll.messages.figures import TARGET_NAMES, per_hour, time_words
-from plimsoll.reports.html.chart import Axis, Hue, Line, Point, Rule, Series, Shape, chart
-from plimsoll.reports.html.markup import note, side_by_side
+from plimsoll.reports.model import Charts
+from plimsoll.reports.pictures import Axis, Chart, Hue, Line, Point, Rule, Series, Shape
 
 _COST = "Cost, $/h"
 _LONGEST_LABEL = 26
@@ -29,7 +27,9 @@ _GPU_LINES: tuple[tuple[Hue, Line], ...] = (
 )
 
 
-def candidate_charts(candidates: Sequence[Considered], asked: Asked | None) -> Iterator[Element]:
+def candidate_charts(
+    candidates: Sequence[Considered], asked: Asked | None, layout_words: Callable[[Considered], str]
+) -> Charts:
     """One for each time that the choice turned on."""
     sized = [each for each in candidates if each.replicas is not None]
     kinds = ["latency"]  # the one time that status keeps of a loser
@@ -39,20 +39,22 @@ def candidate_charts(candidates: Sequence[Considered], asked: Asked | None) -> I
         kinds = ["ttft", "tpot", *kinds * needs_latency]
     elif has_all_times and asked and asked.ttft_ms:
         kinds = ["ttft", *kinds * bool(asked.latency_ms)]
-    drawn = [each for kind in kinds if (each := _candidate_chart(sized, kind, asked)) is not None]
-    if drawn:
-        yield side_by_side(drawn)
-        lacks_figures = not all(each.latency_ms or each.ttft_ms for each in candidates)
-        undrawn = " Candidates without a cost and times are only listed." * lacks_figures
-        yield note(f"Lower left is better. A number is a row of the table.{undrawn}")
+    charts = [_candidate_chart(sized, kind, asked, layout_words) for kind in kinds]
+    if not any(series.points for chart in charts for series in chart.series):
+        return Charts([])
+    lacks_figures = not all(each.latency_ms or each.ttft_ms for each in candidates)
+    undrawn = " Candidates without a cost and times are only listed." * lacks_figures
+    return Charts(charts, f"Lower left is better. A number is a row of the table.{undrawn}")
 
 
-def _candidate_chart(sized: Sequence[Considered], kind: str, asked: Asked | None) -> Element | None:
+def _candidate_chart(
+    sized: Sequence[Considered], kind: str, asked: Asked | None, layout_words: Callable[[Considered], str]
+) -> Chart:
     by_verdict: dict[str, list[Point]] = {}
     for number, each in enumerate(sized, 1):
         points = by_verdict.setdefault(each.verdict, [])
         if (ms := getattr(each, f"{kind}_ms")) and each.cost_per_hour is not None:
-            name = f"{each.pool} {layout_words(each, sized)}"
+            name = f"{each.pool} {layout_words(each)}"
             is_named = len(name) <= _LONGEST_LABEL and (len(sized) <= _MOST_LABELS or each.verdict == CHOSEN)
             hint = f"{number}. {name}: {per_hour(each.cost_per_hour)}, {time_words(ms)}, {each.verdict}"
             labels = [name] * is_named + [str(number)] * (number <= _MOST_LABELS)
@@ -64,7 +66,7 @@ def _candidate_chart(sized: Sequence[Considered], kind: str, asked: Asked | None
     ]
     target = getattr(asked, f"{kind}_ms", None)
     percentile = f"P{asked.percentile} " if asked else ""
-    return chart(
+    return Chart(
         f"Cost against {TARGET_NAMES[kind]}",
         Axis(f"{percentile}{TARGET_NAMES[kind]}, ms"),
         Axis(_COST),
@@ -73,7 +75,7 @@ def _candidate_chart(sized: Sequence[Considered], kind: str, asked: Asked | None
     )
 
 
-def roofline_chart(roofline: Roofline) -> Element | None:
+def roofline_chart(roofline: Roofline) -> Chart | None:
     """The datasheet's roof, and the plan's steps under it."""
     points = [each for each in roofline.points if each.flops_per_byte > 0 and each.tflops > 0]
     terabytes_per_second, peak = roofline.bandwidth_gb_per_second / 1000, roofline.peak_tflops
@@ -88,7 +90,7 @@ def roofline_chart(roofline: Roofline) -> Element | None:
     def steps(phase: str) -> list[Point]:
         return [_step(each) for each in points if each.phase == phase]
 
-    return chart(
+    return Chart(
         f"Roofline of one {roofline.gpu}",
         Axis("FLOPs per byte moved"),
         Axis("TFLOP/s"),
@@ -108,9 +110,9 @@ def _step(point: RooflinePoint) -> Point:
     return Point(point.flops_per_byte, point.tflops, [point.at], hint, hollow=point.at == "limit")
 
 
-def cost_by_load_chart(costs: CostByLoad, asked: Asked) -> Element | None:
+def cost_by_load_chart(costs: CostByLoad, asked: Asked) -> Chart:
     """A staircase for each GPU: every stair is another replica or layout."""
-    return chart(
+    return Chart(
         "Cost against load",
         Axis("Concurrent requests" if asked.load_unit == "concurrency" else "Requests/s", from_zero=True),
         Axis(_COST, from_zero=True),

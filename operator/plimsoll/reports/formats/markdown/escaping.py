@@ -1,16 +1,31 @@
-"""Markdown for GitHub, in which users' text stays text."""
+"""Words in GitHub's Markdown, in which users' text stays text."""
 
 import re
-from collections.abc import Iterable, Sequence
 
-from plimsoll.reports.terminal import printable
+from plimsoll.reports.formats.text.console import printable
+from plimsoll.reports.model import LineBreak, Name, Strong, Words
 
 _MOST_CHARACTERS = 1200
+_MOST_NAME_CHARACTERS = 100
 # GitHub finds mentions, references, links, emoji and maths after escapes are undone, but not in code.
-_PLAIN_WORD = re.compile(r"(?:[A-Za-z0-9.,;()/%×±+='\"…-]|\$(?=[0-9]))*:?")
+_PLAIN_WORD = re.compile(r"(?:[A-Za-z0-9.,;()/%×±≤–+='\"…-]|\$(?=[0-9]))*:?")
 _LINKED = re.compile(r"www\.|gh-[0-9]", re.IGNORECASE)
 # These would end a code span or a table's cell, so they stand between spans.
 _ENTITIES = {"`": "&#96;", "|": "&#124;"}
+
+
+def inline(words: Words) -> str:
+    """Safe in a table's cell too."""
+    match words:
+        case list():
+            return "".join(map(inline, words))
+        case Strong():
+            return f"**{text(words.text)}**"
+        case Name():
+            return code(words.text, _MOST_NAME_CHARACTERS)
+        case LineBreak():
+            return "<br>"
+    return " " * words.startswith(" ") + text(words) + " " * words.endswith(" ")
 
 
 def code(words: str, most_characters: int = _MOST_CHARACTERS) -> str:
@@ -30,16 +45,3 @@ def text(words: str) -> str:
 def _clipped(words: str, most_characters: int) -> str:
     shown = printable(words[: most_characters + 1])
     return shown if len(shown) <= most_characters else f"{shown[: most_characters - 1]}…"
-
-
-def size_bytes(lines: Iterable[str]) -> int:
-    """Never fewer than the characters, however those are counted."""
-    return sum(len(line.encode()) + 1 for line in lines)
-
-
-def fitting(lines: Sequence[str], room_bytes: int) -> list[str]:
-    """As many of the first lines as there is room for."""
-    for count, line in enumerate(lines):
-        if (room_bytes := room_bytes - size_bytes([line])) < 0:
-            return list(lines[:count])
-    return list(lines)

@@ -1,13 +1,12 @@
 """Latency against throughput, for one run or for two on the same axes."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from xml.etree.ElementTree import Element
 
 from plimsoll.bench.result import Ceiling
 from plimsoll.bench.stored import NOTABLE_ERROR_SHARE, Measurement, Run
 from plimsoll.messages.figures import TARGET_NAMES, duration, figure_words
-from plimsoll.reports.html.chart import Axis, Hue, Point, Rule, Series, Shape, chart
-from plimsoll.reports.html.markup import note, section, side_by_side, tag
+from plimsoll.reports.model import Charts, Section
+from plimsoll.reports.pictures import Axis, Chart, Hue, Point, Rule, Series, Shape
 
 _TITLES = {"ttft": "Time to the first token", "tpot": "Time per output token", "latency": "End to end"}
 _ONE_RUN: tuple[tuple[Hue, Shape], ...] = (("blue", "circle"), ("orange", "square"), ("green", "diamond"))
@@ -17,7 +16,7 @@ _TWO_RUNS: dict[str, tuple[tuple[Hue, Shape], ...]] = {
 }
 
 
-def curves(runs: Mapping[str, Run]) -> Element:
+def curves(runs: Mapping[str, Run]) -> Section:
     """The runs are named A and B, or a single one nothing."""
     stages = [stage for run in runs.values() for stage in run.stages if stage.requests_per_second]
     by_tokens = all(stage.output_tokens_per_second for stage in stages)
@@ -26,7 +25,8 @@ def curves(runs: Mapping[str, Run]) -> Element:
     charts = [drawn for kind in kinds if (drawn := _chart(runs, kind, by_tokens)) is not None]
     title = "Latency against throughput"
     if not charts:
-        return section(title, tag("p", "Nothing to draw: no stage has the times of a successful request."))
+        nothing = "Nothing to draw: no stage has the times of a successful request."
+        return Section(title, [Charts([], nothing)], untitled_in_text=True)
     remarks = ["Times are as the client saw them, with the round trip, and of successful requests only."]
     if len(runs) == 1:
         remarks.append("Numbers are stages.")
@@ -40,7 +40,7 @@ def curves(runs: Mapping[str, Run]) -> Element:
         for stage in run.stages
         if not stage.requests_per_second
     )
-    return section(title, side_by_side(charts), note(" ".join(remarks)))
+    return Section(title, [Charts(charts, " ".join(remarks))], untitled_in_text=True)
 
 
 def _is_doubtful(stage: Measurement) -> bool:
@@ -62,11 +62,11 @@ def _statistic(runs: Sequence[Run], kind: str) -> str | None:
     return max(wanted, key=lambda name: sum(name in times for times in timed)) if timed else None
 
 
-def _chart(runs: Mapping[str, Run], kind: str, by_tokens: bool) -> Element | None:
+def _chart(runs: Mapping[str, Run], kind: str, by_tokens: bool) -> Chart | None:
     if not (statistic := _statistic(list(runs.values()), kind)):
         return None
     shown = f"{statistic.capitalize()} {TARGET_NAMES[kind]}"
-    return chart(
+    return Chart(
         _TITLES[kind],
         Axis("Output tokens/s" if by_tokens else "Requests/s", from_zero=True),
         Axis(f"{shown}, ms", from_zero=kind == "tpot"),

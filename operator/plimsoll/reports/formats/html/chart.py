@@ -2,17 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from dataclasses import replace
 from xml.etree.ElementTree import Element
 
-from plimsoll.reports.html.labels import LINE_HEIGHT, MARK_RADIUS, Box, Room, around, text_width
-from plimsoll.reports.html.markup import note, tag
-from plimsoll.reports.html.scale import Scale, scale_for, tick_words
-
-Hue = Literal["blue", "orange", "green", "red", "pink", "grey", "ink"]
-Line = Literal["solid", "dashed", "dotted", "dash-dotted"]
-Shape = Literal["circle", "square", "triangle", "diamond", "cross", "star"]
+from plimsoll.reports.formats.html.labels import LINE_HEIGHT, MARK_RADIUS, Box, Room, around, text_width
+from plimsoll.reports.formats.html.markup import note, tag
+from plimsoll.reports.formats.html.scale import Scale, scale_for, tick_words
+from plimsoll.reports.pictures import Chart, Point, Rule, Series, Shape
 
 # As narrow as a phone, where the text is then drawn at its own size.
 _WIDTH, _HEIGHT = 400, 290
@@ -28,55 +24,17 @@ _OUTLINES: dict[Shape, str] = {
 }
 
 
-class Point(NamedTuple):
-    """Of `labels`, the first that there is room for is drawn. `hint` shows under the pointer."""
-
-    x: float
-    y: float
-    labels: Sequence[str] = ()
-    hint: str = ""
-    hollow: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Series:
-    """Earlier series have their labels placed first, and are drawn on top."""
-
-    name: str
-    points: Sequence[Point]
-    hue: Hue
-    shape: Shape | None = None
-    line: Line | None = None
-
-
-class Rule(NamedTuple):
-    """A line right across the chart, at a value of one axis."""
-
-    axis: Literal["x", "y"]
-    value: float
-    label: str
-    hue: Hue = "grey"
-
-
-class Axis(NamedTuple):
-    """Its title names the unit. Unless it is `from_zero`, it closes in on the values."""
-
-    title: str
-    from_zero: bool = False
-
-
-def chart(
-    title: str, x: Axis, y: Axis, series: Sequence[Series], rules: Sequence[Rule] = (), remark: str = ""
-) -> Element | None:
+def draw_chart(chart: Chart) -> Element | None:
     """None without a point to draw."""
+    title, x, y, remark = chart.title, chart.x, chart.y, chart.remark
     series = [
         replace(each, points=points)
-        for each in series
+        for each in chart.series
         if (points := [point for point in each.points if math.isfinite(point.x + point.y)])
     ]
     if not series:
         return None
-    rules = [rule for rule in rules if math.isfinite(rule.value)]
+    rules = [rule for rule in chart.rules if math.isfinite(rule.value)]
     points = [point for each in series for point in each.points]
     xs = [point.x for point in points] + [rule.value for rule in rules if rule.axis == "x"]
     ys = [point.y for point in points] + [rule.value for rule in rules if rule.axis == "y"]

@@ -78,9 +78,9 @@ svg .label { fill: var(--ink); stroke: var(--paper); stroke-width: 3px; stroke-l
 .parts, .links { padding: 0; list-style: none; }
 .parts small { display: block; margin-left: 1.2rem; }
 .pair + p { margin-top: .75rem; }
-.offer { padding: .25rem .9rem; border-radius: 6px; background: var(--wash); }
-.offer dl { margin: .25rem 0; }
-.offer .facts div { grid-template-columns: 3.5rem 1fr; }
+.card { padding: .25rem .9rem; border-radius: 6px; background: var(--wash); }
+.card dl { margin: .25rem 0; }
+.card .facts div { grid-template-columns: 3.5rem 1fr; }
 .links { display: flex; flex-wrap: wrap; gap: .25rem 1.5rem; }
 .gauge { display: flex; flex-wrap: wrap; justify-content: space-between; margin: .5rem 0; }
 .bar { display: block; width: 100%; }

@@ -1,0 +1,1 @@
+"""The renderers: one for each format, and none for any command."""
