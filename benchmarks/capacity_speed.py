@@ -12,6 +12,7 @@ from plimsoll.sizing.speed.queueing import server_for
 from plimsoll.sizing.speed.serving import predict
 from plimsoll.sizing.traffic import SLO, Load, LoadKind, RequestClass
 from plimsoll.vllm.engine_args import replica_from_flags
+from plimsoll.vllm.flags import read_flags
 
 MODELS = ("meta-llama/Llama-3.1-8B-Instruct", "openai/gpt-oss-120b")
 MIX = (RequestClass(1000, 250, weight=9, spread=0.5), RequestClass(7000, 500))
@@ -23,7 +24,7 @@ def decision_seconds(model_id: str, kind: LoadKind) -> float:
     model = lookup(model_id)
     assert model
     replicas = [
-        replica_from_flags(model, find_gpu(gpu), ["-tp", str(tp), "--max-model-len", "8192"])
+        replica_from_flags(model, find_gpu(gpu), read_flags(["-tp", str(tp), "--max-model-len", "8192"]))
         for gpu in ("h100", "h200")
         for tp in (1, 2, 4, 8)
     ]

@@ -29,7 +29,8 @@ from plimsoll.telemetry.monitor import Monitor
 from plimsoll.telemetry.prometheus import PrometheusSource
 from plimsoll.telemetry.prometheus_api import PrometheusSettings
 from plimsoll.telemetry.scraper import Limits
-from plimsoll.telemetry.vllm import TPOT_FALLBACKS, VLLM_METRICS, read_vllm
+from plimsoll.telemetry.vllm import read_vllm
+from plimsoll.vllm.metrics import TPOT_FALLBACKS, VLLM_METRICS
 from tests.headroom.scenes import REPLICA, deployment, pod
 from tests.telemetry.loopback import HOST, Servers, response
 from tests.telemetry.synthetic import E2E_BOUNDS, SyntheticEngine, dcgm_text, histogram_lines

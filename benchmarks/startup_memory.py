@@ -16,6 +16,7 @@ from plimsoll.sizing.architecture.model import with_weight_dtype
 from plimsoll.sizing.hardware.gpus import GIB, find_gpu
 from plimsoll.sizing.memory.estimate import Memory, estimate_memory
 from plimsoll.vllm.engine_args import replica_from_flags
+from plimsoll.vllm.flags import read_flags
 
 FLAGS = {
     "tp": "--tensor-parallel-size",
@@ -38,7 +39,7 @@ def predict(row: dict[str, str], folder: Path) -> Memory:
         f"{flag}={row[column]}" for column, flag in FLAGS.items() if row[column]
     ]
     version = tuple(int(part) for part in row["vllm_version"].split(".")[:3])
-    return estimate_memory(replica_from_flags(shape, find_gpu(row["gpu"]), flags, version))
+    return estimate_memory(replica_from_flags(shape, find_gpu(row["gpu"]), read_flags(flags), version))
 
 
 def main() -> None:

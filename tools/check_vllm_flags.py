@@ -25,11 +25,11 @@ from plimsoll.api.validation import SpecError, parse_spec
 from plimsoll.errors import PlimsollError
 from plimsoll.sizing.architecture.model import shape_from_json
 from plimsoll.sizing.legality import EXPERT_PARALLEL_SINCE, NODES_SINCE
-from plimsoll.vllm.engine_args import ENGINE_FLAGS
-from plimsoll.vllm.flags import parse_version, read_flags
+from plimsoll.vllm.flags import read_flags
 from plimsoll.vllm.image import Image
+from plimsoll.vllm.known_flags import KNOWN_FLAGS
+from plimsoll.vllm.releases import REMOVED_FLAGS, parse_version
 from plimsoll.workload.args import check_release, engine_args
-from plimsoll.workload.user_flags import KNOWN_FLAGS, REMOVED_FLAGS
 
 _TESTS = Path(__file__).parents[1] / "tests" / "workload"
 _RECORDED = _TESTS / "vllm_releases.json"
@@ -152,17 +152,17 @@ def _writing_problems(release: Release) -> Iterator[str]:
 
 
 def _reading_problems(release: Release) -> Iterator[str]:
-    for fact, known in product(release.facts, (KNOWN_FLAGS, ENGINE_FLAGS)):
+    for fact in release.facts:
         if not fact.startswith("-") or ":" in fact:
             continue
         spelling, _, long = fact.partition("=")
         meant = (long or spelling).removeprefix("--").replace("device-memory", "gpu-memory")
         try:
-            read = set(read_flags([spelling], known))
+            read = set(read_flags([spelling]))
         except PlimsollError as error:
             read = {str(error)}
         # -O was short for --compilation-config, and a level means the same to both.
-        if spelling != "-O" and read != {meant} & known:
+        if spelling != "-O" and read != {meant} & KNOWN_FLAGS:
             yield f"we read {fact} as {sorted(read)}"
     for name, (gone_by, _) in REMOVED_FLAGS.items():
         if parse_version(release.version) >= gone_by and f"--{name}" in release.facts:

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from plimsoll.telemetry.vllm import VLLM_METRICS, read_vllm
+from plimsoll.telemetry.vllm import read_vllm
+from plimsoll.vllm.metrics import VLLM_METRICS
 from tests.cluster.harness import scrape, values
 
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"

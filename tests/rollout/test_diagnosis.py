@@ -2,7 +2,8 @@
 
 import pytest
 
-from plimsoll.rollout.diagnosis import diagnose, read_log
+from plimsoll.rollout.diagnosis import _OF_CAUSE, diagnose, read_log
+from plimsoll.vllm.logs import Cause
 from plimsoll.workload.observed import EnginePod
 
 # vLLM logs its settings at every start, and ends by pointing further up.
@@ -36,6 +37,10 @@ def test_the_cause_is_found_between_the_settings_and_the_last_traceback(phrase, 
     diagnosis = read_log("\n".join((START, phrase, END)))
     assert diagnosis.reason == reason
     assert diagnosis.of_sizing == (reason in ("KVCacheTooSmall", "CUDAOutOfMemory"))
+
+
+def test_every_cause_has_a_diagnosis():
+    assert set(_OF_CAUSE) == set(Cause)
 
 
 def crashed(**state):

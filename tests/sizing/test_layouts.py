@@ -17,6 +17,7 @@ from plimsoll.sizing.speed.serving import predict
 from plimsoll.sizing.traffic import Load, RequestClass
 from plimsoll.sizing.trust import extrapolations
 from plimsoll.vllm.engine_args import replica_from_flags
+from plimsoll.vllm.flags import read_flags
 from tests.sizing.model_configs import replica
 
 LLAMA, R1, SMALL = "meta-llama/Llama-3.1-70B", "deepseek-ai/DeepSeek-R1", "Qwen/Qwen3-0.6B"
@@ -121,7 +122,9 @@ def test_expert_parallelism_is_needed_only_where_tp_cuts_blocks_and_it_would_hel
 
 
 def test_flags_give_the_layout():
-    found = replica_from_flags(lookup(R1), GPUS["H100-SXM"], ["-tp=8", "-pp=2", "--nnodes=2", "-ep"])
+    found = replica_from_flags(
+        lookup(R1), GPUS["H100-SXM"], read_flags(["-tp=8", "-pp=2", "--nnodes=2", "-ep"])
+    )
     assert (found.gpus, found.nodes, found.engine.expert_parallel) == (16, 2, True)
 
 

@@ -7,7 +7,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from plimsoll.headroom.readings import EngineSample
 from plimsoll.telemetry.dcgm import DCGM_METRICS, read_dcgm
 from plimsoll.telemetry.exposition import Reader, ScrapeError
-from plimsoll.telemetry.vllm import VLLM_METRICS, read_vllm
+from plimsoll.telemetry.vllm import read_vllm
+from plimsoll.vllm.metrics import VLLM_METRICS
 from tests.telemetry.captures import capture
 from tests.telemetry.synthetic import SyntheticEngine, dcgm_text
 

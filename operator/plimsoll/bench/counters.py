@@ -20,13 +20,14 @@ from plimsoll.telemetry.dcgm import DCGM_METRICS, read_dcgm
 from plimsoll.telemetry.exposition import Reader, ScrapeError
 from plimsoll.telemetry.scraper import Limits
 from plimsoll.telemetry.vllm import read_vllm
+from plimsoll.vllm.metrics import CACHE_CONFIG
 
 _LIMITS = Limits(target_seconds=2.0)
 # Often at first, so that a short stage has enough; then seldom, as each scrape costs the server CPU.
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS, _PAUSE_SHARE = 0.1, 5.0, 0.05
 _FIRST_SCRAPES = 6  # on new connections, so that a Service shows more than one of its pods
 _SHORT_TEXT = re.compile(r"[\w.+-]{1,64}", re.ASCII)
-_CACHE_CONFIG = Reader(["vllm:cache_config_info"])
+_CACHE_CONFIG = Reader([CACHE_CONFIG])
 _GPU_LABELS = Reader(DCGM_METRICS)
 
 

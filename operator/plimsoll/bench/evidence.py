@@ -9,8 +9,9 @@ from plimsoll.bench.trace import Setting, Trace, fresh_gpu_samples, is_break, re
 from plimsoll.headroom.faults import SLOW_CLOCK_SHARE, THROTTLE_CAUSES, is_working
 from plimsoll.headroom.hardware import DRAM_ACTIVE_CEILING, LINK_CEILING, TENSOR_ACTIVE_CEILING
 from plimsoll.headroom.overload import BUSY_SUM, FULL_KV_CACHE_RATIO, NOTABLE_SHARE, SLACK_SUM
-from plimsoll.headroom.readings import CounterName, EngineSample, GPUReading
+from plimsoll.headroom.readings import EngineSample, GPUReading
 from plimsoll.sizing.hardware.gpus import known_gpu
+from plimsoll.vllm.metrics import CounterName
 
 QUEUED_PERCENT = 90.0  # of a stage's samples; a closed loop empties its queue now and then
 

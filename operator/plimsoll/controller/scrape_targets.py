@@ -15,6 +15,7 @@ from plimsoll.sizing.architecture.model import Task, shape_from_json, with_task
 from plimsoll.sizing.hardware.gpus import GPU, mig_slices
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Replica, Version
 from plimsoll.vllm.engine_args import replica_from_flags
+from plimsoll.vllm.flags import read_flags
 from plimsoll.vllm.image import read_image
 from plimsoll.workload.observed import EnginePod, Workload
 from plimsoll.workload.request import declared_mix
@@ -107,4 +108,4 @@ def _replica(
     model_shape: str, task: Task | None, gpu: GPU, args: tuple[str, ...], version: Version
 ) -> Replica:
     model = shape_from_json(model_shape)
-    return replica_from_flags(with_task(model, task or model.task), gpu, args, version)
+    return replica_from_flags(with_task(model, task or model.task), gpu, read_flags(args), version)

@@ -26,7 +26,8 @@ from plimsoll.sizing.speed.serving import predict
 from plimsoll.sizing.traffic import Load, LoadKind, Mix, RequestClass
 from plimsoll.sizing.trust import extrapolations
 from plimsoll.vllm.engine_args import replica_from_flags
-from plimsoll.vllm.flags import count_flag, parse_version, read_flags, split_args
+from plimsoll.vllm.flags import count_flag, read_flags, split_args
+from plimsoll.vllm.releases import parse_version
 
 ANSWER_COLUMNS = (
     "pred_outcome",
@@ -127,8 +128,7 @@ def parse_case(row: Row, folder: Path) -> Case:
         raise PlimsollError(row.fault)
     replica = _replica(row, folder)
     with _blaming(row, "engine_args") as args:
-        flag = "data-parallel-size"
-        data_parallel = count_flag(read_flags(split_args(args), {flag}), flag, 1)
+        data_parallel = count_flag(read_flags(split_args(args)), "data-parallel-size", 1)
     replicas = row.count("replicas") or data_parallel
     kind = row.text("load_kind").lower()
     amount = row.number("load", often_fractional=kind == "rate")
@@ -199,7 +199,7 @@ def _replica(row: Row, folder: Path) -> Replica:
     with _blaming(row, "weight_dtype") as dtype:
         model = with_weight_dtype(model, dtype.lower()) if dtype else model
     with _blaming(row, "engine_args") as args:
-        replica = replica_from_flags(model, gpu, split_args(args), version)
+        replica = replica_from_flags(model, gpu, read_flags(split_args(args)), version)
     kv_dtype = row.text("kv_dtype").lower().replace("fp16", "bf16").replace("auto", "") or replica.kv_dtype
     if kv_dtype not in get_args(KVDtype):
         raise row.error("kv_dtype", f"{kv_dtype!r} is not one of {', '.join(get_args(KVDtype))}")

@@ -26,8 +26,9 @@ from plimsoll.sizing.speed.capacity import capacity
 from plimsoll.sizing.speed.serving import Prediction, predict
 from plimsoll.sizing.traffic import SLO, Load, RequestClass
 from plimsoll.sizing.trust import EXTRAPOLATED_ERROR, MEASURED_ERROR, extrapolations
-from plimsoll.vllm.engine_args import ENGINE_FLAGS, engine_with_flags, replica_from_flags
-from plimsoll.vllm.flags import parse_version, read_flags, split_args
+from plimsoll.vllm.engine_args import engine_with_flags, replica_from_flags
+from plimsoll.vllm.flags import read_flags, split_args
+from plimsoll.vllm.releases import parse_version
 from plimsoll.workload.request import DEFAULT_CONTEXT_CAP
 
 Answer = dict[str, Any]
@@ -171,7 +172,8 @@ def _replica(question: Question, model: ModelShape, requests: RequestClass) -> R
     for option, flag in _COUNT_FLAGS.items():
         if count := question.read(option, parse_count):
             args += [flag, str(count)]
-    replica = replica_from_flags(shape, gpu, args, version)
+    flags = read_flags(args)
+    replica = replica_from_flags(shape, gpu, flags, version)
     if longest > replica.engine.max_context:
         raise PlimsollError(
             f"the longest request has {longest:,} tokens, and the context holds"
@@ -182,9 +184,7 @@ def _replica(question: Question, model: ModelShape, requests: RequestClass) -> R
             raise PlimsollError(f"--kv-cache is {question.kv_cache!r}: use bf16 or fp8")
         replica = replace(replica, kv_dtype="fp8" if question.kv_cache.lower() == "fp8" else "bf16")
     as_planned = Engine(replica.engine.max_context, CHOOSE, CHOOSE, version)
-    return with_batch_limits(
-        replace(replica, engine=engine_with_flags(as_planned, read_flags(args, ENGINE_FLAGS)))
-    )
+    return with_batch_limits(replace(replica, engine=engine_with_flags(as_planned, flags)))
 
 
 def _why_no_room(replica: Replica, memory: Memory) -> str | None:

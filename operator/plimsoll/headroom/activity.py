@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from plimsoll.headroom.histogram import Histogram, merged
-from plimsoll.headroom.readings import CounterName, EngineSample
+from plimsoll.headroom.readings import EngineSample
 from plimsoll.headroom.report import LatencyKind
+from plimsoll.vllm.metrics import CounterName
 
 _STANDING_SAMPLES = 3  # a queue counts once it is in this many samples in a row (or in all there are)
 _BRIEF_REQUEST_SECONDS = 1.0

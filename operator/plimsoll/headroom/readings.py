@@ -2,23 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
 
 from plimsoll.headroom.histogram import Histogram
 from plimsoll.headroom.report import LatencyKind, Missing
-
-CounterName = Literal[
-    "finished",  # requests
-    "rejected",
-    "preemptions",
-    "input_tokens",  # as they are processed
-    "output_tokens",
-    "sized",  # finished requests, and their lengths summed
-    "sized_input_tokens",
-    "sized_output_tokens",
-    "prefix_queries",  # tokens
-    "prefix_hits",
-]
+from plimsoll.vllm.metrics import CounterName
 
 
 @dataclass(frozen=True, slots=True)

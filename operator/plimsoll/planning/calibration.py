@@ -19,8 +19,9 @@ from plimsoll.sizing.rejection import BadProfile, Rejection
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Engine, Replica, Version
 from plimsoll.sizing.speed.serving import Prediction, predict
 from plimsoll.sizing.traffic import Load
-from plimsoll.vllm.engine_args import ENGINE_FLAGS, engine_with_flags
-from plimsoll.vllm.flags import parse_version, read_flags
+from plimsoll.vllm.engine_args import engine_with_flags
+from plimsoll.vllm.flags import read_flags
+from plimsoll.vllm.releases import parse_version
 
 _FACTOR_RANGE = (1 / 64, 64.0)
 _KEEPS_UP = 0.9  # a replica that serves less of an offered rate than this is saturated
@@ -136,7 +137,7 @@ def _fitted(profile: Profile, replica: Replica) -> Correction | Rejection:
 def _measured_replica(spec: PerformanceProfileSpec, model: ModelShape, gpu: GPU, version: Version) -> Replica:
     lengths = (each.longest_tokens for stage in spec.stages for each in stage.mix())
     context = min(model.max_context, math.ceil(max(lengths)))
-    flags = read_flags(spec.engine_args, ENGINE_FLAGS)
+    flags = read_flags(spec.engine_args)
     engine = engine_with_flags(Engine(context, CHOOSE, CHOOSE, version), flags)
     layout = Layout(
         spec.tensor_parallel,

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from plimsoll.vllm.logs import Cause, cause_in
 from plimsoll.workload.observed import EnginePod
 
 
@@ -15,7 +16,6 @@ class Diagnosis:
     of_sizing: bool = False
 
 
-_KV_TOO_SMALL = Diagnosis("KVCacheTooSmall", "vLLM found too little memory for its KV cache", of_sizing=True)
 _CUDA_OUT_OF_MEMORY = Diagnosis("CUDAOutOfMemory", "vLLM ran out of GPU memory", of_sizing=True)
 _HOST_OUT_OF_MEMORY = Diagnosis(
     "HostOutOfMemory",
@@ -29,116 +29,67 @@ _NOT_STARTED = Diagnosis(
 )
 _START_FAILURES = ("StartError", "ContainerCannotRun")
 
-# The first match wins, so causes come before the symptoms that they bring.
-_LOG_PATTERNS = (
-    (
-        r"is less than desired GPU memory utilization|CUDA-capable device\(s\) is/are busy"
-        r"|Error in memory profiling",
-        Diagnosis(
-            "GPUInUse", "another process holds memory on its GPU: stop that process, or drain the node"
-        ),
+_OF_CAUSE = {
+    Cause.GPU_IN_USE: Diagnosis(
+        "GPUInUse", "another process holds memory on its GPU: stop that process, or drain the node"
     ),
-    (
-        r"gated repo|GatedRepoError|401 Client Error|401 Unauthorized|Invalid user token",
-        Diagnosis(
-            "ModelAccessDenied",
-            "the Hub refused the download: set model.tokenFrom to a Secret whose token may read the model",
-        ),
+    Cause.ACCESS_DENIED: Diagnosis(
+        "ModelAccessDenied",
+        "the Hub refused the download: set model.tokenFrom to a Secret whose token may read the model",
     ),
-    (
-        r"RepositoryNotFoundError|RevisionNotFoundError|Invalid repository ID or local directory"
-        r"|Cannot find any model weights|Repo id must be in the form"
-        r"|HfHubHTTPError: Client error '404 Not Found'",
-        Diagnosis(
-            "WeightsNotFound", "vLLM found no model there: check model.id, model.revision and model.source"
-        ),
+    Cause.WEIGHTS_NOT_FOUND: Diagnosis(
+        "WeightsNotFound", "vLLM found no model there: check model.id, model.revision and model.source"
     ),
-    (
-        r"SafetensorError|(PermissionError|FileNotFoundError): .*\.(safetensors|bin|json)\b"
-        r"|Value error, (Unterminated string|Expecting value)",  # the header of a file of weights
-        Diagnosis(
-            "WeightsUnreadable",
-            "vLLM cannot read the model's files: check that they are whole, and that user 2000 may read them",
-        ),
+    Cause.WEIGHTS_UNREADABLE: Diagnosis(
+        "WeightsUnreadable",
+        "vLLM cannot read the model's files: check that they are whole, and that user 2000 may read them",
     ),
-    (
-        r"We couldn't connect to '",
-        Diagnosis(
-            "WeightsNotFound",
-            "vLLM cannot reach the Hub: let the pod out, set a proxy in engine.env, or use model.source",
-        ),
+    Cause.HUB_UNREACHABLE: Diagnosis(
+        "WeightsNotFound",
+        "vLLM cannot reach the Hub: let the pod out, set a proxy in engine.env, or use model.source",
     ),
-    (
-        r"User-specified max_model_len",
-        Diagnosis(
-            "ContextTooLong",
-            "the checkpoint has a shorter context than the config that was planned from: "
-            "lower model.maxContext, or put the checkpoint's own config.json in model.configFrom",
-        ),
+    Cause.CONTEXT_TOO_LONG: Diagnosis(
+        "ContextTooLong",
+        "the checkpoint has a shorter context than the config that was planned from: "
+        "lower model.maxContext, or put the checkpoint's own config.json in model.configFrom",
     ),
-    (
-        r"Failed to infer device type|No CUDA GPUs are available|Found no NVIDIA driver",
-        Diagnosis(
-            "NoGPU",
-            "vLLM sees no GPU: check the node's NVIDIA driver and container toolkit, "
-            "and whether the pool's podTemplate needs runtimeClassName: nvidia",
-        ),
+    Cause.NO_GPU: Diagnosis(
+        "NoGPU",
+        "vLLM sees no GPU: check the node's NVIDIA driver and container toolkit, "
+        "and whether the pool's podTemplate needs runtimeClassName: nvidia",
     ),
-    (
-        r"ValueError: The API key is empty",
-        Diagnosis(
-            "BadAPIKey",
-            "the key in endpoint.apiKeyFrom is empty, or has a space or line break around it: "
-            "correct the Secret",
-        ),
+    Cause.BAD_API_KEY: Diagnosis(
+        "BadAPIKey",
+        "the key in endpoint.apiKeyFrom is empty, or has a space or line break around it: correct the Secret",
     ),
-    (
-        r"`trust_remote_code=True`",  # without the quotes it is in the settings that every start logs
-        Diagnosis(
-            "RemoteCodeNeeded", "the model ships its own code: review it, then set model.trustRemoteCode"
-        ),
+    Cause.REMOTE_CODE_NEEDED: Diagnosis(
+        "RemoteCodeNeeded", "the model ships its own code: review it, then set model.trustRemoteCode"
     ),
-    (
-        r"driver on your system is too old|CUDA driver version is insufficient|unsupported display driver"
-        r"|unsatisfied condition: cuda>=",  # the container toolkit's words, before vLLM is started
-        Diagnosis(
-            "DriverTooOld", "the node's NVIDIA driver cannot run the image: upgrade it, or set engine.image"
-        ),
+    Cause.DRIVER_TOO_OLD: Diagnosis(
+        "DriverTooOld", "the node's NVIDIA driver cannot run the image: upgrade it, or set engine.image"
     ),
-    (
-        r"error: (unrecognized arguments|argument -|ambiguous option)",
-        Diagnosis(
-            "BadArguments",
-            "vLLM refused its arguments: check engine.args and engine.version against the image",
-        ),
+    Cause.BAD_ARGUMENTS: Diagnosis(
+        "BadArguments",
+        "vLLM refused its arguments: check engine.args and engine.version against the image",
     ),
-    (
-        r"Insufficient space in /dev/shm",
-        Diagnosis("SharedMemoryFull", "/dev/shm is full: enlarge the volume named shm in podTemplate"),
+    Cause.SHARED_MEMORY_FULL: Diagnosis(
+        "SharedMemoryFull", "/dev/shm is full: enlarge the volume named shm in podTemplate"
     ),
-    (
-        r"No space left on device",
-        Diagnosis("DiskFull", "its disk is full: enlarge the model.cache claim, or the node's disk"),
+    Cause.DISK_FULL: Diagnosis(
+        "DiskFull", "its disk is full: enlarge the model.cache claim, or the node's disk"
     ),
-    (
-        r"No available memory for the cache blocks|larger than the available KV cache memory"
-        r"|larger than the maximum number of tokens that can be stored|exceeds available Mamba cache"
-        r"|Cannot auto-fit max_model_len",
-        _KV_TOO_SMALL,
+    Cause.KV_CACHE_TOO_SMALL: Diagnosis(
+        "KVCacheTooSmall", "vLLM found too little memory for its KV cache", of_sizing=True
     ),
-    (
-        r"CUDA out of memory|torch\.(cuda\.)?OutOfMemoryError|CUDA error: out of memory"
-        r"|NVML_SUCCESS == r INTERNAL ASSERT FAILED",  # on a MIG slice, PyTorch fails to describe it
-        _CUDA_OUT_OF_MEMORY,
-    ),
-)
+    Cause.CUDA_OUT_OF_MEMORY: _CUDA_OUT_OF_MEMORY,
+}
 _MISSING_CLAIM = re.compile(r'persistentvolumeclaim "([a-z0-9.-]+)" not found')
 _IMAGE_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 
 
 def read_log(tail: str) -> Diagnosis:
     """The cause in the end of a crashed container's log."""
-    return next((diagnosis for pattern, diagnosis in _LOG_PATTERNS if re.search(pattern, tail)), _UNKNOWN)
+    return _OF_CAUSE[cause] if (cause := cause_in(tail)) else _UNKNOWN
 
 
 def has_crashed(pod: EnginePod) -> bool:

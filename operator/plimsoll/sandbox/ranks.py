@@ -1,23 +1,12 @@
 """One vLLM across several nodes: each container's place in it, and how a leader finds its followers."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from plimsoll.api.base import Object
 from plimsoll.api.kinds import SERVICE
 from plimsoll.errors import PlimsollError
 from plimsoll.sandbox.patient_api import PatientApi
-from plimsoll.vllm.flags import count_flag, read_flags, switch_flag
-
-_FLAGS = (
-    "headless",
-    "master-addr",
-    "master-port",
-    "nnodes",
-    "node-rank",
-    "pipeline-parallel-size",
-    "tensor-parallel-size",
-)
+from plimsoll.vllm.flags import Flags, count_flag, switch_flag
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,9 +29,9 @@ class Rank:
     headless: bool = False
 
 
-def read_rank(arguments: Sequence[str]) -> Rank:
-    """What these arguments of `vllm serve` ask for."""
-    flags, usual = read_flags(arguments, _FLAGS), World()
+def read_rank(flags: Flags) -> Rank:
+    """What these flags of `vllm serve` ask for."""
+    usual = World()
     world = World(
         count_flag(flags, "nnodes", 1),
         count_flag(flags, "tensor-parallel-size", 1),

@@ -13,6 +13,7 @@ from plimsoll.sizing.architecture.model import shape_from_json
 from plimsoll.sizing.hardware.gpus import GIB, GPU
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION
 from plimsoll.vllm.engine_args import replica_from_flags
+from plimsoll.vllm.flags import Flags, read_flags
 from plimsoll.vllm.image import read_image
 
 
@@ -27,16 +28,18 @@ class SimulatedVLLM:
         self.rank = Rank()
         self.engine: SimulatedEngine | None = None  # a follower has none
         self.failure: failures.Failure | None = None
-        self._names = _served_names(arguments) or [self.model]
+        self._names = [self.model]
         self._key = variables.get(API_KEY_VARIABLE, "")
         self._guarded = "/" if f"{KEY}.Middleware" in arguments else "/v1"
         try:
             if self._guarded == "/" and API_KEY_VARIABLE in variables and not self._key.strip():
                 raise PlimsollError("The API key is empty, or has white space around it")
-            self.rank = read_rank(arguments)
+            flags = read_flags(arguments)
+            self._names = list(flags.get("served-model-name") or self._names)
+            self.rank = read_rank(flags)
             check_gpus(self.rank.world, gpus)
             if not self.rank.headless:
-                self.engine = _engine(pod, image, arguments, gpu)
+                self.engine = _engine(pod, image, flags, gpu)
                 self.failure = self.engine.failure()
         except PlimsollError as error:
             self.failure = failures.Failure(failures.BAD_ARGUMENTS, f"ValueError: {error}")
@@ -65,21 +68,7 @@ class SimulatedVLLM:
         return SimulatedApi(self.engine, self.model, self._names, self._key, self._guarded)
 
 
-def _served_names(arguments: list[str]) -> list[str]:
-    names: list[str] = []
-    reading = False
-    for argument in arguments:
-        if argument.startswith("-"):
-            flag, _, value = argument.partition("=")
-            reading = flag.replace("_", "-") == "--served-model-name"
-            if reading:
-                names = [value] if value else []
-        elif reading:
-            names.append(argument)
-    return names
-
-
-def _engine(pod: Object, image: str, arguments: list[str], gpu: GPU | None) -> SimulatedEngine:
+def _engine(pod: Object, image: str, flags: Flags, gpu: GPU | None) -> SimulatedEngine:
     shape = annotation(MODEL_SHAPE_ANNOTATION, pod)
     if shape is None:
         raise PlimsollError(
@@ -88,4 +77,4 @@ def _engine(pod: Object, image: str, arguments: list[str], gpu: GPU | None) -> S
     if gpu is None:
         raise PlimsollError("the sandbox cannot simulate vLLM on a node whose labels name no known GPU")
     version = read_image(image).version or DEFAULT_VLLM_VERSION
-    return SimulatedEngine(replica_from_flags(shape_from_json(shape), gpu, arguments, version))
+    return SimulatedEngine(replica_from_flags(shape_from_json(shape), gpu, flags, version))

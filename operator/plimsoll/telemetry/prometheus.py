@@ -16,14 +16,15 @@ from plimsoll.telemetry.dcgm import DCGM_METRICS, gpu_holder, gpu_readings
 from plimsoll.telemetry.exposition import Sample, ScrapeError
 from plimsoll.telemetry.prometheus_api import PrometheusAPI, PrometheusSettings, QueryError
 from plimsoll.telemetry.sources import Engines, Nodes
-from plimsoll.telemetry.vllm import TPOT_FALLBACKS, TPOT_HISTOGRAMS, VLLM_METRICS, engine_sample
+from plimsoll.telemetry.vllm import engine_sample
+from plimsoll.vllm.metrics import RUNNING, TPOT, TPOT_FALLBACKS, VLLM_METRICS
 
 _STALE_SECONDS = 150  # two scrapes missed at Prometheus's default interval of a minute
 _LAG_SECONDS = 45  # a copy this far behind another is from a Prometheus, or a job, that has stopped
 
 # A query's own time is on every value, so the time of the scrape is asked for as a series, with this label.
 _TIME_LABEL = "plimsoll_scrape_time"
-_VLLM_ANCHOR = "vllm:num_requests_running"
+_VLLM_ANCHOR = RUNNING
 _DCGM_ANCHORS = (
     "DCGM_FI_DEV_GPU_TEMP",
     "DCGM_FI_DEV_FB_USED",
@@ -48,7 +49,7 @@ def _times(selectors: Iterable[str]) -> str:
 
 def _vllm_query(namespaces: Iterable[str]) -> str:
     ours = f'namespace=~"{"|".join(sorted(set(namespaces)))}"'
-    best = TPOT_HISTOGRAMS[0]
+    best = TPOT[0]
     rest = [name for name in VLLM_METRICS if name not in TPOT_FALLBACKS]
     return (
         f"({_named(rest, ours)} and on (namespace, pod) {_VLLM_ANCHOR}{{{ours}}})"

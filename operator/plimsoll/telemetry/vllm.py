@@ -7,57 +7,18 @@ from functools import lru_cache
 from itertools import accumulate
 
 from plimsoll.headroom.histogram import Histogram
-from plimsoll.headroom.readings import CounterName, EngineSample
+from plimsoll.headroom.readings import EngineSample
 from plimsoll.headroom.report import LatencyKind
 from plimsoll.telemetry.exposition import Reader, Sample, ScrapeError
+from plimsoll.vllm import metrics
 
-_RUNNING = "vllm:num_requests_running"
-_WAITING = "vllm:num_requests_waiting"
-_WAITING_BY_REASON = "vllm:num_requests_waiting_by_reason"
-_STARTED = "process_start_time_seconds"
-_CACHE_CONFIG = "vllm:cache_config_info"
-
-# The best name first. Some versions export two, which must not be added together.
-_KV_CACHE = ("vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc")
-_COUNTERS: Mapping[CounterName, tuple[str, ...]] = {
-    "finished": ("vllm:request_success_total",),
-    "rejected": ("vllm:admission_rejections_total",),
-    "preemptions": ("vllm:num_preemptions_total",),
-    "input_tokens": ("vllm:prompt_tokens_total",),
-    "output_tokens": ("vllm:generation_tokens_total",),
-    "sized": ("vllm:request_prompt_tokens_count",),
-    "sized_input_tokens": ("vllm:request_prompt_tokens_sum",),
-    "sized_output_tokens": ("vllm:request_generation_tokens_sum",),
-    "prefix_queries": ("vllm:prefix_cache_queries_total", "vllm:gpu_prefix_cache_queries_total"),
-    "prefix_hits": ("vllm:prefix_cache_hits_total", "vllm:gpu_prefix_cache_hits_total"),
-}
-# A TPOT target is about each request's mean. The other two count single tokens.
-TPOT_HISTOGRAMS = (
-    "vllm:request_time_per_output_token_seconds",
-    "vllm:inter_token_latency_seconds",
-    "vllm:time_per_output_token_seconds",
-)
 _LATENCIES: Mapping[LatencyKind, tuple[str, ...]] = {
-    "ttft": ("vllm:time_to_first_token_seconds",),
-    "tpot": TPOT_HISTOGRAMS,
-    "e2e": ("vllm:e2e_request_latency_seconds",),
+    "ttft": metrics.TTFT,
+    "tpot": metrics.TPOT,
+    "e2e": metrics.E2E,
 }
-
-VLLM_METRICS = (
-    _RUNNING,
-    _WAITING,
-    _WAITING_BY_REASON,
-    _STARTED,
-    _CACHE_CONFIG,
-    *_KV_CACHE,
-    *(name for names in _COUNTERS.values() for name in names),
-    *(name + part for names in _LATENCIES.values() for name in names for part in ("_bucket", "_sum")),
-)
-
-TPOT_FALLBACKS = tuple(name for name in VLLM_METRICS if name.startswith(TPOT_HISTOGRAMS[1:]))
-
-_READER = Reader(VLLM_METRICS)
-_LEAN_READER = Reader(set(VLLM_METRICS).difference(TPOT_FALLBACKS))  # a quarter fewer lines to parse
+_READER = Reader(metrics.VLLM_METRICS)
+_LEAN_READER = Reader(set(metrics.VLLM_METRICS) - set(metrics.TPOT_FALLBACKS))  # a quarter fewer lines
 _LARGEST = 1e18  # no true count comes near it, and sums of such values stay finite
 
 _Series = Mapping[str, Sequence[tuple[Mapping[str, str], float]]]
@@ -65,7 +26,7 @@ _Series = Mapping[str, Sequence[tuple[Mapping[str, str], float]]]
 
 def read_vllm(text: str, at_seconds: float) -> EngineSample:
     """The pod's state in one scrape."""
-    sample = engine_sample(_LEAN_READER.read(text), at_seconds) if TPOT_HISTOGRAMS[0] in text else None
+    sample = engine_sample(_LEAN_READER.read(text), at_seconds) if metrics.TPOT[0] in text else None
     return sample if sample and "tpot" in sample.latencies else engine_sample(_READER.read(text), at_seconds)
 
 
@@ -75,25 +36,27 @@ def engine_sample(samples: Iterable[Sample], at_seconds: float) -> EngineSample:
     for name, labels, value in samples:
         if 0 <= value <= _LARGEST:  # NaN fails too
             series[name].append((labels, value))
-    running, waiting = _values(series, _RUNNING), _values(series, _WAITING)
+    running, waiting = _values(series, metrics.RUNNING), _values(series, metrics.WAITING)
     if not running or not waiting:
         raise ScrapeError("it has no vllm:num_requests_* metrics, which --disable-log-stats turns off")
     # Requests deferred for an adapter or a KV transfer are not waiting for capacity.
     for_capacity = [
-        value for labels, value in series[_WAITING_BY_REASON] if labels.get("reason") == "capacity"
+        value for labels, value in series[metrics.WAITING_BY_REASON] if labels.get("reason") == "capacity"
     ]
     latencies = {kind: _histogram(series, names) for kind, names in _LATENCIES.items()}
-    config: Mapping[str, str] = next((labels for labels, _ in series[_CACHE_CONFIG]), {})
+    config: Mapping[str, str] = next((labels for labels, _ in series[metrics.CACHE_CONFIG]), {})
     return EngineSample(
         at_seconds=at_seconds,
         running=sum(running),
         waiting=sum(for_capacity or waiting),
-        kv_cache_usage=max((usage for usage in _values(series, *_KV_CACHE) if usage <= 1), default=None),
+        kv_cache_usage=max(
+            (usage for usage in _values(series, *metrics.KV_CACHE_USAGE) if usage <= 1), default=None
+        ),
         counters={
-            ours: sum(found) for ours, names in _COUNTERS.items() if (found := _values(series, *names))
+            ours: sum(found) for ours, names in metrics.COUNTERS.items() if (found := _values(series, *names))
         },
         latencies={kind: histogram for kind, histogram in latencies.items() if histogram},
-        process_started=max(_values(series, _STARTED), default=None),
+        process_started=max(_values(series, metrics.STARTED), default=None),
         kv_cache_tokens=_size(config, "kv_cache_size_tokens") or None,
         # Data-parallel engines add their blocks up, and each shows the sum.
         kv_cache_block_tokens=_size(config, "num_gpu_blocks") * _size(config, "block_size") / len(running)

@@ -1,6 +1,5 @@
 """What vLLM's flags and defaults mean for memory and speed."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,66 +7,20 @@ from plimsoll.errors import PlimsollError
 from plimsoll.sizing.architecture.model import ModelShape, with_weight_dtype
 from plimsoll.sizing.hardware.gpus import GIB, GPU
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Engine, KVDtype, Lora, Replica, Speculation, Version
-from plimsoll.vllm.flags import (
-    Flags,
-    count_flag,
-    fraction_flag,
-    mapping_flag,
-    read_flags,
-    switch_flag,
-)
-
-# Flags that `engine_with_flags` takes into account.
-ENGINE_FLAGS = frozenset(
-    {
-        "async-scheduling",
-        "block-size",
-        "compilation-config",
-        "device-memory-utilization",
-        "enable-expert-parallel",
-        "enable-lora",
-        "enable-prefix-caching",
-        "enforce-eager",
-        "gpu-memory-utilization",
-        "language-model-only",
-        "max-lora-rank",
-        "max-loras",
-        "max-num-batched-tokens",
-        "max-num-seqs",
-        "optimization-level",
-        "spec-method",
-        "spec-model",
-        "spec-tokens",
-        "speculative-config",
-    }
-)
-_HIGHER_UTILIZATION_SINCE = (0, 20, 0)
-_LARGEST_BATCHES_SINCE = (0, 28, 0)
-_LAYOUT_FLAGS = frozenset(
-    {
-        "dtype",
-        "kv-cache-dtype",
-        "max-model-len",
-        "nnodes",
-        "pipeline-parallel-size",
-        "quantization",
-        "tensor-parallel-size",
-    }
-)
+from plimsoll.vllm.flags import Flags, count_flag, fraction_flag, mapping_flag, switch_flag
+from plimsoll.vllm.releases import HIGHER_UTILIZATION_SINCE, LARGEST_BATCHES_SINCE, has_large_a100_batches
 
 
 def replica_from_flags(
-    model: ModelShape, gpu: GPU, args: Sequence[str], version: Version = DEFAULT_VLLM_VERSION
+    model: ModelShape, gpu: GPU, flags: Flags, version: Version = DEFAULT_VLLM_VERSION
 ) -> Replica:
-    """What `vllm serve` runs with these arguments. Flags that change no sizing are passed over."""
-    flags = read_flags(args, ENGINE_FLAGS | _LAYOUT_FLAGS)
+    """What `vllm serve` runs with these flags. Those that change no sizing are passed over."""
     if flags.get("dtype") in ("float", "float32"):
         model = with_weight_dtype(model, "fp32")
     if flags.get("quantization") in ("fp8", "fp8_per_tensor") and not model.is_quantized:
         model = with_weight_dtype(model, "fp8")
-    if flags.get("max-model-len") in ("auto", "-1"):
-        del flags["max-model-len"]
-    max_context = count_flag(flags, "max-model-len", model.max_context)
+    is_automatic = flags.get("max-model-len") in ("auto", "-1")
+    max_context = model.max_context if is_automatic else count_flag(flags, "max-model-len", model.max_context)
     return Replica(
         model=model,
         gpu=gpu,
@@ -94,22 +47,18 @@ def _default_engine(gpu: GPU, version: Version, max_context: int) -> Engine:
     """vLLM's batch limits depend on the GPU's memory (engine/arg_utils.py)."""
     if gpu.mig:  # in a container, vLLM may not ask for the memory, and falls back to its smallest limits
         sequences, tokens = 256, 2048
-    elif gpu.memory_bytes >= 160 * GIB and version >= _LARGEST_BATCHES_SINCE:
+    elif gpu.memory_bytes >= 160 * GIB and version >= LARGEST_BATCHES_SINCE:
         sequences, tokens = 1024, 16384
-    elif gpu.memory_bytes >= 70 * GIB and ("A100" not in gpu.name or _has_large_a100_batches(version)):
+    elif gpu.memory_bytes >= 70 * GIB and ("A100" not in gpu.name or has_large_a100_batches(version)):
         sequences, tokens = 1024, 8192
     else:
         sequences, tokens = 256, 2048
-    utilization = 0.92 if version >= _HIGHER_UTILIZATION_SINCE else 0.90
+    utilization = 0.92 if version >= HIGHER_UTILIZATION_SINCE else 0.90
     return Engine(max_context, sequences, tokens, version, utilization)
 
 
-def _has_large_a100_batches(version: Version) -> bool:
-    return (0, 8, 5) <= version < (0, 9, 0)
-
-
 def engine_with_flags(engine: Engine, flags: Flags, draft: ModelShape | None = None) -> Engine:
-    """`engine` changed by the ENGINE_FLAGS given. `draft` is the model that `draft_model_id` names."""
+    """`engine` changed by the flags given. `draft` is the model that `draft_model_id` names."""
     lora = Lora(count_flag(flags, "max-loras", 1), count_flag(flags, "max-lora-rank", 16))
     return replace(
         engine,

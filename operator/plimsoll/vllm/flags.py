@@ -3,43 +3,34 @@
 import json
 import re
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
-from typing import Any
+from functools import lru_cache
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 from plimsoll.errors import PlimsollError
-from plimsoll.sizing.replica import Version
+from plimsoll.vllm.known_flags import (
+    ALIASES,
+    KNOWN_FLAGS,
+    NOT_ABBREVIATIONS,
+    SHORT_NAMES,
+    TAKE_SEVERAL_VALUES,
+)
 
-# A flag's long name without dashes, and its text, a switch's state, or a dotted flag's mapping.
-Flags = dict[str, Any]
+# A flag's long name without dashes, and its text or texts, a switch's state, or a dotted flag's mapping.
+Flags = Mapping[str, Any]
 
-_SHORT_NAMES = {
-    "-asc": "api-server-count",
-    "-cc": "compilation-config",
-    "-dc": "diffusion-config",
-    "-dcp": "decode-context-parallel-size",
-    "-dp": "data-parallel-size",
-    "-dpe": "data-parallel-external-lb",
-    "-dph": "data-parallel-hybrid-lb",
-    "-dpl": "data-parallel-size-local",
-    "-dpm": "data-parallel-multi-port-external-lb",
-    "-dpn": "data-parallel-rank",
-    "-dpr": "data-parallel-start-rank",
-    "-ep": "enable-expert-parallel",
-    "-n": "nnodes",
-    "-O": "optimization-level",
-    "-pcp": "prefill-context-parallel-size",
-    "-pp": "pipeline-parallel-size",
-    "-q": "quantization",
-    "-r": "node-rank",
-    "-sc": "speculative-config",
-    "-tp": "tensor-parallel-size",
-}
-_ALIASES = {"device-memory-utilization": "gpu-memory-utilization"}
-_NOT_ABBREVIATIONS = {"device"}  # whole flags that begin like one that we know
 _FLAG = re.compile(r"--?[A-Za-z]")
 _JOINED_SHORT_FLAG = re.compile(r"^(-[Onr](?=\d)|-q(?=\w))")  # -O3, -qfp8
 _SUFFIXES = {"k": 10**3, "m": 10**6, "g": 10**9, "K": 2**10, "M": 2**20, "G": 2**30, "": 1}
+
+
+class _Mention(NamedTuple):
+    name: str
+    dotted_key: str
+    value: str | bool | tuple[str, ...]
+    words: range
 
 
 def split_args(text: str) -> list[str]:
@@ -51,21 +42,13 @@ def split_args(text: str) -> list[str]:
         raise PlimsollError(f"cannot split the arguments {text!r}: {error}") from None
 
 
-def parse_version(text: str) -> Version:
-    """`0.19.0`, `v0.10.1.1` and `0.11` as three numbers."""
-    match = re.match(r"v?(\d{1,4})\.(\d{1,4})(?:\.(\d{1,4}))?(?!\d)", text.strip())
-    if not match:
-        raise PlimsollError(f"{text!r} is not a vLLM version: write it like 0.19.0")
-    return int(match[1]), int(match[2]), int(match[3] or 0)
-
-
-def read_flags(args: Sequence[str], known: Collection[str]) -> Flags:
-    """The `known` flags among `args`, whatever their spelling. The last mention wins.
+def read_flags(args: Sequence[str]) -> Flags:
+    """The known flags among `args`, whatever their spelling. The last mention wins.
 
     vLLM takes underscores, `=`, `--no-` prefixes, short names, abbreviations and dotted JSON keys.
     """
-    flags: Flags = {}
-    for name, key, value, _ in _mentions(args, known):
+    flags: dict[str, Any] = {}
+    for name, key, value, _ in _mentions(tuple(args)):
         held = flags.get(name)
         if key:
             flags[name] = (held if isinstance(held, dict) else {}) | {key: value}
@@ -74,39 +57,47 @@ def read_flags(args: Sequence[str], known: Collection[str]) -> Flags:
     return flags
 
 
-def without_flags(args: Sequence[str], unwanted: Collection[str], known: Collection[str]) -> list[str]:
+def without_flags(args: Sequence[str], unwanted: Collection[str]) -> list[str]:
     """`args` less the `unwanted` flags and their values."""
-    dropped = {index for name, _, _, span in _mentions(args, known) if name in unwanted for index in span}
+    dropped = {index for name, _, _, span in _mentions(tuple(args)) if name in unwanted for index in span}
     return [arg for index, arg in enumerate(args) if index not in dropped]
 
 
-def _mentions(args: Sequence[str], known: Collection[str]) -> Iterator[tuple[str, str, str | bool, range]]:
-    """Each known flag: its name, its dotted key, its value, and the words that it takes up."""
+@lru_cache(maxsize=256)  # a resource's arguments are asked for at every step from its spec to its pods
+def _mentions(args: tuple[str, ...]) -> tuple[_Mention, ...]:
+    mentions = []
     for index, arg in enumerate(args):
         if not _FLAG.match(arg):
             continue
         spelling, has_value, text = _JOINED_SHORT_FLAG.sub(r"\1=", arg).partition("=")
         spelling, _, key = spelling.partition(".")
-        name, negated = _long_name(spelling, known)
-        if name is None or name not in known:
+        name, negated = _long_name(spelling)
+        if name not in KNOWN_FLAGS:
             continue
-        takes_next = not (has_value or negated) and index + 1 < len(args) and not _FLAG.match(args[index + 1])
-        value = text if has_value else args[index + 1] if takes_next else not negated
-        yield _ALIASES.get(name, name), key, value, range(index, index + 1 + takes_next)
+        after = () if has_value or negated else args[index + 1 :]
+        taken = tuple(takewhile(lambda word: not _FLAG.match(word), after))
+        value: str | bool | tuple[str, ...]
+        if name in TAKE_SEVERAL_VALUES:
+            value = (text,) if has_value else taken
+        else:
+            taken = taken[:1]
+            value = text if has_value else taken[0] if taken else not negated
+        mentions.append(_Mention(ALIASES.get(name, name), key, value, range(index, index + 1 + len(taken))))
+    return tuple(mentions)
 
 
-def _long_name(spelling: str, known: Collection[str]) -> tuple[str | None, bool]:
+def _long_name(spelling: str) -> tuple[str, bool]:
     if not spelling.startswith("--"):
-        meant = [name for short, name in _SHORT_NAMES.items() if short.startswith(spelling)]
-        return _SHORT_NAMES.get(spelling, meant[0] if len(meant) == 1 else None), False
+        meant = [name for short, name in SHORT_NAMES.items() if short.startswith(spelling)]
+        return SHORT_NAMES.get(spelling, meant[0] if len(meant) == 1 else ""), False
     written = spelling[2:].replace("_", "-")
     name = written.removeprefix("no-")
-    if name not in known and name not in _NOT_ABBREVIATIONS:
-        meant = sorted(flag for flag in known if flag.startswith(name))
+    if name not in KNOWN_FLAGS and name not in NOT_ABBREVIATIONS:
+        meant = sorted(flag for flag in KNOWN_FLAGS if flag.startswith(name))
         if len(meant) > 1:
             options = ", ".join(f"--{flag}" for flag in meant)
             raise PlimsollError(f"the vLLM flag {spelling} is ambiguous: write one of {options}")
-        return (meant[0] if meant else None), name != written
+        return (meant[0] if meant else ""), name != written
     return name, name != written
 
 

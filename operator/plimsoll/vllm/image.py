@@ -4,14 +4,12 @@ import re
 from dataclasses import dataclass
 
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Version
-from plimsoll.vllm.flags import parse_version
+from plimsoll.vllm.releases import CUDA_13_SINCE, OLDEST_VERSION, parse_version
 
 DEFAULT_IMAGE = "vllm/vllm-openai:v{}.{}.{}".format(*DEFAULT_VLLM_VERSION)
 
 # CUDA runs on any driver of its major version.
 _CUDA_12_DRIVER, _CUDA_13_DRIVER = 525, 580
-_FIRST_CUDA_13_VERSION = (0, 20, 0)
-OLDEST_VERSION = (0, 6, 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +35,7 @@ class Image:
         if re.search(r"cu(da)?-?12", _tag(self.name)):
             return _CUDA_12_DRIVER
         newest = self.version is None and re.search(r"/vllm-openai(:latest|:nightly[-\w]*)?$", self.name)
-        return _CUDA_13_DRIVER if newest or self.is_at_least(_FIRST_CUDA_13_VERSION) else _CUDA_12_DRIVER
+        return _CUDA_13_DRIVER if newest or self.is_at_least(CUDA_13_SINCE) else _CUDA_12_DRIVER
 
 
 def _tag(name: str) -> str:

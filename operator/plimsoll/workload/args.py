@@ -8,26 +8,15 @@ from plimsoll.api.record import PlanRecord
 from plimsoll.api.validation import FieldPath, SpecError
 from plimsoll.sizing.architecture.model import ModelShape, shape_from_json
 from plimsoll.sizing.replica import Version
+from plimsoll.vllm import releases
 from plimsoll.vllm.flags import Flags, without_flags
-from plimsoll.vllm.image import OLDEST_VERSION, Image
+from plimsoll.vllm.image import Image
 from plimsoll.workload.middleware import middleware
-from plimsoll.workload.user_flags import KNOWN_FLAGS, REMOVED_FLAGS, drain_seconds
+from plimsoll.workload.user_flags import drain_seconds
 
 WEIGHTS_MOUNT = "/models"
 HOST_IP_VARIABLE = "VLLM_HOST_IP"
 _GROUP_TIMEOUT_SECONDS = 3600  # one node's download may end long after another's; vLLM waits 600
-
-# The first release with each flag, read from the wheels by tools/check_vllm_flags.py.
-TASK_SINCE = (0, 6, 6)
-RUNNER_SINCE = (0, 10, 1)
-ALWAYS_CHUNKED_SINCE = (0, 11, 0)  # the first without the V0 engine
-QUIET_PROBES_SINCE = (0, 16, 0)
-BINDS_OWN_ADDRESS_SINCE = (0, 17, 0)  # before it, a leader binds --master-addr, and does not retry the name
-GROUP_TIMEOUT_SINCE = (0, 18, 0)
-DRAIN_SINCE = (0, 18, 0)
-FP8_PER_TENSOR_SINCE = (0, 33, 0)  # from here fp8 is a deprecated name for it
-EXTENSIBLE_CACHE_SINCE = (0, 34, 0)
-BUCKETS_SINCE = {"s3": (0, 6, 6), "gs": (0, 10, 2), "az": (0, 18, 0)}
 
 # We write these in one spelling, with the user's value where there is one.
 _RESTATED = (
@@ -43,12 +32,12 @@ _RESTATED = (
 def check_release(spec: InferenceDeploymentSpec, flags: Flags, native: ModelShape, image: Image) -> None:
     """Raises SpecError for what would stop this image's vLLM at start."""
     model = spec.model
-    needs: list[tuple[FieldPath, str, Version]] = [(("engine", "image"), "Plimsoll", OLDEST_VERSION)]
+    needs: list[tuple[FieldPath, str, Version]] = [(("engine", "image"), "Plimsoll", releases.OLDEST_VERSION)]
     if model.source and model.source.uri:
         scheme = model.source.uri.partition(":")[0]
-        needs.append((("model", "source", "uri"), f"{scheme}://", BUCKETS_SINCE[scheme]))
+        needs.append((("model", "source", "uri"), f"{scheme}://", releases.BUCKETS_SINCE[scheme]))
     if model.task not in (None, native.task):
-        needs.append((("model", "task"), "a change of task", TASK_SINCE))
+        needs.append((("model", "task"), "a change of task", releases.TASK_SINCE))
     for path, what, since in needs:
         if image.is_before(since):
             raise SpecError(
@@ -56,7 +45,7 @@ def check_release(spec: InferenceDeploymentSpec, flags: Flags, native: ModelShap
                 f"{what} needs vLLM {_dotted(since)} or later, and {image.name} is older: "
                 "use a newer engine.image, or state its real version in engine.version",
             )
-    for name, (gone_by, fix) in REMOVED_FLAGS.items():
+    for name, (gone_by, fix) in releases.REMOVED_FLAGS.items():
         if name in flags and image.is_at_least(gone_by):
             raise SpecError(("spec", "engine", "args"), f"the vLLM in {image.name} has no --{name}: {fix}")
 
@@ -67,7 +56,7 @@ def _dotted(version: Version) -> str:
 
 def drains(image: Image, flags: Flags) -> bool:
     """Whether vLLM itself finishes running requests after SIGTERM. Of an unknown image, the user knows."""
-    return image.is_at_least(DRAIN_SINCE) or (image.version is None and "shutdown-timeout" in flags)
+    return image.is_at_least(releases.DRAIN_SINCE) or (image.version is None and "shutdown-timeout" in flags)
 
 
 def engine_args(
@@ -89,36 +78,41 @@ def engine_args(
         *("--max-num-batched-tokens", str(record.max_num_batched_tokens)),
     ]
     if record.weights != native.weight_dtype:
-        args += ["--quantization", "fp8_per_tensor" if image.is_at_least(FP8_PER_TENSOR_SINCE) else "fp8"]
+        args += [
+            "--quantization",
+            "fp8_per_tensor" if image.is_at_least(releases.FP8_PER_TENSOR_SINCE) else "fp8",
+        ]
     if record.kv_cache == "fp8":
         args += ["--kv-cache-dtype", "fp8"]
     args += _model_args(spec.model, flags, image)
-    if image.is_at_least(EXTENSIBLE_CACHE_SINCE):
+    if image.is_at_least(releases.EXTENSIBLE_CACHE_SINCE):
         args += ["--no-enable-extensible-kv-cache"]  # the classic sizing, which measurements cover
-    if (spec.model.task or native.task) == "generate" and not image.is_at_least(ALWAYS_CHUNKED_SINCE):
+    if (spec.model.task or native.task) == "generate" and not image.is_at_least(
+        releases.ALWAYS_CHUNKED_SINCE
+    ):
         args += ["--enable-chunked-prefill"]  # or V0 refuses a context above --max-num-batched-tokens
     if drains(image, flags):
         args += ["--shutdown-timeout", str(drain_seconds(flags))]
-    if image.is_at_least(QUIET_PROBES_SINCE):
+    if image.is_at_least(releases.QUIET_PROBES_SINCE):
         args += ["--disable-access-log-for-endpoints", "/health,/metrics"]
-    if image.is_before(RUNNER_SINCE):
+    if image.is_before(releases.RUNNER_SINCE):
         args += ["--disable-log-requests"]  # these releases log every prompt unless told not to
     for module in () if worker else middleware(spec, record):
         args += ["--middleware", f"{module}.Middleware"]
     # Ray has no part in --nnodes, and a worker refuses to be given API servers.
     unfit = ["distributed-executor-backend"] * (record.nodes > 1) + ["api-server-count"] * worker
-    return [*args, *without_flags(spec.engine.args, (*_RESTATED, *unfit), KNOWN_FLAGS)]
+    return [*args, *without_flags(spec.engine.args, (*_RESTATED, *unfit))]
 
 
 def _group_args(record: PlanRecord, flags: Flags, image: Image, *, worker: bool) -> list[str]:
     """The kubelet puts in the variables, of which LeaderWorkerSet sets its own."""
-    by_name = worker or image.is_at_least(BINDS_OWN_ADDRESS_SINCE)
+    by_name = worker or image.is_at_least(releases.BINDS_OWN_ADDRESS_SINCE)
     args = [
         *("--nnodes", str(record.nodes)),
         *("--node-rank", "$(LWS_WORKER_INDEX)" if worker else "0"),
         *("--master-addr", "$(LWS_LEADER_ADDRESS)" if by_name else f"$({HOST_IP_VARIABLE})"),
     ]
-    if image.is_at_least(GROUP_TIMEOUT_SINCE) and "distributed-timeout-seconds" not in flags:
+    if image.is_at_least(releases.GROUP_TIMEOUT_SINCE) and "distributed-timeout-seconds" not in flags:
         args += ["--distributed-timeout-seconds", str(_GROUP_TIMEOUT_SECONDS)]
     return args + ["--headless"] * worker
 
@@ -137,8 +131,8 @@ def _model_args(model: ModelSpec, flags: Flags, image: Image) -> list[str]:
         args += ["--load-format", "runai_streamer"]
     if model.trust_remote_code or flags.get("trust-remote-code"):
         args += ["--trust-remote-code"]
-    if model.task and image.is_before(RUNNER_SINCE):
-        args += ["--task", model.task] if image.is_at_least(TASK_SINCE) else []
+    if model.task and image.is_before(releases.RUNNER_SINCE):
+        args += ["--task", model.task] if image.is_at_least(releases.TASK_SINCE) else []
     elif model.task == "generate":
         args += ["--runner", "generate"]
     elif model.task:

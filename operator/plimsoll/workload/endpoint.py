@@ -9,7 +9,6 @@ from plimsoll.api.validation import FieldPath, SpecError
 from plimsoll.vllm.flags import read_flags
 from plimsoll.workload.names import pod_selector
 from plimsoll.workload.templates import check_types
-from plimsoll.workload.user_flags import KNOWN_FLAGS
 
 _NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 _SELECTOR = {
@@ -33,9 +32,7 @@ def check_endpoint(spec: InferenceDeploymentSpec) -> None:
     containers = ((spec.pod_template or {}).get("spec") or {}).get("containers") or ()
     engine: Object = next((each for each in containers if each["name"] == names.ENGINE_CONTAINER), {})
     variables = [*(each.name for each in spec.engine.env), *(v["name"] for v in engine.get("env") or ())]
-    if names.API_KEY_VARIABLE in variables or "api-key" in read_flags(
-        spec.engine.args, KNOWN_FLAGS | {"api-key"}
-    ):
+    if names.API_KEY_VARIABLE in variables or "api-key" in read_flags(spec.engine.args):
         raise SpecError(
             ("spec", "endpoint", "apiKeyFrom"),
             f"--api-key or {names.API_KEY_VARIABLE} is set too, and would replace this key: remove it",

@@ -8,7 +8,8 @@ from plimsoll.api.validation import SpecError
 from plimsoll.errors import PlimsollError
 from plimsoll.sizing.architecture.model import ModelShape
 from plimsoll.sizing.replica import Engine
-from plimsoll.vllm.engine_args import ENGINE_FLAGS, engine_with_flags
+from plimsoll.vllm import known_flags
+from plimsoll.vllm.engine_args import engine_with_flags
 from plimsoll.vllm.flags import Flags, count_flag, mapping_flag, read_flags, switch_flag
 
 _UNSIZED = "we cannot size its effect; remove it"
@@ -22,18 +23,7 @@ _REFUSED = {
         ("nnodes", "node-rank", "master-addr"),
         "the nodes follow from the plan; use placement.pipelineParallel",
     ),
-    **dict.fromkeys(
-        (
-            "data-parallel-external-lb",
-            "data-parallel-hybrid-lb",
-            "data-parallel-multi-port-external-lb",
-            "data-parallel-rank",
-            "data-parallel-size",
-            "data-parallel-size-local",
-            "data-parallel-start-rank",
-        ),
-        _ONE_REPLICA,
-    ),
+    **dict.fromkeys(known_flags.DATA_PARALLEL, _ONE_REPLICA),
     "speculative-model": "use --speculative-config, with vLLM 0.8.5 or later",
     "max-model-len": "use model.maxContext",
     "quantization": "use precision.weights; a quantized checkpoint needs no flag",
@@ -45,40 +35,10 @@ _REFUSED = {
     "hf-token": "use model.tokenFrom, which keeps the token in a Secret",
     "config": "we cannot read the file; put its settings in engine.args",
     "disable-log-stats": "headroom needs vLLM's metrics; remove it",
-    **dict.fromkeys(("runner", "convert", "task"), "use model.task"),
-    **dict.fromkeys(
-        ("host", "port", "uds", "grpc", "headless", "ssl-keyfile", "ssl-certfile"), _FIXED_ADDRESS
-    ),
-    **dict.fromkeys(("kv-cache-memory-bytes", "num-gpu-blocks-override"), _PLANNED_CACHE),
-    **dict.fromkeys(
-        (
-            "cpu-offload-gb",
-            "decode-context-parallel-size",
-            "device-ids",
-            "diffusion-config",
-            "disable-hybrid-kv-cache-manager",
-            "disable-sliding-window",
-            "enable-dbo",
-            "enable-elastic-ep",
-            "enable-eplb",
-            "encoder-cache-size",
-            "kv-cache-dtype-skip-layers",
-            "mamba-block-size",
-            "mamba-cache-dtype",
-            "mamba-ssm-cache-dtype",
-            "max-num-active-seqs",
-            "max-num-scheduled-tokens",
-            "mm-encoder-only",
-            "mm-ipc-gpu-memory-gb",
-            "offload-group-size",
-            "prefill-context-parallel-size",
-            "skip-mm-profiling",
-            "ubatch-size",
-            "use-replayssm",
-            "watermark",
-        ),
-        _UNSIZED,
-    ),
+    **dict.fromkeys(known_flags.TASK, "use model.task"),
+    **dict.fromkeys(known_flags.ADDRESS, _FIXED_ADDRESS),
+    **dict.fromkeys(known_flags.CACHE_SIZE, _PLANNED_CACHE),
+    **dict.fromkeys(known_flags.UNSIZED, _UNSIZED),
 }
 # Values that change nothing, and come along with a copied command line. An IPv6 cluster needs `--host ::`.
 _HARMLESS = {
@@ -88,33 +48,12 @@ _HARMLESS = {
     "data-parallel-size": ("1",),
     "cpu-offload-gb": ("0",),
 }
-# Flags that older guides still show: a release known to lack each, and what to do.
-REMOVED_FLAGS = {
-    "disable-log-requests": ((0, 17, 0), "remove it; requests are logged only on request"),
-    "guided-decoding-backend": ((0, 12, 0), "use --structured-outputs-config.backend"),
-    "rope-scaling": ((0, 11, 1), "use --hf-overrides"),
-    "swap-space": ((0, 18, 0), "remove it"),
-}
 REFUSED_VARIABLES = {
     "CUDA_VISIBLE_DEVICES": "the pod's GPUs follow from the plan; use placement.tensorParallel",
     "VLLM_DP_SIZE": _ONE_REPLICA,
     "VLLM_MEMORY_PROFILER_ESTIMATE_CUDAGRAPHS": _UNSIZED,
     "VLLM_MLA_DISABLE": _UNSIZED,
 }
-_INSPECTED = {
-    "api-server-count",
-    "distributed-executor-backend",
-    "distributed-timeout-seconds",
-    "dtype",
-    "enable-chunked-prefill",
-    "enable-extensible-kv-cache",
-    "hf-config-path",
-    "hf-overrides",
-    "load-format",
-    "shutdown-timeout",
-    "trust-remote-code",
-}
-KNOWN_FLAGS = ENGINE_FLAGS | _REFUSED.keys() | REMOVED_FLAGS.keys() | _INSPECTED
 _CONTEXT_OVERRIDES = {"rope_scaling", "rope_parameters", "rope_theta", "max_position_embeddings"}
 _BUCKET_LOADERS = ("auto", "runai_streamer", "modelexpress")
 _PATH = ("spec", "engine", "args")
@@ -136,7 +75,7 @@ def user_flags(spec: InferenceDeploymentSpec) -> Flags:
     if args and not args[0].startswith("-"):
         raise SpecError((*_PATH, 0), "this is not a flag; the model is named by model.id")
     try:
-        flags = read_flags(args, KNOWN_FLAGS)
+        flags = read_flags(args)
         engine_with_flags(Engine(1, 1, 1), flags)
         drain_seconds(flags)
         switch_flag(flags, "trust-remote-code", False)  # `--trust-remote-code false` must not turn it on

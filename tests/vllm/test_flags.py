@@ -5,28 +5,22 @@ from plimsoll.vllm.flags import (
     count_flag,
     fraction_flag,
     mapping_flag,
-    parse_version,
     read_flags,
     split_args,
     without_flags,
 )
-
-KNOWN = {
-    "max-num-seqs",
-    "max-num-batched-tokens",
-    "enforce-eager",
-    "compilation-config",
-    "optimization-level",
-}
+from plimsoll.vllm.releases import parse_version
 
 
 @pytest.mark.parametrize(
     ("line", "flags"),
     [
         ("--max-num-seqs 8 --max_num_seqs=9", {"max-num-seqs": "9"}),
-        ("--max-num-s 8 --other -1", {"max-num-seqs": "8"}),
+        ("--max-num-se 8 --other -1", {"max-num-seqs": "8"}),
         ("--enforce-eager --other x", {"enforce-eager": True}),
         ("--enforce-eager --no_enforce_eager", {"enforce-eager": False}),
+        ("--served_model_name a b -O1", {"served-model-name": ("a", "b"), "optimization-level": "1"}),
+        ("--served-model-name=a", {"served-model-name": ("a",)}),
         ("-O3", {"optimization-level": "3"}),
         ("-O 0", {"optimization-level": "0"}),
         ("-cc.a=1 --compilation-config.b_c 2.5", {"compilation-config": {"a": "1", "b_c": "2.5"}}),
@@ -35,12 +29,12 @@ KNOWN = {
     ],
 )
 def test_spellings(line, flags):
-    assert read_flags(split_args(line), KNOWN) == flags
+    assert read_flags(split_args(line)) == flags
 
 
 def test_dropping_a_flag_takes_its_value_and_nothing_else():
-    args = split_args("--a 1 --max-num-s 8 --enforce-eager --max_num_seqs=9 --b")
-    assert without_flags(args, {"max-num-seqs"}, KNOWN) == ["--a", "1", "--enforce-eager", "--b"]
+    args = split_args("--seed 1 --max-num-se 8 --enforce-eager --max_num_seqs=9 --other")
+    assert without_flags(args, {"max-num-seqs"}) == ["--seed", "1", "--enforce-eager", "--other"]
 
 
 @pytest.mark.parametrize(("text", "count"), [("8k", 8000), ("8K", 8192), ("32.3k", 32_300), ("7", 7)])
@@ -60,7 +54,7 @@ def test_versions():
 @pytest.mark.parametrize(
     ("read", "message"),
     [
-        (lambda: read_flags(["--max-num"], KNOWN), "ambiguous"),
+        (lambda: read_flags(["--max-num"]), "ambiguous"),
         (lambda: count_flag({"n": "1.5"}, "n", 1), "whole number"),
         (lambda: count_flag({"n": "0"}, "n", 1), "whole number"),
         (lambda: fraction_flag({"n": "90"}, "n", 1), "fraction"),

@@ -5,13 +5,14 @@ from plimsoll.sizing.architecture.model import shape_from_json
 from plimsoll.sizing.hardware.gpus import find_gpu
 from plimsoll.sizing.replica import Lora, Speculation
 from plimsoll.vllm.engine_args import replica_from_flags
-from plimsoll.vllm.flags import parse_version, split_args
+from plimsoll.vllm.flags import read_flags, split_args
+from plimsoll.vllm.releases import parse_version
 from tests.workload.rendering import RECORD
 
 
 def replica(line="", gpu="H100-SXM", version="0.35.0"):
     model = shape_from_json(RECORD.model_shape)
-    return replica_from_flags(model, find_gpu(gpu), split_args(line), parse_version(version))
+    return replica_from_flags(model, find_gpu(gpu), read_flags(split_args(line)), parse_version(version))
 
 
 @pytest.mark.parametrize(

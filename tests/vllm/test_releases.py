@@ -4,10 +4,11 @@ import pytest
 
 from plimsoll.sizing.legality import EXPERT_PARALLEL_SINCE, NODES_SINCE
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION
-from plimsoll.vllm.flags import parse_version
+from plimsoll.vllm import releases
 from plimsoll.vllm.image import Image
-from plimsoll.workload import args
-from plimsoll.workload.user_flags import KNOWN_FLAGS
+from plimsoll.vllm.known_flags import KNOWN_FLAGS
+from plimsoll.vllm.releases import parse_version
+from plimsoll.workload.user_flags import _REFUSED
 from tools.check_vllm_flags import Release, command_lines, problems, recorded_releases
 
 RELEASES = recorded_releases()
@@ -43,14 +44,14 @@ def test_the_check_notices_a_flag_that_we_would_take_for_an_abbreviation():
 @pytest.mark.parametrize(
     ("fact", "since"),
     [
-        ("--runner", args.RUNNER_SINCE),
-        ("--disable-access-log-for-endpoints", args.QUIET_PROBES_SINCE),
-        ("--shutdown-timeout", args.DRAIN_SINCE),
-        ("--distributed-timeout-seconds", args.GROUP_TIMEOUT_SINCE),
-        ("--enable-extensible-kv-cache", args.EXTENSIBLE_CACHE_SINCE),
+        ("--runner", releases.RUNNER_SINCE),
+        ("--disable-access-log-for-endpoints", releases.QUIET_PROBES_SINCE),
+        ("--shutdown-timeout", releases.DRAIN_SINCE),
+        ("--distributed-timeout-seconds", releases.GROUP_TIMEOUT_SINCE),
+        ("--enable-extensible-kv-cache", releases.EXTENSIBLE_CACHE_SINCE),
         ("--enable-expert-parallel", EXPERT_PARALLEL_SINCE),
         *((flag, NODES_SINCE) for flag in ("--nnodes", "--node-rank", "--master-addr")),
-        *((f"{scheme}://", since) for scheme, since in args.BUCKETS_SINCE.items()),
+        *((f"{scheme}://", since) for scheme, since in releases.BUCKETS_SINCE.items()),
     ],
 )
 def test_a_feature_is_used_from_the_first_release_that_has_it(fact, since):
@@ -60,8 +61,12 @@ def test_a_feature_is_used_from_the_first_release_that_has_it(fact, since):
 def test_an_image_of_unknown_version_gets_flags_that_every_release_since_runner_takes():
     written = {arg for line in command_lines(Image("mine", None)) for arg in line if arg.startswith("--")}
     for release in RELEASES:
-        newer = {"--runner", "--convert"} if parse_version(release.version) < args.RUNNER_SINCE else set()
+        newer = {"--runner", "--convert"} if parse_version(release.version) < releases.RUNNER_SINCE else set()
         assert written - release.facts == newer
+
+
+def test_every_flag_that_we_refuse_is_one_that_we_read():
+    assert _REFUSED.keys() <= KNOWN_FLAGS
 
 
 def test_every_flag_that_we_know_is_real():
