@@ -18,6 +18,10 @@ class ModelNotFoundError(PlimsollError):
 
     reason = "ModelNotFound"
 
+    def __init__(self, message: str, *, without_guess: str | None = None) -> None:
+        super().__init__(message)
+        self.without_guess = without_guess or message  # for a caller with guesses of its own
+
 
 class ModelGatedError(PlimsollError):
     """The Hub has the model, but wants a token that may read it."""

@@ -92,6 +92,12 @@ def test_json_keeps_its_text_and_its_lines():
         (CHAT.replace("8K", "70GiB"), "did you mean 70Gi?"),
         (CHAT.replace("a/b", "https://huggingface.co/a/b"), "7: spec.model.id: should be a Hugging Face id"),
         (CHAT.replace("a/b", "'{{ .Values.id }}'"), "render the template first"),
+        (
+            "# ééé 日本\n" + CHAT.replace("a/b", '"a/é'),
+            "8: not valid YAML (found unexpected end of stream): close",
+        ),
+        ("a: *b", "1: not valid YAML (found undefined alias): define its anchor above"),
+        ("a: &b 1\nc: &b 2", "2: this anchor's name is taken"),
         (CHAT.replace("a/b", "'a/b"), "7: not valid YAML (found unexpected end of stream): close the quote"),
         (CHAT.replace("chat", "chat\n  labels: {model: a/b}"), "5: metadata.labels.model: 'a/b' should be"),
     ],

@@ -197,12 +197,13 @@ def _nodes(runs: Sequence[Run], stated: Stated, tensor_parallel: int, replicas: 
 def _stages(runs: Sequence[Run], replicas: int, is_pipeline: bool) -> tuple[list[Object], list[str]]:
     # Stages that wait for one another look like slow software to a run that does not know of them.
     not_the_gpu = ("max_num_seqs",) if is_pipeline else ("max_num_seqs", "software")
-    kept, notes = [], []
+    kept, left_out, notes = [], [], []
     for run in runs:
         for stage in run.stages:
             where = f"{run.name} at {stage.load}"
             if flaw := next(_flaws(run, stage, replicas), None):
-                notes.append(f"left out {where}: {flaw}")
+                left_out.append(f"left out {where}: {flaw}")
+                notes.append(left_out[-1])
                 continue
             kept.append(_stage(run, stage, replicas))
             if _is_in_step(stage):
@@ -220,7 +221,7 @@ def _stages(runs: Sequence[Run], replicas: int, is_pipeline: bool) -> tuple[list
         if run.round_trip_ms is None:
             notes.append(f"{run.name} has no round trip, so its TTFT includes the network")
     if not kept:
-        reasons = "; ".join(note for note in notes if note.startswith("left out")) or "there is none"
+        reasons = "; ".join(left_out) or "there is none"
         raise PlimsollError(f"no stage can be trusted ({reasons}): measure again")
     if len(kept) > _MOST_STAGES:
         notes.append(f"kept the {_MOST_STAGES} busiest of {len(kept)} stages")

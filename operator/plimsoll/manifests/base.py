@@ -53,9 +53,9 @@ def _readable_part(path: str, faults: list[str], recursive: bool) -> list[Manife
     if path != "-" and not Path(path).exists():
         raise PlimsollError(f"--base {path} does not exist: if nothing runs yet, name an empty folder")
     try:
-        files = [] if is_empty_folder(path) else manifest_files(path, recursive=recursive)
+        files = [] if is_empty_folder(path) else manifest_files(path, recursive=recursive, option="--base")
     except PlimsollError as error:
-        raise PlimsollError(f"--base: {str(error).replace(' -f ', ' --base ')}") from None
+        raise PlimsollError(f"--base: {error}") from None
     manifests = []
     for file in files:
         try:

@@ -29,26 +29,26 @@ def is_empty_folder(path: str) -> bool:
     return is_folder(path) and not any(map(_is_manifest, Path(path).rglob("*")))
 
 
-def manifest_files(path: str, *, recursive: bool = False) -> list[str]:
+def manifest_files(path: str, *, recursive: bool = False, option: str = "-f") -> list[str]:
     """A file stands for itself. Folders inside a folder are often overlays of the same objects."""
     if not is_folder(path):
         return [path]
-    if files := [str(file) for file in _files_in(Path(path), recursive)]:
+    if files := [str(file) for file in _files_in(Path(path), recursive, option)]:
         return files
     fix = "name a folder that does" if is_empty_folder(path) else "add -R to read the folders inside it"
     raise PlimsollError(f"{path} holds no .yaml, .yml or .json file: {fix}")
 
 
-def _files_in(folder: Path, recursive: bool) -> Iterator[Path]:
+def _files_in(folder: Path, recursive: bool, option: str) -> Iterator[Path]:
     try:
         entries = sorted(folder.iterdir())
         files = list(filter(_is_manifest, entries))
     except OSError as error:
         raise PlimsollError(f"cannot read {folder}: {error.strerror}") from None
-    _refuse_unrendered(folder, {file.name for file in files})
+    _refuse_unrendered(folder, {file.name for file in files}, option)
     yield from files
     for inner in filter(_is_subfolder, entries) if recursive else ():
-        yield from _files_in(inner, recursive)
+        yield from _files_in(inner, recursive, option)
 
 
 def _is_manifest(file: Path) -> bool:
@@ -60,11 +60,11 @@ def _is_subfolder(entry: Path) -> bool:
     return entry.is_dir() and not entry.is_symlink()
 
 
-def _refuse_unrendered(folder: Path, names: set[str]) -> None:
+def _refuse_unrendered(folder: Path, names: set[str], option: str) -> None:
     """Its files, read as they lie, would give the plan of something that is never applied."""
     quoted = shlex.quote(str(folder))
     if "Chart.yaml" in names:
-        raise PlimsollError(f"{folder} is a Helm chart: pipe `helm template {quoted}` to -f -")
+        raise PlimsollError(f"{folder} is a Helm chart: pipe `helm template {quoted}` to {option} -")
     for file in filter(Path.is_file, (folder / name for name in _KUSTOMIZATIONS)):
         try:
             bodies = [document.value for document in read_documents(read_text(file), str(file))]
@@ -74,7 +74,7 @@ def _refuse_unrendered(folder: Path, names: set[str]) -> None:
             raise
         if not all(_only_lists(body, names - {file.name}) for body in bodies if isinstance(body, dict)):
             raise PlimsollError(
-                f"{file} changes what its folder holds: pipe `kubectl kustomize {quoted}` to -f -"
+                f"{file} changes what its folder holds: pipe `kubectl kustomize {quoted}` to {option} -"
             )
 
 

@@ -35,12 +35,20 @@ _ONLY_JSON = re.compile(r"(?i:\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\\\|[\x7f-\x9f\u2028
 
 
 @dataclass(frozen=True, slots=True)
+class Ambiguity:
+    """A place that kubectl and kustomize read differently."""
+
+    message: str  # with its file and line
+    repeated_key: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Document:
     """One document of a file."""
 
     value: Any
     node: yaml.Node
-    ambiguities: list[str]  # where kubectl and kustomize read it differently, each with its file and line
+    ambiguities: list[Ambiguity]
 
 
 class _Loader(yaml.CSafeLoader):
@@ -124,11 +132,7 @@ def read_documents(text: str, file: str) -> Iterator[Document]:
                 raise PlimsollError(
                     f"{file}: its aliases expand to over {_MAX_EXPANDED_VALUES:,} values: use fewer"
                 )
-            ambiguities = [
-                f"{file}:{key.start_mark.line + 1}: {problem}"
-                for mapping in mappings
-                for key, problem in _ambiguities(mapping)
-            ]
+            ambiguities = [each for mapping in mappings for each in _ambiguities(mapping, file)]
             yield Document(loader.construct_document(node), node, ambiguities)
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, file) from None
@@ -139,15 +143,24 @@ def read_documents(text: str, file: str) -> Iterator[Document]:
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> PlimsollError:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
-    if "duplicate anchor" in (error.context or ""):
+    is_about_anchor = isinstance(error, yaml.composer.ComposerError)
+    if is_about_anchor and error.context_mark:  # which is where the name was first used
         return PlimsollError(f"{file}:{line}: this anchor's name is taken: rename it")
     near = "\n".join(text.split("\n")[max(0, line - 2) : line])
     hint = next((fix for sign, fix in _HINTS if re.search(sign, near)), "check the indentation and quotes")
-    if "undefined alias" in (error.problem or ""):
+    if is_about_anchor:
         hint = "define its anchor above, in the same document, or quote the *"
-    elif "end of stream" in (error.problem or "") and error.context_mark:
+    elif error.context_mark and _is_open_quote(error, text):
         line, hint = error.context_mark.line + 1, "close the quote that opens here"
     return PlimsollError(f"{file}:{line}: not valid YAML ({error.problem}): {hint}")
+
+
+def _is_open_quote(error: yaml.MarkedYAMLError, text: str) -> bool:
+    """The scanner began at a quote, and ran into the end."""
+    start, stop = error.context_mark, error.problem_mark
+    if not (isinstance(error, yaml.scanner.ScannerError) and start and stop):
+        return False
+    return text.startswith(("'", '"'), start.index) and stop.index >= len(text)
 
 
 def _json_as_yaml(text: str) -> str | None:
@@ -200,16 +213,19 @@ def _size(
     return sizes[id(node)]
 
 
-def _ambiguities(node: yaml.MappingNode) -> Iterator[tuple[yaml.Node, str]]:
+def _ambiguities(node: yaml.MappingNode, file: str) -> Iterator[Ambiguity]:
     """kubectl silently keeps whichever comes last, where the YAML standard refuses or keeps the other."""
     seen: set[str] = set()
     for key, value in node.value:
+        line = key.start_mark.line + 1
         if key.tag == _MERGE:
             for name in sorted(seen & _merged_keys(value)):
-                yield key, f"kubectl lets this << override the {_shown(name)} above it: move the << first"
+                problem = f"kubectl lets this << override the {_shown(name)} above it: move the << first"
+                yield Ambiguity(f"{file}:{line}: {problem}")
         elif isinstance(key, yaml.ScalarNode):
             if key.value in seen:
-                yield key, f"{_shown(key.value)} is given twice: remove one, or put --- between two objects"
+                problem = f"{_shown(key.value)} is given twice: remove one, or put --- between two objects"
+                yield Ambiguity(f"{file}:{line}: {problem}", repeated_key=key.value)
             seen.add(key.value)
 
 

@@ -71,8 +71,9 @@ def _manifests_in(path: str) -> Iterator[Manifest]:
     for document in read_documents(read_text(path), file):
         manifests = list(_opened(Manifest(document.value, file, document.node)))
         # Charts often repeat a label in objects that we pass over. A second kind may hide one that we read.
-        if any(map(_is_read, manifests)) or any(": kind is given" in each for each in document.ambiguities):
-            raise_together([PlimsollError(each) for each in document.ambiguities])
+        has_second_kind = any(each.repeated_key == "kind" for each in document.ambiguities)
+        if has_second_kind or any(map(_is_read, manifests)):
+            raise_together([PlimsollError(each.message) for each in document.ambiguities])
         yield from manifests
 
 

@@ -46,10 +46,9 @@ class _Answer:
 def _not_found(model_id: str, cause: str) -> ModelNotFoundError:
     close = closest_id(model_id)
     hint = f" Did you mean {close}?" if close and close != model_id else ""
-    return ModelNotFoundError(
-        f"model {model_id!r:.120} was not found: {cause}.{hint} "
-        f"If it is private, {_USE_TOKEN}, or {_USE_CONFIG_MAP}"
-    )
+    fault = f"model {model_id!r:.120} was not found: {cause}."
+    fix = f"If it is private, {_USE_TOKEN}, or {_USE_CONFIG_MAP}"
+    return ModelNotFoundError(f"{fault}{hint} {fix}", without_guess=f"{fault} {fix}")
 
 
 class Repository:

@@ -48,8 +48,7 @@ def find_model(given: str) -> FoundModel:
             model_id, token=own_token(), timeout_seconds=_HUB_TIMEOUT_SECONDS
         )
     except ModelNotFoundError as error:
-        cause = re.sub(r" Did you mean \S+\?", "", str(error))
-        raise ModelNotFoundError(f"{cause}.{_near(model_id)}") from None
+        raise ModelNotFoundError(f"{error.without_guess}.{_near(model_id)}") from None
     except HubUnreachableError:
         note = f"{model_id} is not in the catalogue and the Hub could not be reached, {unknown}."
         return FoundModel(model_id, None, is_gated, (note + _near(model_id),))
