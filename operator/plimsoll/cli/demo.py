@@ -50,9 +50,9 @@ def demo(
             raise PlimsollError(f"{manifests} holds no InferenceDeployment: name a file or folder that does")
         print_blocks(Gap(), Note(Strong("The fleet, as `plimsoll status` shows it")))
         print_report(status_report(summarize(resources, cluster.api.list("gpupools"))))
-        print_blocks(
-            Gap(), *(placement(each, pods, answer) for each, answer in zip(resources, answers, strict=True))
-        )
+        placements = (placement(each, pods, answer) for each, answer in zip(resources, answers, strict=True))
+        typer.echo()
+        print_blocks(*placements)
     caveat = (
         "The readings were vLLM's own, but it ran on a CPU: they say nothing of a GPU's speed."
         if vllm

@@ -11,6 +11,7 @@ _QUESTIONS = 8  # enough to span a few scrapes
 
 
 def condition(resource: Object, kind: str) -> Object:
+    """Empty if it has none of that type."""
     conditions = resource.get("status", {}).get("conditions", ())
     return next((each for each in conditions if each["type"] == kind), {})
 
@@ -22,6 +23,7 @@ def is_serving(resource: Object) -> bool:
 
 
 def wait_until_settled(cluster: Sandbox, operator: OperatorProcess, seconds: float) -> list[Object]:
+    """The resources, once each serves or has stalled, or the time is up."""
     deadline = time.monotonic() + seconds
     while True:
         resources = cluster.api.list("inferencedeployments")
@@ -45,6 +47,7 @@ def pods_of(resource: Object, pods: list[Object]) -> list[Object]:
 
 
 def ask_questions(resource: Object, pods: list[Object]) -> str:
+    """The question, and the last answer to it."""
     for _ in range(_QUESTIONS):
         answer = ask(resource, pods_of(resource, pods)[0])
         time.sleep(1)
