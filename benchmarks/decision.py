@@ -22,9 +22,9 @@ from plimsoll.cluster.ledger import Ledger
 from plimsoll.cluster.nodes import node_from_object
 from plimsoll.cluster.pools import discovered_pools
 from plimsoll.cluster.view import ClusterView
+from plimsoll.fleet.plan import plan_fleet
 from plimsoll.models.own_token import resolve_with_own_token
 from plimsoll.models.selection import select_model
-from plimsoll.rollout.reconcile import reconcile
 from plimsoll.rollout.snapshot import Snapshot
 
 RATE = """
@@ -95,7 +95,7 @@ def main() -> None:
         body = {"metadata": {"name": "chat"}, "spec": {"model": {"id": model_id}} | yaml.safe_load(fields)}
         wanted = Resource.from_object(body, "default")
         model = select_model(wanted.spec, None, resolve_with_own_token)
-        decide = partial(reconcile, Snapshot(wanted, fleet), model)
+        decide = partial(plan_fleet, [Snapshot(wanted, fleet, model=model)], fleet)
         print(f"{title:<32}{timed(decide, DECISIONS, empty_caches)}{timed(decide, DECISIONS)}")
     command = [sys.executable, "-m", "plimsoll", "plan", "-f", Path(__file__).parents[1] / "examples"]
     with tempfile.TemporaryDirectory() as bytecode:

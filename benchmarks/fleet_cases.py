@@ -13,16 +13,17 @@ from plimsoll.cluster.ledger import Ledger
 from plimsoll.cluster.nodes import node_from_object
 from plimsoll.cluster.pools import assumed_pools, pool_from_spec
 from plimsoll.cluster.view import ClusterView
+from plimsoll.fleet.plan import plan_fleet
 from plimsoll.models.own_token import resolve_with_own_token
 from plimsoll.models.selection import select_model
 from plimsoll.planning.candidates import Candidate
-from plimsoll.rollout.reconcile import reconcile
-from plimsoll.rollout.snapshot import Snapshot
+from plimsoll.rollout.snapshot import Policy, Snapshot
 from plimsoll.rollout.target import choose_target
 from plimsoll.workload.request import ModelInput
 
 DEPLOYMENTS = 50
 GPUS_PER_NODE = 8
+UNBOUNDED = Policy(holds_at_max_gpus=False)
 
 # How often each size is drawn, its highest rate in requests a second, and its models.
 SIZES = (
@@ -157,8 +158,10 @@ def plan_in_order(
     whole: Placement = {}
     partial: list[Shape] = []
     for deployment in fleet:
-        snapshot = Snapshot(deployment.resource, ClusterView(pools, ledger))
-        outcome = reconcile(snapshot, deployment.model)
+        snapshot = Snapshot(
+            deployment.resource, ClusterView(pools, ledger), UNBOUNDED, model=deployment.model
+        )
+        (outcome,) = plan_fleet([snapshot], snapshot.view).outcomes.values()
         if (plan := outcome.plan) is None or (plan.missing_replicas and not book_partial):
             continue
         ledger.book(snapshot.owner, outcome.claims or {})

@@ -1,13 +1,14 @@
-"""Judges a cluster that has come to rest, from its raw objects. It shares no code with the ledger.
+"""Judges a cluster from its raw objects, at every change and at rest. It shares no code with the operator.
 
 Every resource pins its tensor-parallel degree and replicas, so what it wants is known without the planner.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from tests.manifests import POOL_LABEL
 
 GPU = "nvidia.com/gpu"
+_WAITS = ("DowntimeForbidden", "DrainBlocked", "Outranked")
 
 
 def gpus(pod):
@@ -25,6 +26,67 @@ def serves(pod):
 
 def _conditions(item):
     return item.get("status", {}).get("conditions", ())
+
+
+def is_ready_node(node):
+    return all(each["status"] == "True" for each in _conditions(node) if each["type"] == "Ready")
+
+
+def _allows_downtime(resource):
+    return resource["spec"].get("rollout", {}).get("allowDowntime", False)
+
+
+class Rules:
+    """Hears of every change in order, and notes each scale-down or stop that leaves too few serving.
+
+    What served is the most that did since the resource last lost a pod to its node, or was scaled down.
+    """
+
+    def __init__(self):
+        self.broken = []
+        self._served = Counter()
+        self._pods, self._sizes = defaultdict(dict), defaultdict(dict)  # by resource, then uid or workload
+        self._fewest_wanted, self._allowed = {}, set()  # since it was last Ready, as the operator lags
+
+    def hear(self, kind, body, gone):
+        metadata, name = body["metadata"], owner(body)
+        if kind == "InferenceDeployment":
+            self._hear_resource(metadata["name"], None if gone else body)
+        elif name and kind in ("Pod", "Deployment"):
+            before, workload = self._serving(name), metadata["labels"]["plimsoll.dev/shape"]
+            if kind == "Deployment":
+                self._sizes[name][workload] = 0 if gone else body["spec"]["replicas"]
+            else:
+                self._pods[name][metadata["uid"]] = workload if serves(body) and not gone else None
+            self._judge(name, before, is_ordered=kind == "Deployment" or "deletionTimestamp" in metadata)
+
+    def _serving(self, name):
+        """Less those that a scale-down has doomed."""
+        counts = Counter(filter(None, self._pods[name].values()))
+        return sum(min(count, self._sizes[name].get(workload, 0)) for workload, count in counts.items())
+
+    def _hear_resource(self, name, body):
+        if body is None:
+            self._fewest_wanted.pop(name, None)
+            self._served[name] = 0
+            return
+        ready = [each for each in _conditions(body) if (each["type"], each["status"]) == ("Ready", "True")]
+        if ready and body["status"]["observedGeneration"] == body["metadata"]["generation"]:
+            self._fewest_wanted.pop(name, None)
+            self._allowed.discard(name)
+        wanted = body["spec"].get("replicas", 1)
+        self._fewest_wanted[name] = min(wanted, self._fewest_wanted.get(name, wanted))
+        self._served[name] = min(self._served[name], wanted)
+        self._allowed |= {name} if _allows_downtime(body) else set()
+
+    def _judge(self, name, before, is_ordered):
+        serving, wanted = self._serving(name), self._fewest_wanted.get(name, 0)
+        if serving >= before:
+            self._served[name] = max(self._served[name], serving)
+        elif not is_ordered or name in self._allowed or not wanted:
+            self._served[name] = serving
+        elif serving < (fewest := max(1, min(self._served[name], wanted) - 1)):
+            self.broken.append(f"{name} was taken to {serving} serving, and may not go below {fewest}")
 
 
 def faults(nodes, pods, resources):
@@ -61,9 +123,8 @@ def _faults_of(resource, pods, nodes, free):
         if not len(pods) == len(current) == wanted:
             yield f"is Ready with {len(pods)} pods, {len(current)} of them as specified, for {wanted} wanted"
         return
-    if ready["reason"] == "DowntimeForbidden" and spec.get("rollout", {}).get("allowDowntime") is False:
-        if not any(map(serves, pods)):
-            yield "is held back, and has nothing to protect"
+    if ready["reason"] in _WAITS:
+        yield from _faults_of_waiting(resource, ready["reason"], pods, nodes, free, allowed)
         return
     if ready["reason"] not in ("NoRoom", "ReplicasMissing"):
         yield f"rests at {ready['reason']}: {ready['message']}"
@@ -77,5 +138,20 @@ def _faults_of(resource, pods, nodes, free):
     if possible > len(right) or len(right) >= wanted:
         yield f"runs {len(right)} of {wanted} and {possible} could run, yet says: {ready['message']}"
     promised = resource["status"].get("plan") if ready["reason"] == "ReplicasMissing" else None
-    if promised and promised["replicas"] - promised["missingReplicas"] > len(right):
+    if promised and promised["groups"][0]["replicas"] > len(right):
         yield "counts on GPUs that it does not have"
+
+
+def _faults_of_waiting(resource, reason, pods, nodes, free, allowed):
+    if not any(map(serves, pods)):
+        yield "is held back, and has nothing to protect"
+    if reason != "Outranked" and _allows_downtime(resource):
+        yield "is held back, although it allows downtime"
+    width, spare = resource["spec"]["placement"]["tensorParallel"], Counter()
+    for node in nodes:
+        if not node["spec"].get("unschedulable"):
+            spare[node["metadata"]["labels"][POOL_LABEL]] += free[node["metadata"]["name"]] // width
+    if len({pod["metadata"]["labels"]["plimsoll.dev/shape"] for pod in pods if serves(pod)}) == 1:
+        for pool in allowed:
+            if spare[pool] >= resource["spec"]["replicas"]:
+                yield f"waits, although pool {pool} has room for all its replicas"

@@ -7,7 +7,7 @@ import pytest
 from plimsoll.explanation.assemble import explain_outcome, explain_status
 from plimsoll.reports.explain.facts import opening_facts
 from plimsoll.reports.model import problem
-from plimsoll.rollout.progress import stalled
+from plimsoll.rollout.outcome import stalled
 from plimsoll.rollout.status import status_of
 from tests.planning.scenes import DEEPSEEK, LLAMA_8B, LLAMA_70B, deployment, plans, pool
 
@@ -126,7 +126,10 @@ def test_a_resource_without_a_status_is_not_called_placed():
 
 def test_a_plan_that_may_not_be_rolled_out_is_not_placed():
     found = planned(LLAMA_70B, CHAT)
-    held = replace(found, outcome=replace(found.outcome, state=stalled("DowntimeForbidden", "no spare GPUs")))
+    held = replace(
+        found,
+        outcome=replace(found.outcome, state=stalled("DowntimeForbidden", "no spare GPUs"), is_held=True),
+    )
     explanation = explain_outcome(held.resource, held.outcome)
     assert (explanation.placed, held.is_placed) == (False, False)
     assert problem("no spare GPUs") in next(opening_facts(explanation)).facts

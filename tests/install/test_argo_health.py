@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from lupa.lua51 import LuaError
 
-from plimsoll.rollout.snapshot import Notice, State
+from plimsoll.rollout.outcome import Notice, State
 from plimsoll.rollout.status import condition_list, kstatus_conditions
 from tests import kstatus as checker
 from tests.argo import argo_health, run_lua

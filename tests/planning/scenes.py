@@ -10,8 +10,7 @@ from plimsoll.manifests.inventory import take_inventory
 from plimsoll.manifests.reading import Manifest
 from plimsoll.models.own_token import resolve_with_own_token
 from plimsoll.models.selection import select_model
-from plimsoll.preview.files import plan_offline
-from plimsoll.rollout.snapshot import Policy
+from plimsoll.preview.files import plan_offline, policy_of
 from plimsoll.vllm.image import DEFAULT_IMAGE, read_image
 from plimsoll.workload.request import plan_request
 from tests.manifests import manifest
@@ -54,7 +53,8 @@ def _inventory(objects):
 
 
 def plans(*objects):
-    return plan_offline(_inventory(objects), Policy())
+    inventory = _inventory(objects)
+    return plan_offline(inventory, policy_of(None), inventory.resources)
 
 
 def outcome(model_id, fields="", *others):

@@ -10,38 +10,39 @@ from itertools import count
 
 from plimsoll.api import names
 from plimsoll.api.kinds import DEPLOYMENT, GPU_POOL, NODE, POD
+from plimsoll.rollout.status import timestamp
 from plimsoll.sandbox.nodes import simulated_node
 from tests.manifests import POOL_LABEL
-from tests.placement_oracle import GPU, gpus, serves
+from tests.placement_oracle import GPU, gpus, is_ready_node, owner, serves
 
-BROKEN = {"name": "SETTING", "value": "broken"}  # a pod with this variable never gets ready
+BROKEN = {"name": "SETTING", "value": "broken"}  # a pod with this variable crashes
+HANGS = {"name": "SETTING", "value": "hangs"}  # and with this one never gets ready
+MISSING_CLAIM = {"claimName": "misspelt"}
+_CRASHED = {"name": "vllm", "restartCount": 2, "state": {"waiting": {"reason": "CrashLoopBackOff"}}}
 
 
 @dataclass
 class _ReplicaSet:
     template: dict
     size: int = 0
-    sized_for: int = 0  # its Deployment's replicas when it was last scaled
     pods: list = field(default_factory=list)
 
     @property
     def living(self):
         return [pod for pod in self.pods if "deletionTimestamp" not in pod["metadata"]]
 
-    @property
-    def ready(self):
-        return min(self.size, sum(map(serves, self.pods)))
-
 
 class Kubernetes:
     """`watcher(kind, body, gone)` hears of every change, and `on_stop(pod)` of each scale-down."""
 
-    def __init__(self, random, watcher, on_stop):
+    def __init__(self, random, watcher, on_stop, clock):
         self.objects = {}
         self.max_nodes = {}  # by pool: how far a node autoscaler grows it
-        self._random, self._watcher, self._on_stop = random, watcher, on_stop
+        self.quota_gpus = None  # for our pods
+        self.out_of_memory = lambda pod: False
+        self._random, self._watcher, self._on_stop, self._clock = random, watcher, on_stop, clock
         self._numbers = count(1)
-        self._replica_sets = {}  # by Deployment uid, then template hash
+        self._replica_sets = {}  # by Deployment uid; a Deployment's template never changes
 
     def all(self, kind):
         return list(self.objects.get(kind, {}).values())
@@ -53,10 +54,12 @@ class Kubernetes:
         metadata, number = body["metadata"], next(self._numbers)
         old = self.get(kind, metadata["name"])
         if old is None:
-            metadata.update(uid=f"uid-{number}", generation=1, creationTimestamp=f"{number:09}")
+            created = timestamp(self._clock()).replace("Z", f".{number:06}Z")
+            metadata.update(uid=f"uid-{number}", generation=1, creationTimestamp=created)
             if kind not in (NODE, GPU_POOL):
                 metadata["namespace"] = "default"
         elif old is not body:
+            assert kind != DEPLOYMENT or old["spec"]["template"] == body["spec"]["template"]
             generation = old["metadata"]["generation"] + (old["spec"] != body["spec"])
             body = old | body | {"metadata": old["metadata"] | metadata | {"generation": generation}}
         body["metadata"]["resourceVersion"] = str(number)
@@ -65,9 +68,8 @@ class Kubernetes:
 
     def delete(self, kind, name):
         body = self.objects[kind].pop(name)
-        for sets in self._replica_sets.values() if kind == POD else ():
-            for each in sets.values():
-                each.pods = [pod for pod in each.pods if pod is not body]
+        for each in self._replica_sets.values() if kind == POD else ():
+            each.pods = [pod for pod in each.pods if pod is not body]
         self._watcher(kind, body, True)
 
     def add_node(self, pool, **spec):
@@ -76,46 +78,61 @@ class Kubernetes:
         self.put(NODE, node)
         return node["metadata"]["name"]
 
+    def cordon(self, name, cordoned=True):
+        node = self.get(NODE, name)
+        self.put(NODE, node | {"spec": node["spec"] | {"unschedulable": cordoned}})
+
+    def set_health(self, name, *, ready=True, offers_gpus=True):
+        """Its pods run on. The node controller calls those of a NotReady node unready."""
+        node = self.get(NODE, name)
+        allocatable = node["status"]["allocatable"] | {
+            GPU: node["status"]["capacity"][GPU] if offers_gpus else "0"
+        }
+        conditions = [{"type": "Ready", "status": str(ready)}]
+        self.put(
+            NODE, node | {"status": node["status"] | {"allocatable": allocatable, "conditions": conditions}}
+        )
+        for pod in self.all(POD):
+            if pod["spec"].get("nodeName") == name and serves(pod) and not ready:
+                self._change(POD, pod, status=pod["status"] | {"conditions": conditions})
+
     def actions(self):
         """All that could happen next."""
         deployments = {each["metadata"]["uid"]: each for each in self.all(DEPLOYMENT)}
         found = [self._deployment_action(each) for each in deployments.values()]
-        for uid, sets in self._replica_sets.items():
-            found += [self._replica_set_action(each, uid in deployments) for each in sets.values()]
+        found += [
+            self._replica_set_action(each, uid in deployments) for uid, each in self._replica_sets.items()
+        ]
         free = Counter(
             {each["metadata"]["name"]: int(each["status"]["allocatable"][GPU]) for each in self.all(NODE)}
         )
         for pod in self.all(POD):
             free[pod["spec"].get("nodeName")] -= gpus(pod)
         # Pods that are about to be collected do not get ready first: that would count as an outage.
-        gone = (sets.values() for uid, sets in self._replica_sets.items() if uid not in deployments)
-        doomed = {id(pod) for sets in gone for each in sets for pod in each.living}
+        doomed = {
+            id(pod)
+            for uid, each in self._replica_sets.items()
+            if uid not in deployments
+            for pod in each.living
+        }
         found += [self._pod_action(pod, free) for pod in self.all(POD) if id(pod) not in doomed]
         return list(filter(None, found))
 
     def _deployment_action(self, deployment):
         spec, metadata = deployment["spec"], deployment["metadata"]
-        sets = self._replica_sets.setdefault(metadata["uid"], {})
-        template_hash = spec["template"]["metadata"]["annotations"][names.TEMPLATE_HASH_ANNOTATION]
-        new = sets.setdefault(template_hash, _ReplicaSet(spec["template"]))
-        old = [each for each in sets.values() if each is not new and each.size]
-        if sizes := [(each, size) for each, size in _next_sizes(spec, new, old)]:
-            return partial(_resize, sizes, spec["replicas"])
-        total, before = sum(len(each.living) for each in sets.values()), deployment.get("status", {})
-        complete = total == len(new.living) and (
-            new.ready == spec["replicas"] or before.get("done") == template_hash
-        )
+        own = self._replica_sets.setdefault(metadata["uid"], _ReplicaSet(spec["template"]))
+        if own.size != spec["replicas"]:
+            return partial(setattr, own, "size", spec["replicas"])
+        before = deployment.get("status", {})
+        complete = before.get("done") or sum(map(serves, own.pods)) == own.size
+        reason = "NewReplicaSetAvailable" if complete else "ReplicaSetUpdated"
+        refusal = {"type": "ReplicaFailure", "status": "True", "message": "exceeded quota"}
+        is_refused = len(own.living) < own.size and self._exceeds_quota(own)
         status = {
             "observedGeneration": metadata["generation"],
-            "replicas": total,
-            "updatedReplicas": len(new.living),
-            "done": template_hash if complete else None,
-            "conditions": [
-                {
-                    "type": "Progressing",
-                    "reason": "NewReplicaSetAvailable" if complete else "ReplicaSetUpdated",
-                }
-            ],
+            "replicas": len(own.living),
+            "done": complete,
+            "conditions": [{"type": "Progressing", "reason": reason}, *[refusal] * is_refused],
         }
         return partial(self._change, DEPLOYMENT, deployment, status=status) if status != before else None
 
@@ -123,10 +140,14 @@ class Kubernetes:
         body.update(changes)
         self.put(kind, body)
 
+    def _exceeds_quota(self, replica_set):
+        used = sum(gpus(pod) for pod in self.all(POD) if owner(pod))
+        return self.quota_gpus is not None and used + gpus(replica_set.template) > self.quota_gpus
+
     def _replica_set_action(self, replica_set, has_owner):
         size, living = replica_set.size * has_owner, replica_set.living
         if len(living) < size:
-            return partial(self._create_pod, replica_set)
+            return None if self._exceeds_quota(replica_set) else partial(self._create_pod, replica_set)
         return partial(self._stop_one, living) if len(living) > size else None
 
     def _create_pod(self, replica_set):
@@ -145,56 +166,70 @@ class Kubernetes:
         self._change(POD, pod, metadata=pod["metadata"] | {"deletionTimestamp": "now"})
 
     def _pod_action(self, pod, free):
-        spec = pod["spec"]
-        if "deletionTimestamp" in pod["metadata"] or (
-            "nodeName" in spec and not self.get(NODE, spec["nodeName"])
-        ):
+        spec, status = pod["spec"], pod.get("status") or {}
+        node = self.get(NODE, spec.get("nodeName"))
+        if "deletionTimestamp" in pod["metadata"] or ("nodeName" in spec and not node):
             return partial(self.delete, POD, pod["metadata"]["name"])
-        if "nodeName" in spec:
-            starts = not serves(pod) and BROKEN not in spec["containers"][0].get("env", ())
-            status = {"conditions": [{"type": "Ready", "status": "True"}]}
-            return partial(self._change, POD, pod, status=status) if starts else None
+        if node:
+            due = self._running_status(pod)
+            is_news = due and is_ready_node(node) and status != due
+            return partial(self._change, POD, pod, status=due) if is_news else None
+        if nodes := self._nodes_for(pod, free):  # any of them, where the ledger expects the fullest
+            placed = {
+                "conditions": [
+                    {"type": "PodScheduled", "status": "True", "lastTransitionTime": timestamp(self._clock())}
+                ]
+            }
+            return lambda: self._change(
+                POD, pod, spec=spec | {"nodeName": self._random.choice(nodes)}, status=placed
+            )
+        message = (
+            'persistentvolumeclaim "misspelt" not found' if _lacks_claim(pod) else f"1 Insufficient {GPU}"
+        )
+        refusal = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}
+        if not status:
+            return partial(self._change, POD, pod, status={"conditions": [refusal]})
+        pool = spec.get("nodeSelector", {}).get(POOL_LABEL)
+        size = sum(node["metadata"]["labels"][POOL_LABEL] == pool for node in self.all(NODE))
+        may_grow = size < self.max_nodes.get(pool, 0) and not status.get("nominatedNodeName")
+        return partial(self.add_node, pool) if may_grow and not _lacks_claim(pod) else None
+
+    def _running_status(self, pod):
+        variables = pod["spec"]["containers"][0].get("env", ())
+        if BROKEN in variables or self.out_of_memory(pod):
+            message = "CUDA out of memory" * self.out_of_memory(pod)
+            return {"containerStatuses": [_CRASHED | {"lastState": {"terminated": {"message": message}}}]}
+        ready = {
+            "conditions": [{"type": "Ready", "status": "True"}],
+            "containerStatuses": [{"name": "vllm", "started": True}],
+        }
+        return None if HANGS in variables else ready
+
+    def _nodes_for(self, pod, free):
+        """A nominated pod's room is kept from those of no higher priority, and its node is tried first."""
+        spec, kept = pod["spec"], Counter()
+        for other in self.all(POD):
+            if other is not pod and other["spec"].get("priority", 0) >= spec.get("priority", 0):
+                kept[(other.get("status") or {}).get("nominatedNodeName")] += gpus(other)
+        required = (
+            spec.get("affinity", {})
+            .get("nodeAffinity", {})
+            .get("requiredDuringSchedulingIgnoredDuringExecution")
+        )
+        fields = required["nodeSelectorTerms"][0].get("matchFields", ()) if required else ()
         nodes = [
-            node["metadata"]["name"]
+            name
             for node in self.all(NODE)
-            if free[node["metadata"]["name"]] >= gpus(pod)
+            if free[name := node["metadata"]["name"]] - kept[name] >= gpus(pod)
+            and is_ready_node(node)
             and not node["spec"].get("unschedulable")
             and all(taint["key"] == GPU for taint in node["spec"]["taints"])
             and spec.get("nodeSelector", {}).get(POOL_LABEL) in (None, node["metadata"]["labels"][POOL_LABEL])
+            and not any(name in each["values"] for each in fields)
         ]
-        if nodes:  # any node, where the ledger expects the fullest
-            return lambda: self._change(
-                POD, pod, spec=spec | {"nodeName": self._random.choice(nodes)}, status={}
-            )
-        status = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
-        if not pod.get("status"):
-            return partial(self._change, POD, pod, status=status)
-        pool = spec.get("nodeSelector", {}).get(POOL_LABEL)
-        size = sum(node["metadata"]["labels"][POOL_LABEL] == pool for node in self.all(NODE))
-        return partial(self.add_node, pool) if size < self.max_nodes.get(pool, 0) else None
+        nominated = (pod.get("status") or {}).get("nominatedNodeName")
+        return [] if _lacks_claim(pod) else [nominated] if nominated in nodes else nodes
 
 
-def _resize(sizes, replicas):
-    for replica_set, size in sizes:
-        replica_set.size, replica_set.sized_for = size, replicas
-
-
-def _next_sizes(spec, new, old):
-    """One pass of the Deployment controller: scale, else grow the new set, else shrink the old ones."""
-    replicas, limits = spec["replicas"], spec["strategy"]["rollingUpdate"]
-    active = [each for each in (new, *old) if each.size]
-    total, most = sum(each.size for each in active), replicas + limits["maxSurge"]
-    if any(each.sized_for != replicas for each in active):
-        if len(active) == 1 or not replicas:
-            return [(each, replicas) for each in active]
-        active.sort(key=lambda each: -each.size)
-        rest = [(each, round(each.size * most / total)) for each in active[1:]]
-        return [(active[0], max(0, most - sum(size for _, size in rest))), *rest]
-    if new.size > replicas or (new.size < replicas and total < most):
-        return [(new, min(replicas, new.size + max(0, most - total)))]
-    least = replicas - limits["maxUnavailable"]
-    if total - least - (new.size - new.ready) <= 0:
-        return []
-    if unhealthy := next((each for each in old if each.ready < each.size), None):
-        return [(unhealthy, unhealthy.size - 1)]
-    return [(old[0], old[0].size - 1)] if old and sum(each.ready for each in active) > least else []
+def _lacks_claim(pod):
+    return any(each.get("persistentVolumeClaim") == MISSING_CLAIM for each in pod["spec"].get("volumes", ()))

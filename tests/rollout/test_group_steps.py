@@ -8,12 +8,13 @@ from plimsoll.cluster.ledger import Claim
 from plimsoll.cluster.nodes import Pod
 from plimsoll.rollout.multi_node import as_replicas
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.rollout.steps import next_step
+from plimsoll.rollout.steps import Hold, next_step
 from plimsoll.rollout.target import choose_target
-from plimsoll.workload.observed import EnginePod, workload_from_object
+from plimsoll.workload.kinds import read_workload
+from plimsoll.workload.observed import EnginePod
 from tests.planning.scenes import DEEPSEEK, fleet, node, outcome, pool, resource_and_model
 
-WORKLOAD = workload_from_object(outcome(DEEPSEEK, "", pool("h100")).objects[0])
+WORKLOAD = read_workload(outcome(DEEPSEEK, "", pool("h100")).objects[0])
 NEEDS = outcome(DEEPSEEK, "", pool("h100")).claims[WORKLOAD.workload_id].needs
 SERVES, LOADS, HALF, PENDING = (2, True), (2, False), (1, False), (0, False)  # pods with a node, and ready
 
@@ -29,7 +30,7 @@ def step(fields, *groups, rival_priority=None):
             WORKLOAD.template_hash,
             node=name if rank < bound else None,
             ready=ready,
-            group=index,
+            index=index,
             is_worker=rank > 0,
         )
         for index, (bound, ready) in enumerate(groups)
@@ -44,7 +45,7 @@ def step(fields, *groups, rival_priority=None):
     if rival_priority is not None:
         cluster.ledger.book(("default", "rival"), {"": Claim(NEEDS, 1, "h100", (-rival_priority, ""))})
     chosen = choose_target(snapshot, model).decision.chosen
-    return next_step(snapshot, chosen, WORKLOAD.template_hash, has_waited=False)
+    return next_step(snapshot, chosen)
 
 
 @pytest.mark.parametrize(("rival_priority", "replicas"), [(1, 0), (-1, 1), (None, 1)])
@@ -77,4 +78,4 @@ def test_scaling_down_spares_the_only_group_that_serves(first, allow_downtime, r
 def test_a_move_does_not_stop_the_serving_group_to_be_rid_of_a_pending_one():
     fields = "replicas: 1, placement: {pipelineParallel: 3}, rollout: {allowDowntime: false}"
     taken = step(fields, HALF, SERVES)
-    assert (taken.outgoing, taken.held_back) == ({WORKLOAD.name: 2}, True)
+    assert (taken.outgoing, taken.hold) == ({WORKLOAD.workload_id: 2}, Hold.NO_SPARE_GPUS)

@@ -3,14 +3,15 @@ from dataclasses import replace
 import pytest
 
 from plimsoll.rollout.diagnosis import diagnose
-from plimsoll.rollout.multi_node import GroupHistory, as_replicas
+from plimsoll.rollout.multi_node import MultiNodeHistory, as_replicas
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.workload.observed import EnginePod, workload_from_object
+from plimsoll.workload.kinds import read_workload
+from plimsoll.workload.observed import EnginePod
 from tests.planning.scenes import DEEPSEEK, fleet, outcome, pool, resource_and_model
 
-WORKLOAD = workload_from_object(outcome(DEEPSEEK, "", pool("h100")).objects[0])
+WORKLOAD = read_workload(outcome(DEEPSEEK, "", pool("h100")).objects[0])
 LEADER = EnginePod(
-    "r1-0", "l", WORKLOAD.workload_id, WORKLOAD.template_hash, "a", "127.0.0.2", ready=True, group=0
+    "r1-0", "l", WORKLOAD.workload_id, WORKLOAD.template_hash, "a", "127.0.0.2", ready=True, index=0
 )
 WORKER = replace(LEADER, name="r1-0-1", uid="w", node="b", address="127.0.0.3", is_worker=True)
 
@@ -44,7 +45,7 @@ def test_a_worker_without_a_node_leaves_its_group_without_one():
 
 
 def test_crashes_are_counted_across_new_pods_until_the_group_serves():
-    history = GroupHistory()
+    history = MultiNodeHistory()
     for pod in (crashed(WORKER, "1"), replace(crashed(WORKER, "1"), terminating=True), crashed(WORKER, "2")):
         history.take_in(None, pod)
     history.take_in(LEADER, LEADER)  # it has yet to notice
@@ -55,13 +56,13 @@ def test_crashes_are_counted_across_new_pods_until_the_group_serves():
 
 @pytest.mark.parametrize("change", [{"template_hash": "new"}, {"replicas": 0}])
 def test_a_crash_is_forgotten_with_its_group(change):
-    history = GroupHistory()
+    history = MultiNodeHistory()
     history.take_in(None, crashed(LEADER, "1"))
     assert history.crashes([replace(WORKLOAD, **change)]) == []
 
 
 def test_pods_that_are_never_made_count_as_refused():
-    history = GroupHistory()
+    history = MultiNodeHistory()
 
     def failure(pods, now):
         return history.with_refusals([WORKLOAD], {WORKLOAD.workload_id: pods}, now)[0].creation_failure
@@ -72,7 +73,7 @@ def test_pods_that_are_never_made_count_as_refused():
 
 
 def test_one_exit_is_no_crash_loop():
-    history = GroupHistory()
+    history = MultiNodeHistory()
     history.take_in(LEADER, replace(crashed(LEADER, "1"), waiting_reason="CrashLoopBackOff"))
     assert [diagnose(each, None) for each in history.crashes([WORKLOAD])] == [None]
 
@@ -82,4 +83,4 @@ def test_a_leader_is_not_blamed_for_giving_up_on_a_worker_without_a_node(unsched
     leader = replace(crashed(LEADER, "1"), restarts=2)
     pods = as_replicas([leader, replace(WORKER, ready=False, unschedulable=unschedulable)], [WORKLOAD])
     snapshot = Snapshot(resource_and_model(DEEPSEEK)[0], fleet(), pods=pods)
-    assert bool(snapshot.trouble(WORKLOAD.workload_id)) == is_blamed
+    assert bool(snapshot.troubles(WORKLOAD.workload_id)) == is_blamed

@@ -36,27 +36,47 @@ def test_competing_shapes_trade_one_node_at_a_time(seed):
     assert fewest_serving(world, gpus) == 16
 
 
-def test_a_broken_edit_on_a_full_node_costs_one_replica_and_no_more():
-    world = World(h100=1)
-    world.apply(infd("chat", tp=2, replicas=4))
-    world.settle().apply(infd("chat", tp=2, replicas=4, engine={"env": [BROKEN]}))
-    assert sum(map(serves, world.settle(10_000).pods("chat"))) == 3
-
-
-def test_a_move_is_not_blocked_by_the_surge_pod_of_a_broken_edit():
+def test_a_move_is_not_blocked_by_the_pod_of_a_broken_edit():
     world = World(h100=1)
     world.apply(infd("chat", tp=2, replicas=1))
     world.settle().apply(infd("chat", tp=2, replicas=1, engine={"env": [BROKEN]}))
-    world.settle().apply(infd("chat", tp=8, replicas=1))
+    world.settle().apply(infd("chat", tp=8, replicas=1, rollout={"allowDowntime": True}))
     assert not world.settle().faults()
     assert ("chat", "Downtime") in world.events
+
+
+def test_each_pod_template_is_a_workload_and_a_move_lists_both_groups():
+    world = World(h100=1, h200=1)
+    world.apply(infd("chat", tp=2, replicas=3, pools=["h100"]))
+    (first,) = world.settle().workloads("chat")
+    world.apply(infd("chat", tp=2, replicas=3, pools=["h100"], engine=EDITED)).reconcile(("default", "chat"))
+    assert [each["spec"]["replicas"] for each in world.workloads("chat")] == [3, 1]
+    assert len(world.resource("chat")["status"]["plan"]["groups"]) == 1
+    assert first not in world.settle().workloads("chat")
+
+    world.apply(infd("chat", tp=4, replicas=2, pools=["h200"], engine=EDITED)).reconcile(("default", "chat"))
+    plan = world.resource("chat")["status"]["plan"]
+    groups = [(each["pool"], each["replicas"], each.get("outgoing")) for each in plan["groups"]]
+    assert groups == [("h200", 2, None), ("h100", 3, True)]
+    assert (plan["pool"], plan["tensorParallel"], plan["replicas"]) == ("h100", 2, 5)
+    assert plan["cost"]["perHour"] == pytest.approx(8 * 2.5 + 6 * 2.1)
+    assert len(world.settle().resource("chat")["status"]["plan"]["groups"]) == 1
+
+
+def test_an_edit_that_is_taken_back_in_time_restarts_nothing():
+    world = World(h100=1)
+    world.apply(infd("chat", tp=8, replicas=1))
+    before = world.settle().serving("chat")
+    world.apply(infd("chat", tp=8, replicas=1, engine=EDITED)).settle()
+    world.apply(infd("chat", tp=8, replicas=1)).settle()
+    assert (world.serving("chat"), len(world.pods("chat")), world.faults()) == (before, 1, [])
 
 
 def test_a_move_that_loses_its_spare_gpus_takes_the_old_shapes_instead():
     world = World(h100=1)
     world.apply(infd("chat", tp=4, replicas=2))
     spare = world.settle().kubernetes.add_node("h100")
-    world.apply(infd("chat", tp=8, replicas=1))
+    world.apply(infd("chat", tp=8, replicas=1, rollout={"allowDowntime": True}))
     world.reconcile(("default", "chat"))
     world.kubernetes.put(POD, gpu_pod("quicker", 8, nodeName=spare))
     assert not world.settle().faults()
@@ -73,9 +93,9 @@ def test_scaling_to_one_during_a_one_at_a_time_rollout_causes_no_outage(seed):
     assert fewest_serving(world) == 1
 
 
-def test_a_cordon_restarts_nothing():
+def test_a_cordon_restarts_nothing_that_an_eviction_could_take():
     world = World(h100=1, h200=1)
-    world.apply(infd("chat", tp=8, replicas=1))
+    world.apply(infd("chat", tp=4, replicas=2))
     writes, node = world.settle().writes, world.kubernetes.all(NODE)[0]
     world.kubernetes.put(NODE, node | {"spec": node["spec"] | {"unschedulable": True}})
     assert world.settle(10_000).state("chat") == ("Serving", "h100")

@@ -4,24 +4,19 @@ from dataclasses import replace
 
 import pytest
 
-from plimsoll.models.selection import select_model
-from plimsoll.models.sources import resolve_locally
-from plimsoll.rollout.reconcile import reconcile
 from tests.manifests import infd
-from tests.rollout.world import POLICY, World
+from tests.rollout.world import POLICY, World, plan
 
 
 def test_refused_pods_do_not_make_a_pool_look_out_of_stock():
     world = World()
     world.set_pool("h100", maxNodes=2)
     world.apply(infd("chat", tp=8))
-    resource = world.settle().cache.resources["default", "chat"]
-    late = world.cache.snapshot(resource, POLICY, world.now + POLICY.node_wait_seconds + 1)
-    model = select_model(resource.spec, None, resolve_locally)
-    assert list(reconcile(late, model).out_of_stock) == ["h100"]
+    late = replace(world.settle().snapshot("chat"), now=world.now + POLICY.node_wait_seconds + 1)
+    assert list(plan(late).out_of_stock) == ["h100"]
 
     refused = replace(late.workloads[0], creation_failure="exceeded quota", created_pods=0)
-    outcome = reconcile(replace(late, workloads=[refused], pods=[]), model)
+    outcome = plan(replace(late, workloads=[refused], pods=[]))
     assert (outcome.state.notice.reason, outcome.out_of_stock) == ("PodsRefused", {})
     assert [claim.count for claim in outcome.claims.values()] == [0]
 
@@ -37,10 +32,9 @@ def test_a_missing_volume_is_named_and_does_not_make_a_pool_look_out_of_stock(re
     world = World()
     world.set_pool("h100", maxNodes=2)
     world.apply(infd("chat", tp=8))
-    resource = world.settle().cache.resources["default", "chat"]
-    late = world.cache.snapshot(resource, POLICY, world.now + POLICY.node_wait_seconds + 1)
+    late = replace(world.settle().snapshot("chat"), now=world.now + POLICY.node_wait_seconds + 1)
     pods = [replace(pod, unschedulable=refusal) for pod in late.pods]
-    outcome = reconcile(replace(late, pods=pods), select_model(resource.spec, None, resolve_locally))
+    outcome = plan(replace(late, pods=pods))
     assert (outcome.state.notice.reason, outcome.out_of_stock) == (reason, {})
 
 
@@ -48,9 +42,8 @@ def test_a_pool_that_has_become_invalid_is_not_called_gone():
     world = World()
     world.set_pool("h100", maxNodes=2)
     world.apply(infd("chat"))
-    resource = world.settle().cache.resources["default", "chat"]
-    snapshot = world.cache.snapshot(resource, POLICY, world.now)
+    snapshot = world.settle().snapshot("chat")
     snapshot = replace(snapshot, view=replace(snapshot.view, pools=[], invalid_pools=["h100"]))
-    outcome = reconcile(snapshot, select_model(resource.spec, None, resolve_locally))
+    outcome = plan(snapshot)
     assert outcome.plan.pool == "h100"
     assert "kubectl describe gpupool h100" in outcome.advice[-1].message

@@ -1,20 +1,22 @@
-"""The operator's cache and `reconcile`, run against the model of Kubernetes on the test's own clock."""
+"""The operator's cache and `plan_fleet`, run against the model of Kubernetes on the test's own clock."""
 
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from random import Random
 
 from plimsoll.api.kinds import DEPLOYMENT, GPU_POOL, INFERENCE_DEPLOYMENT, NODE, POD
-from plimsoll.controller.cache import Cache, owner_for
+from plimsoll.controller.cache import Cache
+from plimsoll.errors import PlimsollError
+from plimsoll.fleet.plan import plan_fleet
 from plimsoll.kube.list_watch import ref_of
 from plimsoll.models.selection import select_model
 from plimsoll.models.sources import resolve_locally
-from plimsoll.rollout.reconcile import reconcile
 from plimsoll.rollout.snapshot import Policy
 from plimsoll.rollout.status import differs_materially, status_of
 from plimsoll.workload.observed import DELETION_COST_ANNOTATION
 from tests.manifests import pool
-from tests.placement_oracle import faults, owner, serves
+from tests.placement_oracle import Rules, faults, owner, serves
 from tests.rollout.kubernetes_model import Kubernetes
 
 POLICY = Policy()
@@ -26,7 +28,10 @@ class World:
         self.random, self.now = Random(seed), 1e9
         self.writes = 0  # to workloads
         self.events, self.outages = [], []  # (name, reason); names whose last serving pod was stopped
-        self.kubernetes = Kubernetes(self.random, self._hear, self._note_stop)
+        self.objects = {}  # by resource and kind: what was last applied besides workloads
+        self.observed = {}  # by resource: the replicas that its traffic asks for
+        self.rules = Rules()
+        self.kubernetes = Kubernetes(self.random, self._hear, self._note_stop, lambda: self.now)
         self.restart()
         for name, count in nodes.items():
             self.set_pool(name)
@@ -36,13 +41,17 @@ class World:
     def restart(self):
         """The operator forgets all, and lists the cluster again."""
         self._queued, self._wanting_room, self._timers, self._room_seen = set(), set(), {}, 0
-        self.cache = Cache(None, concerns=self._queued.update)
+        self.cache = Cache(None, concerns=self._queued.update, clock=lambda: self.now)
         for kind in self.kubernetes.objects:
             for body in self.kubernetes.all(kind):
-                self._hear(kind, body, False)
+                self._tell_operator(kind, body, False)
         self.cache.restore_bookings()
 
     def _hear(self, kind, body, gone):
+        self.rules.hear(kind.name, body, gone)
+        self._tell_operator(kind, body, gone)
+
+    def _tell_operator(self, kind, body, gone):
         mirror = self.cache.mirrors[kind]
         mirror.forget(ref_of(body)) if gone else mirror.observe(body)
 
@@ -57,6 +66,7 @@ class World:
 
     def apply(self, manifest):
         self.kubernetes.put(INFERENCE_DEPLOYMENT, deepcopy(manifest))
+        return self
 
     def delete(self, name):
         self.kubernetes.delete(INFERENCE_DEPLOYMENT, name)
@@ -69,6 +79,10 @@ class World:
     def pods(self, name):
         return [pod for pod in self.kubernetes.all(POD) if owner(pod) == name]
 
+    def serving(self, name):
+        """The names of its pods that serve."""
+        return {pod["metadata"]["name"] for pod in self.pods(name) if serves(pod)}
+
     def workloads(self, name):
         return [each for each in self.kubernetes.all(DEPLOYMENT) if owner(each) == name]
 
@@ -78,10 +92,12 @@ class World:
         return status["conditions"][0]["reason"], status.get("plan", {}).get("pool")
 
     def faults(self):
-        return faults(*map(self.kubernetes.all, (NODE, POD, INFERENCE_DEPLOYMENT)))
+        """Rules that were broken at any step, and what is wrong now."""
+        return [*self.rules.broken, *faults(*map(self.kubernetes.all, (NODE, POD, INFERENCE_DEPLOYMENT)))]
 
     def step(self):
         """One action, of Kubernetes or the operator. False when there is none left."""
+        self.cache.pending_pods.release_unused_room(POLICY, self.now)
         if self._room_seen != self.cache.ledger.room_changes:
             self._room_seen = self.cache.ledger.room_changes
             self._queued.update(self._wanting_room)
@@ -101,11 +117,24 @@ class World:
             if self.step():
                 continue
             if not (due := [(time, key) for key, time in self._timers.items() if time and time <= end]):
+                if self.now == end:
+                    return self
                 self.now = end
-                return self
-            self.now, key = min(due)
+                continue
+            time, key = min(due)
+            self.now = max(self.now, time)
             self._queued.add(key)
         raise AssertionError(f"it does not come to rest: {self.events[-6:]}")
+
+    def snapshot(self, name):
+        """As the operator would plan it now."""
+        resource = self.cache.resources["default", name]
+        snapshot = self.cache.snapshot(resource, POLICY, self.now)
+        try:
+            model = select_model(resource.spec, None, resolve_locally, snapshot.newest_record)
+        except PlimsollError as error:
+            model = error
+        return replace(snapshot, model=model, observed_replicas=self.observed.get(name))
 
     def reconcile(self, key):
         self._queued.discard(key)
@@ -114,42 +143,58 @@ class World:
         if (resource := self.cache.resources.get(key)) is None:
             self.cache.book_as_it_stands(key)
             return
-        snapshot = self.cache.snapshot(resource, POLICY, self.now)
-        outcome = reconcile(
-            snapshot, select_model(resource.spec, None, resolve_locally, snapshot.newest_record)
-        )
-        if outcome.claims is None:
-            self.cache.book_as_it_stands(key)
-        else:
-            self.cache.ledger.book(owner_for(key), outcome.claims)
+        snapshot = self.snapshot(resource.name)
+        outcome = plan(snapshot)
+        self.cache.ledger.book(snapshot.owner, outcome.claims)
         self.cache.note_out_of_stock(outcome.out_of_stock)
         self._wanting_room.update([key] * outcome.wants_room)
         self._timers[key] = outcome.wake_at
         self.events += [(resource.name, each.reason) for each in (*outcome.events, *outcome.warnings)]
-        self._carry_out(outcome)
+        self._apply(resource.name, outcome)
+        self._hand_over(outcome)
+        self._prune(resource.name, outcome)
         more = {"has_workloads": bool(snapshot.workloads), "more_conditions": {}, "headroom": None}
         status = status_of(resource, outcome, snapshot.pods, now=self.now, **more)
         if differs_materially(resource.status, status):
             self.kubernetes.put(INFERENCE_DEPLOYMENT, self.resource(resource.name) | {"status": status})
 
-    def _carry_out(self, outcome):
-        kubernetes = self.kubernetes
-        for desired in outcome.objects[:1]:
-            live = kubernetes.get(DEPLOYMENT, desired["metadata"]["name"])
+    def _apply(self, name, outcome):
+        for desired in outcome.objects:
+            if desired["kind"] != DEPLOYMENT.name:
+                self.objects[name, desired["kind"]] = desired
+                continue
+            live = self.kubernetes.get(DEPLOYMENT, desired["metadata"]["name"])
             written = live and (live["spec"], live["metadata"]["annotations"])
             if written != (desired["spec"], desired["metadata"]["annotations"]):
                 self.writes += 1
-                kubernetes.put(DEPLOYMENT, desired)
+                self.kubernetes.put(DEPLOYMENT, desired)
+
+    def _hand_over(self, outcome):
         for name in outcome.first_to_go:
-            pod = kubernetes.get(POD, name)
+            pod = self.kubernetes.get(POD, name)
             pod["metadata"]["annotations"] = pod["metadata"]["annotations"] | {
                 DELETION_COST_ANNOTATION: "-1000"
             }
-            kubernetes.put(POD, pod)
-        for name, replicas in outcome.outgoing.items():
-            live = kubernetes.get(DEPLOYMENT, name)
-            self.writes += not replicas or replicas != live["spec"]["replicas"]
-            if not replicas:
-                kubernetes.delete(DEPLOYMENT, name)
-            elif replicas != live["spec"]["replicas"]:
-                kubernetes.put(DEPLOYMENT, live | {"spec": live["spec"] | {"replicas": replicas}})
+            self.kubernetes.put(POD, pod)
+        for name, node in outcome.nominations.items():
+            pod = self.kubernetes.get(POD, name)
+            if pod["status"].get("nominatedNodeName") != node:
+                pod["status"] = pod["status"] | {"nominatedNodeName": node}
+                self.kubernetes.put(POD, pod)
+
+    def _prune(self, name, outcome):
+        applied = {each["metadata"]["name"] for each in outcome.objects}
+        for live in self.workloads(name) if outcome.kept is not None else ():
+            replicas = outcome.kept.get(workload := live["metadata"]["name"])
+            if workload in applied or replicas == live["spec"]["replicas"]:
+                continue
+            self.writes += 1
+            if replicas is None:
+                self.kubernetes.delete(DEPLOYMENT, workload)
+            else:
+                self.kubernetes.put(DEPLOYMENT, live | {"spec": live["spec"] | {"replicas": replicas}})
+
+
+def plan(snapshot):
+    """One resource's outcome."""
+    return plan_fleet([snapshot], snapshot.view).outcomes[snapshot.resource.key]

@@ -29,7 +29,7 @@ class Rendered:
 def rendered(files: list[str], configs: Path | None, scratch: Path) -> Iterator[Rendered]:
     """A model's files come from its ConfigMap, or else from `configs`. They are gathered under `scratch`."""
     inventory, policy = read_inputs(files, "default", None)
-    for planned in plan_offline(inventory, policy).deployments:
+    for planned in plan_offline(inventory, policy, inventory.resources).deployments:
         resource, outcome, name = planned.resource, planned.outcome, "/".join(planned.resource.key)
         if not (outcome.objects and outcome.decision and outcome.decision.chosen):
             raise PlimsollError(f"{name} has no pods to judge: `plimsoll plan` says why")

@@ -234,9 +234,9 @@ class Scaling(Input):
 class Rollout(Input):
     """How changes reach the pods."""
 
-    allow_downtime: bool = True
-    """With no spare GPUs, the last serving replica must stop before its replacement starts. If
-    false, such a change waits for room and the resource says Stalled."""
+    allow_downtime: bool = False
+    """Lets a change or a node drain stop the last serving replica, or several at once, when there are
+    no spare GPUs. Otherwise it waits for room, and the resource says Stalled."""
 
 
 class EnvVar(Input):

@@ -8,7 +8,7 @@ from plimsoll.api.base import Object, Output
 
 LATEST_POD_VERSION = 2  # 2 adds our middleware
 
-# What pods without a node wait for. Surge is the scheduler too, for a rollout's extra pod.
+# What pods without a node wait for. Surge is the scheduler too, for one replica of a rollout.
 Wait = Literal["Room", "Nodes", "Scheduler", "Surge"]
 
 
@@ -17,6 +17,7 @@ class RecordedPool(Output):
 
     name: str
     spec: Object
+    from_labels: bool | None = None  # there was no GPUPool
 
 
 class RecordedSlice(Output):
@@ -35,6 +36,32 @@ class Failure(Output):
     gpus: int
     memory_bytes: int  # of all the replica's GPUs
     until: float | None = None  # Unix time; None lasts until the model or its flags change
+
+
+class Strike(Output):
+    """A pod that ran out of GPU memory. Its node is suspected until the shape fails on another."""
+
+    node: str
+    memory_bytes: int  # of all the replica's GPUs
+
+
+class Served(Output):
+    """What served when a change began, and so what it may not fall far below."""
+
+    replicas: int
+    gpus: int
+
+
+class Withdrawal(Output):
+    """A change whose pods never got ready."""
+
+    attempt: str  # a hash of what was asked for; any other spec is tried afresh
+    workload_id: str
+    reason: str
+    message: str
+    since: float  # Unix time
+    retry_at: float | None = None
+    tries: int = 1
 
 
 class PlanRecord(Output):
@@ -71,6 +98,11 @@ class PlanRecord(Output):
     short_since: float | None = None  # Unix time since which replicas have had no node
     waiting_for: Wait | None = None  # `short_since` starts again when this changes
     failures: list[Failure] = []
+    strikes: list[Strike] = []
+    suspect_nodes: list[str] = []  # which the pods keep off
+    spec: Object | None = None  # of the resource, to go on from when a later one is refused
+    served: Served | None = None
+    withdrawn: Withdrawal | None = None
     out_of_stock: dict[str, float] = {}  # pools not to grow, until a Unix time
 
     def to_annotation(self) -> str:

@@ -133,9 +133,22 @@ class ReplicaLayout(Output):
     """The precision of the KV cache."""
 
 
-class Plan(ReplicaLayout, Place):
-    """What runs, and why."""
+class PlanGroup(ReplicaLayout, Place):
+    """Replicas of one shape."""
 
+    replicas: int
+    """How many."""
+    cost_per_hour: float
+    """Of their GPUs."""
+    outgoing: bool | None = None
+    """Set on a group that a move is replacing."""
+
+
+class Plan(ReplicaLayout, Place):
+    """What runs, and why. Replicas and cost are totals; the pool, GPU and layout are the largest group's."""
+
+    groups: list[PlanGroup] = []
+    """The replicas, by shape. There is one group outside a move."""
     replicas: int
     """Replicas placed."""
     missing_replicas: int = 0

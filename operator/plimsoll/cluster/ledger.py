@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass
 
 from plimsoll.cluster.needs import Constraints, Needs, Resources, is_gpu_resource
@@ -9,7 +10,7 @@ from plimsoll.cluster.nodes import Node, Owner, Pod
 from plimsoll.cluster.slices import Slice
 
 ByNode = Mapping[str, Counter[str]]
-_ClaimKey = tuple[Owner, str]  # and the shape
+_ClaimKey = tuple[Owner, str]  # and the workload
 _NOTHING: Counter[str] = Counter()
 
 
@@ -38,6 +39,8 @@ class Ledger:
 
     Each wanted pod that has no node yet gets a seat: room set aside on the fullest node that holds
     it. kube-scheduler may choose otherwise, and the seats that it displaces are found again.
+
+    The values in its tables are replaced and never changed, so that a fork can share them.
     """
 
     def __init__(self) -> None:
@@ -46,16 +49,29 @@ class Ledger:
         self.room_changes = 0  # rises whenever room may have appeared
         self.gpu_changes = 0  # rises whenever GPUs come, go, or change hands
         self._pods: dict[str, Pod] = {}
-        self._pods_of: dict[Owner, dict[str, Pod]] = {}
-        self._used: dict[str, Counter[str]] = defaultdict(Counter)  # by pods and seats
+        self._pods_of: dict[Owner, Mapping[str, Pod]] = {}
+        self._used: dict[str, Resources] = {}  # by pods and seats
         self._claims: dict[Owner, Mapping[str, Claim]] = {}
         self._seats: dict[_ClaimKey, tuple[Resources, list[str]]] = {}
-        self._seated_on: dict[str, set[_ClaimKey]] = defaultdict(set)
+        self._seated_on: dict[str, frozenset[_ClaimKey]] = {}
         self._unseated: dict[_ClaimKey, int] = {}
         self._unsettled: set[_ClaimKey] = set()
         self._settled_at = 0
         self._selected: dict[tuple[Constraints, bool], list[Node]] = {}
         self._slices: dict[Constraints, list[Slice]] = {}
+
+    def fork(self) -> "Ledger":
+        """A copy to try changes on. Neither sees what is done to the other."""
+        self._settle()
+        fork = copy(self)
+        for name in ("nodes", "_pods", "_pods_of", "_used", "_claims", "_seats", "_seated_on", "_unseated"):
+            setattr(fork, name, dict(getattr(self, name)))
+        fork._unsettled = set()
+        return fork
+
+    def _use(self, node: str, resources: Resources, times: int) -> None:
+        used = self._used.get(node, _NOTHING)
+        self._used[node] = {**used, **{name: used.get(name, 0) + times * n for name, n in resources.items()}}
 
     def set_node(self, name: str, node: Node | None) -> None:
         """Add, change or (with None) remove a node."""
@@ -66,8 +82,7 @@ class Ledger:
             self.nodes[name] = node
         else:
             del self.nodes[name]
-        self._selected.clear()
-        self._slices.clear()
+        self._selected, self._slices = {}, {}
         self.node_changes += 1
         self.gpu_changes += 1
         self.room_changes += 1
@@ -105,11 +120,11 @@ class Ledger:
     def _add_pod(self, pod: Pod) -> None:
         self._pods[pod.uid] = pod
         if pod.node:
-            self._used[pod.node].update(pod.resources)
+            self._use(pod.node, pod.resources, 1)
             if self._seated_on.get(pod.node) and self._is_overbooked(pod.node, pod.resources):
                 self._unsettled |= self._seated_on[pod.node]
         if pod.owner:
-            self._pods_of.setdefault(pod.owner, {})[pod.uid] = pod
+            self._pods_of[pod.owner] = {**self._pods_of.get(pod.owner, {}), pod.uid: pod}
             self._unsettle(pod.owner)
         elif pod.constraints:
             self.book(("", pod.uid), {"": Claim(Needs(pod.resources, pod.constraints), 1, None, pod.rank)})
@@ -117,18 +132,19 @@ class Ledger:
     def _remove_pod(self, pod: Pod) -> None:
         del self._pods[pod.uid]
         if pod.node:
-            self._used[pod.node].subtract(pod.resources)
+            self._use(pod.node, pod.resources, -1)
             self._drop_if_gone(pod.node)
         if pod.owner:
-            del self._pods_of[pod.owner][pod.uid]
-            if not self._pods_of[pod.owner]:
-                del self._pods_of[pod.owner]
+            others = dict(self._pods_of.pop(pod.owner))
+            del others[pod.uid]
+            if others:
+                self._pods_of[pod.owner] = others
             self._unsettle(pod.owner)
         elif pod.constraints:
             self.book(("", pod.uid), {})
 
     def _unsettle(self, owner: Owner) -> None:
-        """Every shape, as one's seats may be where another's pods are."""
+        """Every workload, as one's seats may be where another's pods are."""
         self._unsettled.update((owner, workload_id) for workload_id in self._claims.get(owner, ()))
 
     def _is_overbooked(self, name: str, resources: Resources) -> bool:
@@ -136,7 +152,7 @@ class Ledger:
         return not node or any(self._used[name][key] > node.allocatable.get(key, 0) for key in resources)
 
     def book(self, owner: Owner, claims: Mapping[str, Claim]) -> None:
-        """Replace all that `owner` wants, by shape."""
+        """Replace all that `owner` wants, by workload."""
         old = self._claims.pop(owner, {})
         if claims:
             self._claims[owner] = claims
@@ -170,10 +186,9 @@ class Ledger:
     def _release(self, key: _ClaimKey) -> None:
         self._unseated.pop(key, None)
         resources, names = self._seats.pop(key, ({}, []))
-        for name in names:
-            self._used[name].subtract(resources)
-            self._seated_on[name].discard(key)
-        for name in names:
+        for name, count in Counter(names).items():
+            self._use(name, resources, -count)
+            self._seated_on[name] -= {key}
             self._drop_if_gone(name)
 
     def _seat(self, key: _ClaimKey, claim: Claim) -> None:
@@ -189,21 +204,21 @@ class Ledger:
             for node in sorted(nodes, key=lambda node: self._left(node, claim.needs.gpu_resource)):
                 if left <= 0:
                     break
-                for _ in range(min(left, self.fits(node, claim.needs, returned))):
-                    self._used[node.name].update(claim.needs.resources)
-                    self._seated_on[node.name].add(key)
-                    names.append(node.name)
-                    left -= 1
+                if count := min(left, self.fits(node, needs, returned)):
+                    self._use(node.name, needs.resources, count)
+                    self._seated_on[node.name] = self._seated_on.get(node.name, frozenset()) | {key}
+                    names += [node.name] * count
+                    left -= count
         if names:
             self._seats[key] = (claim.needs.resources, names)
         if left > 0:
             self._unseated[key] = left
 
     def _left(self, node: Node, resource: str) -> int:
-        return node.allocatable.get(resource, 0) - self._used[node.name].get(resource, 0)
+        return node.allocatable.get(resource, 0) - self._used.get(node.name, _NOTHING).get(resource, 0)
 
     def pods_of(self, owner: Owner) -> Iterable[Pod]:
-        """The owner's pods, of every shape."""
+        """The owner's pods, of every workload."""
         return self._pods_of.get(owner, {}).values()
 
     def seats_of(self, owner: Owner) -> dict[str, Counter[str]]:
@@ -225,6 +240,11 @@ class Ledger:
             if owner != besides
         )
         return [(claim, count) for claim, count in claims if claim.pool == pool]
+
+    def waiting(self, *, besides: Owner) -> list[Claim]:
+        """The claims of others, in any pool or none, that lack room for a pod."""
+        self._settle()
+        return [self._claims[owner][workload_id] for owner, workload_id in self._unseated if owner != besides]
 
     def selected_nodes(self, constraints: Constraints) -> list[Node]:
         """Nodes whose labels match, usable or not."""
@@ -257,7 +277,7 @@ class Ledger:
         return (
             node
             for node in self.usable_nodes(needs.constraints)
-            if node.allocatable.get(resource, 0) - used[node.name].get(resource, 0) >= gpus
+            if node.allocatable.get(resource, 0) - used.get(node.name, _NOTHING).get(resource, 0) >= gpus
             or node.name in returned
             or not gpus
         )
@@ -265,7 +285,9 @@ class Ledger:
     def free(self, node: Node, resource: str, returned: ByNode) -> int:
         """What the node would have left of one resource, if `returned` were given back."""
         self._settle()
-        held = self._used[node.name].get(resource, 0) - returned.get(node.name, _NOTHING).get(resource, 0)
+        held = self._used.get(node.name, _NOTHING).get(resource, 0) - returned.get(node.name, _NOTHING).get(
+            resource, 0
+        )
         return max(0, node.allocatable.get(resource, 0) - held)
 
     def fits(self, node: Node, needs: Needs, returned: ByNode) -> int:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from sys import intern
 
 from plimsoll.api.base import Object
@@ -33,6 +34,16 @@ _UNLIMITED = 2**62
 Owner = tuple[str, str]  # a namespace, and the value of our deployment label
 
 
+class NodeProblem(Enum):
+    """The gravest first."""
+
+    DELETING = auto()
+    CORDONED = auto()
+    SHARES_GPUS = auto()
+    NOT_READY = auto()
+    NO_GPUS = auto()
+
+
 @dataclass(frozen=True, slots=True)
 class Node:
     """A node. `problem` says why it takes no new pods, whatever they tolerate."""
@@ -42,7 +53,7 @@ class Node:
     allocatable: Resources
     taints: tuple[Taint, ...] = ()
     ready: bool = True
-    problem: str | None = None
+    problem: NodeProblem | None = None
     uid: str = ""
     slices: Mapping[Slice, int] = field(default_factory=dict)
 
@@ -78,7 +89,17 @@ class Node:
         """Whether it looks as a new node does before it takes GPU pods."""
         if self.problem is None:
             return any(_START_UP_TAINT.search(taint.key) for taint in self.taints)
-        return self.problem in ("not ready", "offering no GPUs")
+        return self.is_unwell
+
+    @property
+    def is_unwell(self) -> bool:
+        """Whether its problem is one that may pass by itself."""
+        return self.problem in (NodeProblem.NOT_READY, NodeProblem.NO_GPUS)
+
+    @property
+    def is_draining(self) -> bool:
+        """Whether its pods are likely to be evicted. A refused eviction leaves no other trace."""
+        return self.problem in (NodeProblem.DELETING, NodeProblem.CORDONED)
 
 
 def node_from_object(node: Object) -> Node:
@@ -102,14 +123,14 @@ def node_from_object(node: Object) -> Node:
     )
     slices = offered_slices(labels, allocatable)
     problems = {
-        "being deleted": "deletionTimestamp" in metadata
+        NodeProblem.DELETING: "deletionTimestamp" in metadata
         or any(taint.key in _LEAVING_TAINTS for taint in taints),
-        "cordoned": spec.get("unschedulable"),
-        "sharing its GPUs": _shares_gpus(labels),
-        "not ready": not ready,
-        "offering no GPUs": not (allocatable.get(GPU_RESOURCE) or slices),
+        NodeProblem.CORDONED: spec.get("unschedulable"),
+        NodeProblem.SHARES_GPUS: _shares_gpus(labels),
+        NodeProblem.NOT_READY: not ready,
+        NodeProblem.NO_GPUS: not (allocatable.get(GPU_RESOURCE) or slices),
     }
-    problem = next((text for text, present in problems.items() if present), None)
+    problem = next((each for each, present in problems.items() if present), None)
     uid = metadata.get("uid", "")
     return Node(metadata["name"], labels, allocatable, taints, ready, problem, uid, slices)
 
@@ -131,10 +152,24 @@ class Pod:
     node: str | None
     resources: Resources
     terminating: bool = False
-    owner: Owner | None = None  # set on our own pods, with their shape
+    owner: Owner | None = None  # set on our own pods, with their workload
     workload_id: str = ""
     constraints: Constraints | None = None  # set on others' pods while they wait
     rank: tuple[int, str] = (0, "")  # sorts by priority, then age
+    is_refused: bool = False  # the scheduler has tried it
+
+
+def scheduler_refusal(pod: Object) -> str | None:
+    """What the scheduler said of a pod that it could not place."""
+    conditions = (pod.get("status") or {}).get("conditions") or ()
+    return next(
+        (each.get("message", "") for each in conditions if each.get("reason") == "Unschedulable"), None
+    )
+
+
+def is_for_room(refusal: str | None) -> bool:
+    """Whether the scheduler refused some node for want of GPUs, CPU or memory."""
+    return any(words in (refusal or "") for words in ("Insufficient ", "Too many pods"))
 
 
 def pod_from_object(pod: Object) -> Pod | None:
@@ -152,5 +187,9 @@ def pod_from_object(pod: Object) -> Pod | None:
         return Pod(uid, intern(node), resources, terminating)
     if terminating or spec.get("schedulingGates") or not any(map(is_gpu_resource, resources)):
         return None
+    if (refusal := scheduler_refusal(pod)) and not is_for_room(refusal):
+        return None  # no number of free GPUs would place it
     rank = (-spec.get("priority", 0), metadata.get("creationTimestamp", ""))
-    return Pod(uid, None, resources, constraints=constraints_of(spec), rank=rank)
+    return Pod(
+        uid, None, resources, constraints=constraints_of(spec), rank=rank, is_refused=refusal is not None
+    )

@@ -25,6 +25,7 @@ class Pool:
     spec: GPUPoolSpec
     gpu: GPU
     unlimited: bool = False  # offline, when nothing is known of its size
+    from_labels: bool = False  # no GPUPool states it
 
     @property
     def price_per_gpu_hour(self) -> float:
@@ -184,5 +185,5 @@ def discovered_pools(nodes: Iterable[Node]) -> list[Pool]:
         if repeats[name] > 1:
             name += f"-{spec['gpu'].lower()}-x{spec['gpusPerNode']}{'-spot' if spec['spot'] else ''}"
         name += f"-{len(pools)}" if name in pools else ""
-        pools[name] = pool_from_spec(name, spec)
+        pools[name] = replace(pool_from_spec(name, spec), from_labels=True)
     return sorted(pools.values(), key=lambda pool: pool.name)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from plimsoll.cluster.ledger import ByNode, Ledger, by_node
 from plimsoll.cluster.needs import NODE_NAME_FIELD, Needs, Resources
-from plimsoll.cluster.nodes import Node, Owner, Pod
+from plimsoll.cluster.nodes import Node, NodeProblem, Owner, Pod
 from plimsoll.cluster.pools import Pool
 from plimsoll.cluster.slices import Slice, unlabelled
 from plimsoll.cluster.supply import nodes_for, on_a_new_node, unseated_gpus
@@ -14,7 +14,6 @@ from plimsoll.sizing.rejection import NoRoom, Rejection
 
 # A pod that is tied to nodes by name, as a local volume ties it, cannot use a new one.
 _UNNAMED_NODE = {NODE_NAME_FIELD: "", "kubernetes.io/hostname": ""}
-
 
 @dataclass(frozen=True, slots=True)
 class Room:
@@ -34,7 +33,7 @@ class Room:
 
 @dataclass(frozen=True, slots=True)
 class RoomQuery:
-    """One owner's question to the ledger: pods of this shape, in this pool."""
+    """One owner's question to the ledger: pods of this workload, in this pool."""
 
     ledger: Ledger
     owner: Owner
@@ -43,7 +42,7 @@ class RoomQuery:
     needs: Needs  # of each pod
     may_grow: bool = True
     slice: Slice | None = None
-    group_size: int = 1  # pods a replica, each on a node of its own
+    pods_per_replica: int = 1  # pods a replica, each on a node of its own
 
     def room(self, wanted: int) -> Room:
         """Room for up to `wanted` replicas, once the owner's other pods have gone."""
@@ -58,17 +57,8 @@ class RoomQuery:
     def pods_short_of_a_replica(self, wanted: int) -> int:
         """Pods without room in the first replica that has none beside the owner's other pods."""
         settled, returned = len(self._settled_pods()), self._returned_by_stopping_pods()
-        placed = self._room_for_pods(wanted * self.group_size, settled, returned).replicas
-        return self.group_size - placed % self.group_size
-
-    def room_for_one_more(self, running: int) -> Room:
-        """Room for a surge replica, when `running` replicas of this shape keep theirs."""
-        pods = self.ledger.pods_of(self.owner)
-        bound = sum(
-            pod.workload_id == self.workload_id and pod.node in self.ledger.nodes and not pod.terminating
-            for pod in pods
-        )
-        return self._room(running + 1, bound, self._returned_by_stopping_pods())
+        placed = self._room_for_pods(wanted * self.pods_per_replica, settled, returned).replicas
+        return self.pods_per_replica - placed % self.pods_per_replica
 
     def returned_by(self, pods: list[Pod]) -> ByNode:
         """What would be free besides, if these pods and the owner's seats were given up."""
@@ -94,7 +84,7 @@ class RoomQuery:
         ]
 
     def _room(self, wanted: int, present_pods: int, returned: ByNode) -> Room:
-        size = self.group_size
+        size = self.pods_per_replica
         pods = self._room_for_pods(wanted * size, present_pods, returned)
         if size == 1:
             return pods
@@ -173,15 +163,15 @@ class RoomQuery:
                 continue
             left = {name: self.ledger.free(node, name, returned) for name in self.needs.resources}
             name = min(left, key=lambda name: left[name] / (self.needs.resources[name] or 1))
-            cause = NoRoom.POD_REQUESTS if self.group_size > 1 else NoRoom.REPLICA_REQUESTS
+            cause = NoRoom.POD_REQUESTS if self.pods_per_replica > 1 else NoRoom.REPLICA_REQUESTS
             requested = name, self.needs.resources[name]
             return Rejection(cause, node=node.name, free=(name, left[name]), requested=requested)
         own = any(pod.node for pod in self.ledger.pods_of(self.owner))
         if self.slice:
             return Rejection(NoRoom.FEW_SLICES, slices=sum(free), profile=self.slice.profile, counts_own=own)
-        if self.group_size > 1:
+        if self.pods_per_replica > 1:
             whole = sum(gpus >= self.needs.gpus for gpus in free)
-            return Rejection(NoRoom.FEW_WHOLE_NODES, nodes=whole, needed=self.group_size, counts_own=own)
+            return Rejection(NoRoom.FEW_WHOLE_NODES, nodes=whole, needed=self.pods_per_replica, counts_own=own)
         return Rejection(NoRoom.FEW_GPUS, gpus=sum(free), most=max(free, default=0), counts_own=own)
 
     def _problem(self, node: Node) -> tuple[NoRoom, object]:

@@ -28,9 +28,13 @@ class Autoscaler:
                 self._seen[key, workload.workload_id] = seen.after(
                     now, report.recommended_replicas, window_seconds
                 )
-                scaling = self._cache.resources[key].spec.scaling
+                resource = self._cache.resources[key]
+                scaling = resource.spec.scaling
                 wanted = max(self.replicas(key) or 0, scaling.min_replicas)
-                if min(wanted, scaling.max_replicas or wanted) != current_replicas(workload):
+                is_limited = any(
+                    each["type"] == "ScalingLimited" for each in resource.status.get("conditions", ())
+                )
+                if min(wanted, scaling.max_replicas or wanted) != current_replicas(workload) or is_limited:
                     self._wake(key)
 
     def replicas(self, key: Key) -> int | None:
@@ -46,6 +50,6 @@ class Autoscaler:
         resource = self._cache.resources.get(key)
         if not (resource and resource.is_valid and resource.spec.scaling.mode == "Headroom"):
             return None
-        workloads = self._cache.children.oldest_first(key)
+        workloads = self._cache.children.workloads(key)
         window_seconds = parse_duration_seconds(resource.spec.scaling.scale_down_after)
         return (workloads[-1], window_seconds) if workloads else None

@@ -1,6 +1,7 @@
 """The cluster as the operator knows it, and which resources each change concerns."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -18,17 +19,19 @@ from plimsoll.controller.children import CHILD_KINDS, Children
 from plimsoll.controller.pools import PoolCache
 from plimsoll.controller.related_objects import AUTOSCALER_EVENT_SELECTORS, RelatedObjects
 from plimsoll.controller.scrape_targets import exporter_from_pod
+from plimsoll.controller.timers import Blips, PendingPods
 from plimsoll.headroom.fleet import Exporter
 from plimsoll.kube.client import Client
 from plimsoll.kube.list_watch import Mirror, Ref
 from plimsoll.planning.calibration import Profile
-from plimsoll.rollout.multi_node import GroupHistory, as_replicas
-from plimsoll.rollout.reconcile import standing_claims
+from plimsoll.rollout.bookings import standing_claims
+from plimsoll.rollout.multi_node import MultiNodeHistory, as_replicas
 from plimsoll.rollout.snapshot import Policy, Snapshot, Volumes
+from plimsoll.workload.kinds import WORKLOAD_KINDS, read_pod
 from plimsoll.workload.names import label_value
-from plimsoll.workload.observed import EnginePod, engine_pod_from_object
+from plimsoll.workload.observed import EnginePod
 from plimsoll.workload.privileges import service_accounts
-from plimsoll.workload.templates import claim_names, priority_class
+from plimsoll.workload.templates import claim_names, has_own_placement, priority_class
 
 _METADATA_ONLY = (kinds.CONFIG_MAP, kinds.SERVICE_ACCOUNT)
 
@@ -46,11 +49,14 @@ class Cache:
         client: Client,
         dcgm_namespace: str = "",
         concerns: Callable[[Iterable[Key]], None] = lambda _: None,
+        clock: Callable[[], float] = time.time,
     ) -> None:
+        self._clock, self._blips = clock, Blips()
         self._dcgm_namespace, self._concerns = dcgm_namespace, concerns
         self.resources: dict[Key, Resource] = {}
         self.ledger = Ledger()
         self.pools = PoolCache(self.ledger)
+        self.pending_pods = PendingPods(self.ledger)
         self.children = Children()
         self.related = RelatedObjects()
         self.pods: dict[Owner, dict[str, EnginePod]] = {}
@@ -63,7 +69,7 @@ class Cache:
         self._ahead_of_pools: dict[Key, Resource] = {}  # changed since the pools were last listed
         self._listing_pools = asyncio.Lock()
         self._keys: dict[Owner, Key] = {}
-        self._group_histories: dict[Owner, GroupHistory] = {}
+        self._histories: dict[Owner, MultiNodeHistory] = {}
         self._pod_owners: dict[str, Owner] = {}
         listeners: dict[Kind, Callable[[Ref, Object | None], None]] = {
             kinds.INFERENCE_DEPLOYMENT: self._on_resource,
@@ -78,7 +84,11 @@ class Cache:
             kinds.VOLUME: self.related.on_volume,
             **{kind: partial(self._on_child, kind) for kind in CHILD_KINDS.values()},
         }
-        optional = {kinds.LEADER_WORKER_SET: lambda: self._concerns(self.resources)}
+        optional = {
+            kind.api: lambda: self._concerns(self.resources)
+            for kind in WORKLOAD_KINDS.values()
+            if kind.is_optional
+        }
         self.mirrors = {
             kind: Mirror(
                 client, kind, listener, metadata_only=kind in _METADATA_ONLY, on_installed=optional.get(kind)
@@ -113,7 +123,7 @@ class Cache:
             del self.resources[key]
             self._keys.pop(owner_for(key), None)
             self._own_statuses.pop(key, None)
-            self._group_histories.pop(owner_for(key), None)
+            self._histories.pop(owner_for(key), None)
         self._concerns([key])
 
     async def catch_up_on_pools(self, key: Key) -> None:
@@ -145,9 +155,11 @@ class Cache:
 
     def _on_node(self, ref: Ref, body: Object | None) -> None:
         before = self.ledger.node_changes
-        if body is None and (known := self.ledger.nodes.get(ref.name)) and known.uid != ref.uid:
+        known, node = self.ledger.nodes.get(ref.name), node_from_object(body) if body else None
+        if body is None and known and known.uid != ref.uid:
             return
-        self.ledger.set_node(ref.name, node_from_object(body) if body else None)
+        self._blips.take_in(ref.name, known, node, self._clock())
+        self.ledger.set_node(ref.name, node)
         if self.ledger.node_changes != before:
             self._concerns_owners(
                 owner
@@ -158,6 +170,7 @@ class Cache:
     def _on_pod(self, ref: Ref, body: Object | None) -> None:
         pod = pod_from_object(body) if body else None
         self.ledger.set_pod(ref.uid, pod)
+        self.pending_pods.take_in(ref.uid, pod)
         if ref.namespace == self._dcgm_namespace:
             self.exporters.pop(ref.uid, None)
             if body and pod and (exporter := exporter_from_pod(body)):
@@ -167,9 +180,9 @@ class Cache:
         new = None
         if body and now:
             self._pod_owners[ref.uid] = now
-            new = self.pods.setdefault(now, {})[ref.uid] = engine_pod_from_object(body)
-            if new.group is not None and now in self._keys:
-                self._group_histories.setdefault(now, GroupHistory()).take_in(old, new)
+            new = self.pods.setdefault(now, {})[ref.uid] = read_pod(body)
+            if new.index is not None and now in self._keys:
+                self._histories.setdefault(now, MultiNodeHistory()).take_in(old, new)
         if was and not self.pods[was]:
             del self.pods[was]
         self._concerns_owners({was, now} if old != new else ())
@@ -220,39 +233,45 @@ class Cache:
 
     def book_as_it_stands(self, key: Key) -> None:
         """Books what the resource's workloads ask for now."""
-        workloads = list(self.children.workloads.get(key, {}).values())
+        workloads = self.children.workloads(key)
         rank = self.rank(key) if key in self.resources else (0, "")
         self.ledger.book(owner_for(key), standing_claims(workloads, rank))
 
     def restore_bookings(self) -> None:
         """Rebuilds, from the workloads, all that an earlier operator had booked and learnt."""
-        for key, workloads in self.children.workloads.items():
+        for key in self.children.parents:
             self.book_as_it_stands(key)
-            for workload in workloads.values():
-                self.note_out_of_stock(workload.record.out_of_stock if workload.record else {})
+            for workload in self.children.workloads(key):
+                if workload.record and not has_own_placement(workload.record.spec):
+                    self.note_out_of_stock(workload.record.out_of_stock)
 
     def note_out_of_stock(self, pools: Mapping[str, float]) -> None:
         """What one resource learns of a pool spares the others the wait."""
         for pool, until in pools.items():
             self.out_of_stock[pool] = max(until, self.out_of_stock.get(pool, 0))
 
-    def snapshot(self, resource: Resource, policy: Policy, now: float) -> Snapshot:
+    def view(self, now: float) -> ClusterView:
         """It reads the live ledger, so it is good until the next `await`."""
-        owner = owner_for(resource.key)
-        pods = self.pods.get(owner, {}).values()
-        workloads = [each for _, each in sorted(self.children.workloads.get(resource.key, {}).items())]
-        history = GroupHistory()
-        if any(each.group_size > 1 for each in workloads):
-            history = self._group_histories.setdefault(owner, history)
-            workloads = history.with_refusals(workloads, Counter(pod.workload_id for pod in pods), now)
-        else:
-            self._group_histories.pop(owner, None)
         runs_groups = self.mirrors[kinds.LEADER_WORKER_SET].is_installed
         out_of_stock = {pool for pool, until in self.out_of_stock.items() if until > now}
         invalid_pools = [name for name, each in self.pools.declared.items() if each.pool is None]
+        return ClusterView(self.pools.current(), self.ledger, out_of_stock, runs_groups, invalid_pools)
+
+    def snapshot(self, resource: Resource, policy: Policy, now: float) -> Snapshot:
+        """Without the model, which takes a lookup."""
+        owner = owner_for(resource.key)
+        pods = self.pods.get(owner, {}).values()
+        workloads = self.children.workloads(resource.key)
+        history = MultiNodeHistory()
+        if any(each.pods_per_replica > 1 for each in workloads):
+            history = self._histories.setdefault(owner, history)
+            workloads = history.with_refusals(workloads, Counter(pod.workload_id for pod in pods), now)
+        else:
+            self._histories.pop(owner, None)
         return Snapshot(
             resource=resource,
-            view=ClusterView(self.pools.current(), self.ledger, out_of_stock, runs_groups, invalid_pools),
+            view=self.view(now),
+            blip_until=self._blips.until(workloads, policy, now),
             policy=policy,
             now=now,
             workloads=workloads,

@@ -1,25 +1,25 @@
 """The kinds that we make: our objects in full, and of others only that the name is taken."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from plimsoll.api import names
 from plimsoll.api.base import Object
 from plimsoll.api.kinds import (
-    DEPLOYMENT,
     DISRUPTION_BUDGET,
     INFERENCE_DEPLOYMENT,
-    LEADER_WORKER_SET,
     NETWORK_POLICY,
     SERVICE,
     Kind,
 )
 from plimsoll.api.resource import Key
 from plimsoll.kube.list_watch import Ref
-from plimsoll.workload.names import group_workload_name, label_value, service_name, workload_name
-from plimsoll.workload.observed import Workload, workload_from_object
+from plimsoll.workload.kinds import WORKLOAD_KINDS
+from plimsoll.workload.names import label_value, service_name
+from plimsoll.workload.observed import Workload
 
-_WORKLOAD_KINDS = (DEPLOYMENT, LEADER_WORKER_SET)
-CHILD_KINDS = {kind.name: kind for kind in (*_WORKLOAD_KINDS, SERVICE, DISRUPTION_BUDGET, NETWORK_POLICY)}
+_KINDS = (*(kind.api for kind in WORKLOAD_KINDS.values()), SERVICE, DISRUPTION_BUDGET, NETWORK_POLICY)
+CHILD_KINDS = {kind.name: kind for kind in _KINDS}
 _KEPT_METADATA = ("name", "namespace", "labels", "annotations", "ownerReferences")
 
 
@@ -62,12 +62,8 @@ def _parent_of(kind: Kind, body: Object) -> Key | None:
         return None
     # A copy that somebody made under another name is theirs.
     expected = service_name(name)
-    if kind == DEPLOYMENT:
-        expected = workload_name(
-            name, body["spec"]["selector"].get("matchLabels", {}).get(names.SHAPE_LABEL, "")
-        )
-    elif kind == LEADER_WORKER_SET:
-        expected = group_workload_name(name, workload_from_object(body).workload_id)
+    if adapter := WORKLOAD_KINDS.get(kind.name):
+        expected = adapter.name(name, adapter.read(body).workload_id)
     return (metadata["namespace"], name) if metadata["name"] == expected else None
 
 
@@ -76,21 +72,25 @@ class Children:
 
     def __init__(self) -> None:
         self._by_name: dict[tuple[str, str, str], Child] = {}
-        self.workloads: dict[Key, dict[str, Workload]] = {}
+        self._by_parent: dict[Key, dict[tuple[Kind, str], Child]] = {}
 
     def get(self, kind: Kind, namespace: str, name: str) -> Child | None:
         """Whatever has this name."""
         return self._by_name.get((kind.name, namespace, name))
 
-    def oldest_first(self, key: Key) -> list[Workload]:
-        """A resource's workloads, in the order that their plans were decided."""
-        workloads = self.workloads.get(key, {}).values()
-        return sorted(workloads, key=lambda each: each.record.sequence if each.record else 0)
+    @property
+    def parents(self) -> Collection[Key]:
+        """The resources that have any."""
+        return self._by_parent.keys()
 
-    def workload_kind(self, key: Key, name: str) -> Kind:
-        """Of one of a resource's workloads."""
-        workload = self.workloads.get(key, {}).get(name)
-        return LEADER_WORKER_SET if workload and workload.group_size > 1 else DEPLOYMENT
+    def inventory(self, key: Key) -> Mapping[tuple[Kind, str], Child]:
+        """All that a resource has, by kind and name."""
+        return self._by_parent.get(key, {})
+
+    def workloads(self, key: Key) -> list[Workload]:
+        """A resource's workloads, in the order that their plans were decided."""
+        found = (child.workload for child in self.inventory(key).values() if child.workload)
+        return sorted(found, key=lambda each: (each.sequence, each.name))
 
     def update(self, kind: Kind, ref: Ref, body: Object | None) -> set[Key | None]:
         """Returns the parents that it had and has."""
@@ -99,16 +99,16 @@ class Children:
         if body is None and (old is None or old.uid != ref.uid):
             return set()
         new = _child(kind, body) if body else None
-        if old and old.parent and old.workload:
-            del self.workloads[old.parent][ref.name]
-            if not self.workloads[old.parent]:
-                del self.workloads[old.parent]
+        if old and old.parent:
+            del self._by_parent[old.parent][kind, ref.name]
+            if not self._by_parent[old.parent]:
+                del self._by_parent[old.parent]
         if new is None:
             del self._by_name[key]
         else:
             self._by_name[key] = new
-            if new.parent and new.workload:
-                self.workloads.setdefault(new.parent, {})[ref.name] = new.workload
+            if new.parent:
+                self._by_parent.setdefault(new.parent, {})[kind, ref.name] = new
         return {child.parent for child in (old, new) if child}
 
 
@@ -127,5 +127,7 @@ def _child(kind: Kind, body: Object) -> Child:
             "metadata": {key: metadata[key] for key in _KEPT_METADATA if key in metadata},
             "spec": body["spec"],
         },
-        workload=workload_from_object(body) if kind in _WORKLOAD_KINDS and not deleting else None,
+        workload=WORKLOAD_KINDS[kind.name].read(body)
+        if kind.name in WORKLOAD_KINDS and not deleting
+        else None,
     )

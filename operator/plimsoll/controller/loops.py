@@ -174,6 +174,8 @@ class Controller:
         advised, advised_at = self._cluster_state(), time.monotonic()
         while True:
             await self._caches_current()
+            self.cache.pending_pods.release_unused_room(self._settings.policy, time.time())
+            self._enqueue(())
             await self._report_pools()
             export_plans(self._fleet_metrics, self.cache.resources.values())
             pause_seconds = max(2.0, _ADVICE_SECONDS_PER_RESOURCE * len(self.cache.resources))

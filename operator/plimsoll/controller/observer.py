@@ -18,7 +18,8 @@ from plimsoll.headroom.peaks import PeakWatch
 from plimsoll.headroom.report import Headroom
 from plimsoll.headroom.summary import summary_of
 from plimsoll.rollout.diagnosis import Diagnosis, read_log
-from plimsoll.rollout.snapshot import Notice, Snapshot
+from plimsoll.rollout.outcome import Notice
+from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.telemetry.exporter import FleetMetrics
 from plimsoll.telemetry.monitor import Monitor
 from plimsoll.workload.observed import EnginePod
@@ -102,9 +103,10 @@ class Observer:
         days = self._memory(resource).peaks.days
         return {"trafficPeaks": [day.to_object() for day in days]} if days else {}
 
-    def advice(self, snapshot: Snapshot, model: ModelInput, plan: Plan | None) -> list[Advice]:
+    def advice(self, snapshot: Snapshot, plan: Plan | None) -> list[Advice]:
         """On `spec.traffic`, from the peaks observed."""
-        if plan is None:
+        model = snapshot.model
+        if plan is None or not isinstance(model, ModelInput):
             return []
         drifted = self.summary(snapshot.resource)[1].get(_DRIFTED)
         may_shrink = not drifted or drifted[1].reason not in drift.WORSE_THAN_PLANNED
@@ -140,7 +142,7 @@ class Observer:
         pods = self._cache.pods.get(owner_for(resource.key), {}).values()
         self.note_crashes(resource, pods, {})
         ooms = {uid: len(runs) for uid, runs in self._memory(resource).oom_runs.items()}
-        return served_deployment(resource, self._cache.children.oldest_first(resource.key), pods, pools, ooms)
+        return served_deployment(resource, self._cache.children.workloads(resource.key), pods, pools, ooms)
 
 
 def _as_written(resource: Resource) -> _Summary:

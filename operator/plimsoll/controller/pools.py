@@ -11,8 +11,7 @@ from plimsoll.cluster.supply import pool_counts
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.list_watch import Ref
 from plimsoll.messages.figures import counted
-from plimsoll.rollout.progress import stalled
-from plimsoll.rollout.snapshot import Notice, State
+from plimsoll.rollout.outcome import Notice, State, stalled
 from plimsoll.rollout.status import condition_list, kstatus_conditions
 from plimsoll.workload.scheduling import placement, without_disk_request
 from plimsoll.workload.templates import checked_pool

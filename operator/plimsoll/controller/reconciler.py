@@ -1,23 +1,25 @@
 """One reconcile: gather, decide, book, write, report."""
 
 import logging
+import math
 import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from plimsoll.api.kinds import INFERENCE_DEPLOYMENT
 from plimsoll.api.resource import Key, Resource
 from plimsoll.controller.autoscaler import Autoscaler
-from plimsoll.controller.cache import Cache, owner_for
+from plimsoll.controller.cache import Cache
 from plimsoll.controller.lookups import RETRY_SECONDS, Lookups, PendingError
 from plimsoll.controller.observer import Observer
 from plimsoll.controller.writer import NameClashError, RejectedError, Writer
 from plimsoll.errors import HubUnreachableError, ModelGatedError, ModelNotFoundError, PlimsollError
+from plimsoll.fleet.plan import plan_fleet
 from plimsoll.kube.list_watch import Ref
 from plimsoll.models.selection import select_model
-from plimsoll.rollout.progress import reconciling, stalled, while_paused
-from plimsoll.rollout.reconcile import reconcile
-from plimsoll.rollout.snapshot import Notice, Outcome, Policy, Snapshot
+from plimsoll.rollout.outcome import Notice, Outcome, stalled
+from plimsoll.rollout.snapshot import Policy, Snapshot
 from plimsoll.rollout.status import differs_materially, status_of
 from plimsoll.rollout.target import wants_replan
 from plimsoll.telemetry.exporter import OperatorMetrics
@@ -28,7 +30,7 @@ _logger = logging.getLogger(__name__)
 
 
 class Reconciler:
-    """The I/O around the pure `reconcile`."""
+    """The I/O around the pure `plan_fleet`."""
 
     def __init__(
         self,
@@ -57,63 +59,71 @@ class Reconciler:
             return None
         config_map = await self._lookups.config_map(resource, self._cache.config_map_versions)
 
-        # Nothing is awaited from the snapshot to the booking, so no two resources get the same GPUs.
-        snapshot = self._cache.snapshot(resource, self._policy, time.time())
-        with self._metrics.plan_seconds.time():
-            outcome = self._decide(snapshot, config_map)
-        self._book(snapshot, outcome)
-
+        snapshot, outcome = self._decide(resource, config_map)
         try:
             await self._writer.carry_out(resource, outcome, snapshot.now)
         except RejectedError as error:
-            outcome = _stalled_on(error, snapshot)
-            self._book(snapshot, outcome)
+            snapshot, outcome = self._decide(resource, config_map, error)
+            with suppress(RejectedError):
+                await self._writer.carry_out(resource, outcome, snapshot.now)
         if not (key in self._lookups.reading_logs and _waits_for_logs(resource, outcome)):
             await self._report(snapshot, outcome)
         return None if outcome.wake_at is None else max(0.0, outcome.wake_at - time.time()) + 0.01
 
-    def _decide(self, snapshot: Snapshot, config_map: dict[str, str] | None) -> Outcome:
-        resource = snapshot.resource
+    def _decide(
+        self, resource: Resource, config_map: dict[str, str] | None, refusal: PlimsollError | None = None
+    ) -> tuple[Snapshot, Outcome]:
+        """Nothing is awaited from the snapshot to the booking, so no two resources get the same GPUs."""
+        key, snapshot = resource.key, self._cache.snapshot(resource, self._policy, time.time())
         try:
-            if resource.spec.paused:
-                return Outcome(while_paused(snapshot))
-            token_from = resource.spec.model.token_from if self._policy.read_hub_tokens else None
-            resolve = partial(
-                self._lookups.model, resource.key, fresh=wants_replan(snapshot), token_from=token_from
-            )
-            model = select_model(
-                resource.spec, config_map, resolve, snapshot.newest_record, refresh=wants_replan(snapshot)
-            )
-            causes = self._lookups.crash_causes(resource.key, snapshot.suspects)
-            self._observer.note_crashes(resource, snapshot.suspects, causes)
-            observed = self._autoscaler.replicas(resource.key)
-            snapshot = replace(snapshot, log_diagnoses=causes, observed_replicas=observed)
-            outcome = reconcile(snapshot, model)
-            advice = [*outcome.advice, *self._observer.advice(snapshot, model, outcome.plan)]
-            outcome = replace(outcome, advice=advice)
-            self._writer.check_names(resource, outcome)
-        except PendingError:
-            return Outcome(reconciling("ResolvingModel", "reading the model's config from the Hub"))
-        except PlimsollError as error:
-            if isinstance(error, NameClashError):
-                self._cache.name_clashes.add(resource.key)
-            return _stalled_on(error, snapshot)
+            with self._metrics.plan_seconds.time():
+                snapshot = self._with_lookups(snapshot, config_map)
+                outcome = self._plan(replace(snapshot, model=refusal) if refusal else snapshot)
         except Exception as error:  # our own fault; it must stop neither the others nor what runs
-            _logger.exception("%s/%s: planning failed", *resource.key)
+            _logger.exception("%s/%s: planning failed", *key)
             self._metrics.reconcile_errors.inc()
             message = f"planning hit a bug ({type(error).__name__}): report it with the operator's log"
-            return Outcome(stalled("InternalError", message))
-        return outcome
-
-    def _book(self, snapshot: Snapshot, outcome: Outcome) -> None:
-        key = snapshot.resource.key
-        if outcome.claims is None:
-            self._cache.book_as_it_stands(key)
-        else:
-            self._cache.ledger.book(owner_for(key), outcome.claims)
+            return snapshot, Outcome(stalled("InternalError", message))
+        self._cache.ledger.book(snapshot.owner, outcome.claims or {})
         self._cache.note_out_of_stock(outcome.out_of_stock)
         if outcome.wants_room:
             self.wanting_room.add(key)
+        if isinstance(outcome.error, _MAY_CURE_ITSELF):
+            outcome = replace(outcome, wake_at=min(outcome.wake_at or math.inf, snapshot.now + RETRY_SECONDS))
+        return snapshot, outcome
+
+    def _with_lookups(self, snapshot: Snapshot, config_map: dict[str, str] | None) -> Snapshot:
+        resource, is_fresh = snapshot.resource, wants_replan(snapshot)
+        if resource.is_valid and resource.spec.paused:
+            return snapshot
+        causes = self._lookups.crash_causes(resource.key, snapshot.suspects)
+        self._observer.note_crashes(resource, snapshot.suspects, causes)
+        snapshot = replace(
+            snapshot,
+            log_diagnoses=causes,
+            is_reading_logs=resource.key in self._lookups.reading_logs,
+            observed_replicas=self._autoscaler.replicas(resource.key),
+        )
+        try:
+            token_from = resource.spec.model.token_from if self._policy.read_hub_tokens else None
+            resolve = partial(self._lookups.model, resource.key, fresh=is_fresh, token_from=token_from)
+            model = select_model(resource.spec, config_map, resolve, snapshot.newest_record, refresh=is_fresh)
+        except PendingError:
+            return snapshot
+        except PlimsollError as error:
+            return replace(snapshot, model=error)
+        return replace(snapshot, model=model)
+
+    def _plan(self, snapshot: Snapshot) -> Outcome:
+        resource = snapshot.resource
+        outcome = plan_fleet([snapshot], snapshot.view).outcomes[resource.key]
+        if taken := self._writer.clashes(resource, outcome):
+            self._cache.name_clashes.add(resource.key)
+            refused = replace(snapshot, model=NameClashError(taken[0]))
+            outcome = plan_fleet([refused], snapshot.view).outcomes[resource.key]
+            taken = self._writer.clashes(resource, outcome)
+            return replace(outcome, objects=[each for each in outcome.objects if each not in taken])
+        return replace(outcome, advice=[*outcome.advice, *self._observer.advice(snapshot, outcome.plan)])
 
     async def _report(self, snapshot: Snapshot, outcome: Outcome) -> None:
         resource = snapshot.resource
@@ -161,9 +171,3 @@ def _ready_reason(resource: Resource) -> str | None:
     return next(
         (each["reason"] for each in resource.status.get("conditions", ()) if each["type"] == "Ready"), None
     )
-
-
-def _stalled_on(error: PlimsollError, snapshot: Snapshot) -> Outcome:
-    untouched = ". What runs is left as it is." if snapshot.workloads else ""
-    wake_at = snapshot.now + RETRY_SECONDS if isinstance(error, _MAY_CURE_ITSELF) else None
-    return Outcome(stalled(error.reason, f"{error}{untouched}"), wake_at=wake_at)

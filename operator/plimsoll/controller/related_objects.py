@@ -16,6 +16,7 @@ AUTOSCALER_EVENT_SELECTORS = (
     "reason=FailedScaleUp",
     "reason=TriggeredScaleUp",
     "source=karpenter",
+    "source=eks-auto-mode/compute",
 )
 _NODE_COMES = ("TriggeredScaleUp", "Nominated")
 _NO_NODE_COMES = ("NotTriggerScaleUp", "FailedScaleUp", "FailedScheduling", "InsufficientCapacityError")
@@ -28,9 +29,8 @@ class RelatedObjects:
     _priorities: dict[str, tuple[int, bool]] = field(default_factory=dict)  # value, and is the default
     _claims: dict[Key, tuple[str, bool]] = field(default_factory=dict)  # volume, and is for one node
     _volumes: dict[str, Selector] = field(default_factory=dict)
-    _verdicts: dict[Key, tuple[int, bool, str]] = field(
-        default_factory=dict
-    )  # by pod: version, refused, event
+    # By pod and then autoscaler: the Event's version, whether it refuses, and its uid.
+    _verdicts: dict[Key, dict[str, tuple[int, bool, str]]] = field(default_factory=dict)
     _accounts: dict[str, frozenset[str]] = field(default_factory=dict)  # the labelled ones, by namespace
     _uids: dict[tuple[str, str, str], str] = field(default_factory=dict)  # by kind, namespace and name
 
@@ -99,18 +99,25 @@ class RelatedObjects:
         )
 
     def on_autoscaler_event(self, ref: Ref, body: Object | None) -> Key | None:
-        """Keeps the latest verdict on each pod. Returns the pod that it is about."""
+        """Keeps each autoscaler's latest verdict on each pod. Returns the pod that it is about."""
         if body is None:
-            self._verdicts = {pod: held for pod, held in self._verdicts.items() if held[2] != ref.uid}
+            self._verdicts = {
+                pod: left
+                for pod, said in self._verdicts.items()
+                if (left := {source: held for source, held in said.items() if held[2] != ref.uid})
+            }
             return None
         about, reason = body.get("involvedObject", {}), body.get("reason")
         if about.get("kind") != "Pod" or reason not in (*_NODE_COMES, *_NO_NODE_COMES):
             return None
         pod, version = (ref.namespace, about.get("name", "")), int(body["metadata"]["resourceVersion"])
-        if version > self._verdicts.get(pod, (0,))[0]:
-            self._verdicts[pod] = (version, reason in _NO_NODE_COMES, ref.uid)
+        source = (body.get("source") or {}).get("component") or body.get("reportingComponent", "")
+        said = self._verdicts.setdefault(pod, {})
+        if version > said.get(source, (0,))[0]:
+            said[source] = (version, reason in _NO_NODE_COMES, ref.uid)
         return pod
 
     def is_refused(self, namespace: str, pod_name: str) -> bool:
-        """Whether the autoscaler's last word on the pod is that no node will come."""
-        return self._verdicts.get((namespace, pod_name), (0, False))[1]
+        """Whether the last word of every autoscaler that has spoken is that no node will come."""
+        said = self._verdicts.get((namespace, pod_name), {})
+        return bool(said) and all(refuses for _, refuses, _ in said.values())

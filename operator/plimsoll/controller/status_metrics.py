@@ -29,7 +29,7 @@ def _usage(name: str, counts: PoolCounts) -> PoolUsage:
 def _state(resource: Resource) -> tuple[str, str] | None:
     if not resource.deleting:
         for each in resource.status.get("conditions", ()):
-            if each["type"] in ("Ready", "Reconciling", "Stalled", "Paused") and each["status"] == "True":
+            if each["type"] in ("Ready", "Reconciling", "Stalled") and each["status"] == "True":
                 return each["type"], each["reason"]
     return None
 
@@ -44,7 +44,8 @@ def _plan_info(resource: Resource) -> PlanInfo | None:
         gpu=plan["gpu"],
         tensor_parallel=plan["tensorParallel"],
         pipeline_parallel=plan.get("pipelineParallel", 1),
-        replicas=plan["replicas"],
+        replicas=plan["replicas"]
+        - sum(each["replicas"] for each in plan.get("groups", ()) if each.get("outgoing")),
         ready_replicas=resource.status.get("readyReplicas", 0),
         cost_per_hour=plan["cost"]["perHour"],
     )

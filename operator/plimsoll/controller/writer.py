@@ -1,22 +1,21 @@
 """Every write to the API server. Each is made only on a difference, and carries a precondition."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from plimsoll.api.base import Object
 from plimsoll.api.hashing import short_hash
 from plimsoll.api.kinds import EVENT, INFERENCE_DEPLOYMENT, NETWORK_POLICY, POD, Kind
 from plimsoll.api.names import MANAGER
 from plimsoll.api.resource import Key, Resource
-from plimsoll.controller.cache import Cache
+from plimsoll.controller.cache import Cache, owner_for
 from plimsoll.controller.children import CHILD_KINDS, Child, spec_version_of
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.client import ApiError, Client
 from plimsoll.kube.list_watch import Ref
 from plimsoll.rollout.drift import covers
-from plimsoll.rollout.snapshot import Notice, Outcome
+from plimsoll.rollout.outcome import Notice, Outcome
 from plimsoll.rollout.status import timestamp
-from plimsoll.workload.names import service_name
 from plimsoll.workload.observed import DELETION_COST_ANNOTATION
 
 _MAX_EVENT_CHARACTERS = 1024
@@ -28,6 +27,12 @@ class NameClashError(PlimsollError):
     """An object that is not ours has a name that we need."""
 
     reason = "NameClash"
+
+    def __init__(self, desired: Object) -> None:
+        super().__init__(
+            f"the {desired['kind']} {desired['metadata']['name']} exists and is not this resource's: "
+            "delete it, or give the InferenceDeployment another name"
+        )
 
 
 class RejectedError(PlimsollError):
@@ -58,26 +63,22 @@ class Writer:
         metadata = desired["metadata"]
         return self._cache.children.get(CHILD_KINDS[desired["kind"]], metadata["namespace"], metadata["name"])
 
-    def check_names(self, resource: Resource, outcome: Outcome) -> None:
-        """Raises NameClashError rather than take over somebody's object."""
-        for desired in outcome.objects:
-            if (live := self._live(desired)) and live.parent != resource.key:
-                raise NameClashError(
-                    f"the {desired['kind']} {desired['metadata']['name']} exists and is not this resource's: "
-                    "delete it, or give the InferenceDeployment another name"
-                )
+    def clashes(self, resource: Resource, outcome: Outcome) -> list[Object]:
+        """The objects whose names somebody else's have. We never take those over."""
+        return [
+            each for each in outcome.objects if (live := self._live(each)) and live.parent != resource.key
+        ]
 
     async def carry_out(self, resource: Resource, outcome: Outcome, now: float) -> None:
-        """The new shape is written before an old one is touched."""
+        """What should exist is written first. The rest of the inventory goes last."""
         # What was decided from is what the preconditions name, whatever arrives during the writes.
         wanted = [(desired, self._live(desired)) for desired in outcome.objects]
         wanted.sort(key=lambda pair: pair[0]["kind"] != NETWORK_POLICY.name)  # no pod starts unguarded
-        children = self._cache.children
-        kinds = {name: children.workload_kind(resource.key, name) for name in outcome.outgoing}
-        outgoing = {name: children.get(kind, resource.namespace, name) for name, kind in kinds.items()}
+        others = dict(self._cache.children.inventory(resource.key))
         if any(live is None for _, live in wanted):
             await self._confirm_exists(resource)
         for desired, live in wanted:
+            others.pop((CHILD_KINDS[desired["kind"]], desired["metadata"]["name"]), None)
             repair = await self._apply(resource, desired, live)
             # At once: if a later write fails, the next try finds this one made and has nothing to tell.
             if desired is outcome.objects[0]:
@@ -85,18 +86,50 @@ class Writer:
                 await self._warn(resource, outcome.warnings, now)
             if repair:
                 await self.events(resource, "Normal", [repair], now)
-        for name in outcome.first_to_go:
-            mark = {"metadata": {"annotations": {DELETION_COST_ANNOTATION: "-1000"}}}
-            self._cache.mirrors[POD].observe(
-                await self._client.merge(POD.path(resource.namespace, name), mark)
-            )
-        for name, live in outgoing.items():
-            if live:
-                await self._shrink(resource, kinds[name], name, live, outcome.outgoing[name])
-        if wanted and wanted[0][0]["kind"] != NETWORK_POLICY.name:
-            await self._remove_network_policy(resource)
+        await self._prepare_handover(resource, outcome)
+        if outcome.kept is not None:
+            await self._prune(resource, others, outcome.kept)
         if outcome.seed_replicas is not None:
             await self._seed_replicas(resource, outcome.seed_replicas)
+
+    async def _prepare_handover(self, resource: Resource, outcome: Outcome) -> None:
+        pods = self._cache.pods.get(owner_for(resource.key), {}).values()
+        known = {pod.name: pod.node or pod.nominated_node for pod in pods}
+        for name, node in outcome.nominations.items():
+            if known.get(name) != node:
+                await self._patch_pod(
+                    POD.path(resource.namespace, name, "status"), {"status": {"nominatedNodeName": node}}
+                )
+        for name in outcome.first_to_go:
+            mark = {"metadata": {"annotations": {DELETION_COST_ANNOTATION: "-1000"}}}
+            await self._patch_pod(POD.path(resource.namespace, name), mark)
+
+    async def _patch_pod(self, path: str, patch: Object) -> None:
+        try:
+            self._cache.mirrors[POD].observe(await self._client.merge(path, patch))
+        except ApiError as error:
+            if error.status == 403:
+                raise RejectedError(
+                    f"a rollout needs the right to patch pods and pods/status: {error}"
+                ) from None
+            if error.status == 422:  # it has been bound meanwhile
+                raise StaleError from None
+            raise
+
+    async def _prune(
+        self, resource: Resource, others: Mapping[tuple[Kind, str], Child], kept: Mapping[str, int]
+    ) -> None:
+        for (kind, name), live in others.items():
+            if live.deleting:
+                continue
+            if not (live.workload and name in kept):
+                await self._delete(resource, kind, name, live)
+            elif live.workload.replicas != kept[name]:
+                patch = {"metadata": _preconditions(live), "spec": {"replicas": kept[name]}}
+                self._applied.get(resource.key, {}).pop((kind.name, name), None)
+                self._cache.mirrors[kind].observe(
+                    await self._client.merge(kind.path(resource.namespace, name), patch)
+                )
 
     async def _warn(self, resource: Resource, warnings: Sequence[Notice], now: float) -> None:
         """Once, although a move's warning comes up again until the old workload has been shrunk."""
@@ -105,12 +138,6 @@ class Writer:
             await self.events(resource, "Warning", warnings, now)
         if warnings:
             self._warned[resource.key] = warned
-
-    async def _remove_network_policy(self, resource: Resource) -> None:
-        name = service_name(resource.name)
-        live = self._cache.children.get(NETWORK_POLICY, resource.namespace, name)
-        if live and live.parent == resource.key and not live.deleting:
-            await self._delete(resource, NETWORK_POLICY, name, live)
 
     async def _seed_replicas(self, resource: Resource, replicas: int) -> None:
         """Once, and never over a count that somebody has set meanwhile."""
@@ -162,15 +189,6 @@ class Writer:
         return Notice(
             "Repaired", f"The {kind.name} {name} was {'edited' if live else 'deleted'}, and is put back."
         )
-
-    async def _shrink(self, resource: Resource, kind: Kind, name: str, live: Child, replicas: int) -> None:
-        if replicas == 0:
-            await self._delete(resource, kind, name, live)
-        elif live.workload and live.workload.replicas != replicas:
-            patch = {"metadata": _preconditions(live), "spec": {"replicas": replicas}}
-            self._cache.mirrors[kind].observe(
-                await self._client.merge(kind.path(resource.namespace, name), patch)
-            )
 
     async def _delete(self, resource: Resource, kind: Kind, name: str, live: Child) -> None:
         options = {"propagationPolicy": "Background", "preconditions": _preconditions(live)}

@@ -1,7 +1,4 @@
-"""A whole explanation: of a plan just made, or of the one that a resource's status holds.
-
-A decision reads the live ledger, so it must be explained before anything else is booked.
-"""
+"""A whole explanation: of a plan just made, or of the one that a resource's status holds."""
 
 from dataclasses import dataclass, replace
 
@@ -16,10 +13,10 @@ from plimsoll.explanation.cost_by_load import cost_by_load
 from plimsoll.explanation.model import Explanation, State
 from plimsoll.explanation.roofline import roofline_of
 from plimsoll.explanation.savings import Checkpoints, savings_of
-from plimsoll.fleet.change import Change, is_held_back
+from plimsoll.fleet.change import Change
 from plimsoll.planning.choice import Decision
 from plimsoll.planning.nearest import nearest_miss
-from plimsoll.rollout.snapshot import Outcome
+from plimsoll.rollout.outcome import Outcome
 from plimsoll.sizing.rejection import Verdict
 from plimsoll.sizing.traffic import Mix
 
@@ -50,7 +47,7 @@ def explain_outcome(
 ) -> Explanation:
     """What the operator would do."""
     state = State(kind=outcome.state.kind, **outcome.state.notice._asdict())
-    placed = _is_placed(outcome.plan, state) and not is_held_back(outcome)
+    placed = _is_placed(outcome.plan, state) and not outcome.is_held
     explanation = Explanation(
         namespace=resource.namespace,
         name=resource.name,

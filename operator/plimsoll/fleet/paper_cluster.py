@@ -1,147 +1,166 @@
-"""A cluster on paper, where plans have been carried out: the workloads, their ready pods and their nodes."""
+"""A cluster on paper: it does at once what Kubernetes and a node autoscaler would do with an outcome."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import count
 
-from plimsoll.api.resource import Key
-from plimsoll.api.status import Plan
-from plimsoll.cluster.ledger import Claim, Ledger
+from plimsoll.cluster.ledger import Claim
 from plimsoll.cluster.new_nodes import NewNode
-from plimsoll.cluster.nodes import Node, Owner, Pod
-from plimsoll.cluster.pools import Pool
+from plimsoll.cluster.nodes import Node, Pod
+from plimsoll.cluster.view import ClusterView
 from plimsoll.rollout.multi_node import as_replicas
-from plimsoll.rollout.reconcile import standing_claims
-from plimsoll.rollout.snapshot import Outcome, Snapshot
-from plimsoll.workload.observed import EnginePod, Workload, workload_from_object
-
-
-@dataclass(frozen=True, slots=True)
-class RolledOut:
-    """One resource whose rollout has finished."""
-
-    owner: Owner
-    plan: Plan
-    pool: Pool
-    workload: Workload
-    claim: Claim
-    nodes: list[str]  # one for each pod
-
-    @property
-    def pods(self) -> list[Pod]:
-        """As the ledger holds them."""
-        name, resources = f"{self.owner[0]}/{self.workload.name}", self.claim.needs.resources
-        return [
-            Pod(f"{name}-{index}", node, resources, owner=self.owner, workload_id=self.workload.workload_id)
-            for index, node in enumerate(self.nodes)
-        ]
+from plimsoll.rollout.outcome import Outcome
+from plimsoll.rollout.snapshot import Snapshot
+from plimsoll.workload.kinds import WORKLOAD_KINDS, read_workload
+from plimsoll.workload.observed import EnginePod, Workload
 
 
 class PaperCluster:
-    """Changes the ledger that it is given, as Kubernetes and a node autoscaler would."""
+    """Every pod that finds a node gets ready, unless it is already known to fail."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
-        self.running: dict[Key, RolledOut] = {}
-        self._added_nodes: list[Node] = []
+    def __init__(self, added_nodes: Sequence[Node] = (), pods_made: int = 0) -> None:
+        self.added_nodes = list(added_nodes)
+        self.pods_made = pods_made
 
-    def on(self, ledger: Ledger, keys: Iterable[Key]) -> "PaperCluster":
-        """These resources, and every node that was added, beside the nodes and pods of another ledger."""
-        moved = PaperCluster(ledger)
-        moved._add_nodes(self._added_nodes)
-        for key in keys:
-            if key in self.running:
-                moved._run(key, self.running[key])
-        return moved
-
-    def seen_by(self, snapshot: Snapshot, *, has_waited: bool = False) -> Snapshot:
-        """With the resource's workload, pods and status. `has_waited` ends its patience for room."""
-        running = self.running.get(snapshot.resource.key)
-        if running is None:
-            return snapshot
-        workload = replace(running.workload, has_completed=not has_waited)
-        size, pods = workload.group_size, []
-        for index, pod in enumerate(running.pods):
-            is_bound = pod.node in self.ledger.nodes
-            pods.append(
-                EnginePod(
-                    pod.uid,
-                    pod.uid,
-                    workload.workload_id,
-                    workload.template_hash,
-                    node=pod.node if is_bound else None,
-                    ready=is_bound,
-                    goes_first=True,  # spares a move the step in which the operator only marks pods
-                    group=index // size if size > 1 else None,
-                    is_worker=index % size > 0,
-                )
-            )
-        resource = snapshot.resource.with_status({"plan": running.plan.to_object()})
-        return replace(snapshot, resource=resource, workloads=[workload], pods=as_replicas(pods, [workload]))
-
-    def book_as_it_runs(self, snapshot: Snapshot) -> None:
-        """Takes back what was booked for a plan that will not be carried out."""
-        running = self.running.get(snapshot.resource.key)
-        self.ledger.book(snapshot.owner, {running.workload.workload_id: running.claim} if running else {})
-
-    def carry_out(self, decided: Sequence[tuple[Snapshot, Outcome]]) -> None:
-        """Runs these booked outcomes to their end. One without a plan changes nothing."""
-        finished = {
-            snapshot.resource.key: self._stop_outgoing_pods(snapshot, outcome)
-            for snapshot, outcome in decided
-            if outcome.plan
-        }
-        for each in finished.values():
-            needs = each.claim.needs
-            for name, held in self.ledger.seats_of(each.owner).items():
-                each.nodes.extend([name] * (held[needs.gpu_resource] // needs.gpus))
-        for each in finished.values():
-            self.ledger.book(each.owner, {})
-        self._add_nodes(self._nodes_for_the_rest(finished.values()))
-        for key, each in finished.items():
-            self._run(key, each)
-
-    def _stop_outgoing_pods(self, snapshot: Snapshot, outcome: Outcome) -> RolledOut:
-        """The result has only the pods that stay; the others are booked."""
-        plan, chosen = outcome.plan, outcome.decision and outcome.decision.chosen
-        assert plan
-        assert chosen
-        workload = replace(
-            workload_from_object(outcome.objects[0]), replicas=plan.replicas, is_current=True, surges=True
-        )
-        claim = standing_claims([workload], snapshot.rank)[workload.workload_id]
-        old = self.running.pop(snapshot.resource.key, None)
-        staying: list[str] = []
-        if old and (old.workload.workload_id, old.claim.needs) == (workload.workload_id, claim.needs):
-            staying = [name for name in old.nodes if name in self.ledger.nodes][: claim.count]
-        for pod in old.pods if old else ():
-            self.ledger.set_pod(pod.uid, None)
-        running = RolledOut(snapshot.owner, plan, chosen.pool, workload, claim, staying)
-        self._run(snapshot.resource.key, running)
-        return running
-
-    def _nodes_for_the_rest(self, finished: Iterable[RolledOut]) -> list[Node]:
+    def carry_out(self, decided: Sequence[tuple[Snapshot, Outcome]], view: ClusterView) -> list[Snapshot]:
+        """What each resource then looks like. The ledger of `view` is changed to match."""
+        scaled = [(self._scaled(*pair, view), pair[1]) for pair in decided]
+        placed = [(self._on_present_nodes(*pair, view), pair[1]) for pair in scaled]
         added: list[NewNode] = []
-        unfilled: list[NewNode] = []
-        for each in sorted(finished, key=lambda each: -each.claim.needs.gpus):
-            for _ in range(each.claim.count - len(each.nodes)):
-                node = next((node for node in unfilled if node.has_room_for(each.claim)), None)
-                if node is None:
-                    name = f"new node {len(self._added_nodes) + len(added) + 1}"
-                    added.append(node := NewNode.for_pod(name, self.ledger, each.pool, each.claim))
-                    unfilled.append(node)
-                node.take(each.claim)
-                each.nodes.append(node.name)
-                if node.is_full:
-                    unfilled.remove(node)
-        return [node.as_node() for node in added]
+        grown = {
+            snapshot.resource.key: self._on_new_nodes(snapshot, outcome, view, added)
+            for snapshot, outcome in sorted(placed, key=lambda pair: -_widest(pair[1]))
+        }
+        self.added_nodes += [node.as_node() for node in added]
+        for node in added:
+            view.ledger.set_node(node.name, node.as_node())
+        return [_entered(grown[snapshot.resource.key], outcome, view) for snapshot, outcome in placed]
 
-    def _add_nodes(self, nodes: Sequence[Node]) -> None:
-        self._added_nodes += nodes
-        for node in nodes:
-            self.ledger.set_node(node.name, node)
+    def _scaled(self, snapshot: Snapshot, outcome: Outcome, view: ClusterView) -> Snapshot:
+        """With the outcome's workloads and their pods, one by one."""
+        workloads, pods = list(_workloads(snapshot, outcome)), []
+        for workload in workloads:
+            replicas = [
+                each
+                for each in snapshot.pods_of(workload.workload_id)
+                if all(pod.node in view.ledger.nodes for pod in each.pods if pod.node)
+            ]
+            if workload.kind.removes_last_first:
+                replicas = [each for each in replicas if (each.index or 0) < workload.replicas]
+            replicas.sort(key=lambda each: (not each.node, not each.ready, each.goes_first))
+            taken = {each.index for each in replicas}
+            indexes = (index for index in count() if index not in taken)
+            pods += [pod for each in replicas[: workload.replicas] for pod in each.pods]
+            for _ in range(0 if workload.creation_failure else workload.replicas - len(replicas)):
+                pods += self._new_replica(workload, next(indexes))
+        staying = {pod.uid for pod in pods}
+        for held in list(view.ledger.pods_of(snapshot.owner)):
+            if held.uid not in staying:
+                view.ledger.set_pod(held.uid, None)
+        marked = set(outcome.first_to_go)
+        pods = [
+            replace(
+                pod,
+                goes_first=pod.goes_first or pod.name in marked,
+                nominated_node=outcome.nominations.get(pod.name),
+            )
+            for pod in pods
+        ]
+        return replace(snapshot, workloads=workloads, pods=pods)
 
-    def _run(self, key: Key, running: RolledOut) -> None:
-        self.running[key] = running
-        for pod in running.pods:
-            self.ledger.set_pod(pod.uid, pod)
-        self.ledger.book(running.owner, {running.workload.workload_id: running.claim})
+    def _new_replica(self, workload: Workload, index: int) -> Iterator[EnginePod]:
+        for rank in range(workload.pods_per_replica):
+            self.pods_made += 1
+            yield EnginePod(
+                name := f"{workload.name}-{self.pods_made}",
+                name,
+                workload.workload_id,
+                workload.template_hash,
+                restarted_at=workload.restarted_at,
+                unschedulable="no node has room",
+                lacks_room=True,
+                index=index if workload.kind.removes_last_first else None,
+                is_worker=rank > 0,
+            )
+
+    def _on_present_nodes(self, snapshot: Snapshot, outcome: Outcome, view: ClusterView) -> Snapshot:
+        ledger, pods = view.ledger, list(snapshot.pods)
+        for workload_id, claim in (outcome.claims or {}).items():
+            waiting = [n for n, pod in enumerate(pods) if pod.workload_id == workload_id and pod.lacks_room]
+            seats, needs = ledger.seats_of(snapshot.owner) if waiting else {}, claim.needs
+            nodes = ledger.nodes_with_gpus(needs, needs.gpus, seats) if waiting else ()
+            fullest_first = sorted(
+                nodes, key=lambda node: (node.name not in seats, ledger.free(node, needs.gpu_resource, seats))
+            )
+            places = [node.name for node in fullest_first for _ in range(ledger.fits(node, needs, seats))]
+            for n, node in zip(waiting, places, strict=False):
+                pods[n] = _bound(pods[n], node)
+                ledger.set_pod(pods[n].uid, _held(snapshot, pods[n], claim))
+        return replace(snapshot, pods=pods)
+
+    def _on_new_nodes(
+        self, snapshot: Snapshot, outcome: Outcome, view: ClusterView, added: list[NewNode]
+    ) -> Snapshot:
+        pods, pools = list(snapshot.pods), {pool.name: pool for pool in view.pools}
+        for n, pod in enumerate(pods):
+            claim = (outcome.claims or {}).get(pod.workload_id)
+            if not (pod.lacks_room and claim and (pool := pools.get(claim.pool or ""))):
+                continue
+            node = next(
+                (each for each in reversed(added) if not each.is_full and each.has_room_for(claim)), None
+            )
+            if node is None and pool.name not in view.out_of_stock:
+                size = len(view.ledger.selected_nodes(pool.membership)) + sum(
+                    each.pool == pool.name for each in added
+                )
+                name = f"new node {len(self.added_nodes) + len(added) + 1}"
+                node = NewNode.for_pod(name, view.ledger, pool, claim)
+                if not (pool.unlimited or size < (pool.spec.max_nodes or 0)) or not node.has_room_for(claim):
+                    continue
+                added.append(node)
+            if node:
+                node.take(claim)
+                pods[n] = _bound(pod, node.name)
+        return replace(snapshot, pods=pods)
+
+
+def _widest(outcome: Outcome) -> int:
+    return max((claim.needs.gpus for claim in (outcome.claims or {}).values()), default=0)
+
+
+def _workloads(snapshot: Snapshot, outcome: Outcome) -> Iterator[Workload]:
+    applied = {
+        each.name: each
+        for each in map(read_workload, (o for o in outcome.objects if o["kind"] in WORKLOAD_KINDS))
+    }
+    for live in snapshot.workloads:
+        if written := applied.pop(live.name, None):
+            yield replace(live, record=written.record, replicas=written.replicas)
+        elif outcome.kept is None or live.name in outcome.kept:
+            yield replace(live, replicas=(outcome.kept or {}).get(live.name, live.replicas))
+    yield from (replace(each, has_completed=True) for each in applied.values())
+
+
+def _bound(pod: EnginePod, node: str) -> EnginePod:
+    return replace(pod, node=node, ready=True, unschedulable=None, lacks_room=False, nominated_node=None)
+
+
+def _held(snapshot: Snapshot, pod: EnginePod, claim: Claim) -> Pod:
+    return Pod(pod.uid, pod.node, claim.needs.resources, owner=snapshot.owner, workload_id=pod.workload_id)
+
+
+def _entered(snapshot: Snapshot, outcome: Outcome, view: ClusterView) -> Snapshot:
+    """Puts its pods in the ledger, and its plan in its status."""
+    known = {pod.uid for pod in view.ledger.pods_of(snapshot.owner) if pod.node}
+    for pod in snapshot.pods:
+        if pod.node and pod.uid not in known and (claim := (outcome.claims or {}).get(pod.workload_id)):
+            view.ledger.set_pod(pod.uid, _held(snapshot, pod, claim))
+    pods = [
+        replace(pod, ready=True)
+        if pod.node and not (pod.ready or pod.exit_reason or pod.waiting_reason)
+        else pod
+        for pod in snapshot.pods
+    ]
+    plan = outcome.plan_in_force
+    resource = snapshot.resource.with_status({"plan": plan.to_object()}) if plan else snapshot.resource
+    return replace(snapshot, resource=resource, pods=as_replicas(pods, snapshot.workloads))

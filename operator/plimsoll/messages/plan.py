@@ -14,6 +14,7 @@ from plimsoll.planning.choice import Decision
 from plimsoll.planning.correction import Correction
 from plimsoll.planning.request import PlanRequest
 from plimsoll.planning.sizing import predict_fleet
+from plimsoll.planning.groups import ReplicaGroup
 from plimsoll.sizing.hardware.gpus import GIB
 from plimsoll.sizing.memory.estimate import Memory, estimate_memory
 from plimsoll.sizing.rejection import Verdict
@@ -32,6 +33,7 @@ def plan_of(
     memory = estimate_memory(replica)
     predicted = _predicted(chosen, room.replicas)
     return Plan(
+        groups=[ReplicaGroup(chosen.shape, room.replicas).to_status(replica.engine)],
         pool=chosen.pool.name,
         gpu=chosen.gpu.name,
         **dict(chosen.layout.to_status(replica.engine)),

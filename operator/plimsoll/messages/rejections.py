@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from string import Formatter
 from typing import Any
 
+from plimsoll.cluster.nodes import NodeProblem
 from plimsoll.messages.figures import TARGET_NAMES, counted, duration, gib, load_words, per_hour
 from plimsoll.messages.shapes import TIE_BREAKS, why_so_many
 from plimsoll.sizing.hardware.gpus import GIB
@@ -138,7 +139,7 @@ WORDING: Mapping[Cause, str] = {
     NoRoom.FEW_WHOLE_NODES: "{nodes:# whole node} to be had{counts_own:own}, and a replica takes {needed}",
     NoRoom.REPLICA_REQUESTS: _REQUESTS + " replica requests {requested:resource}",
     NoRoom.POD_REQUESTS: _REQUESTS + " pod requests {requested:resource}",
-    NoRoom.NODES_UNAVAILABLE: "{nodes:# node} {detail}",
+    NoRoom.NODES_UNAVAILABLE: "{nodes:# node} {detail:node_problem}",
     NoRoom.NODES_PARTITIONED: "{nodes:# node} partitioned with MIG",
     NoRoom.NODES_NOT_SELECTED: (
         "{nodes:# node} ruled out by the pod's selectors, its volumes or the driver version"
@@ -195,11 +196,19 @@ def _over_words(times: tuple[float, float]) -> str:
     return f"{reached} at the lightest load, {'just ' * (reached == target)}over the {target} target"
 
 
+_NODE_PROBLEMS = {
+    NodeProblem.DELETING: "being deleted",
+    NodeProblem.CORDONED: "cordoned",
+    NodeProblem.SHARES_GPUS: "sharing its GPUs",
+    NodeProblem.NOT_READY: "not ready",
+    NodeProblem.NO_GPUS: "offering no GPUs",
+}
 _FORMATS: Mapping[str, Callable[[Any], str]] = {
     "duration": duration,
     "gib": gib,
     "labels": lambda labels: ", ".join(f"{key}={value}" for key, value in labels.items()),
     "load": load_words,
+    "node_problem": _NODE_PROBLEMS.__getitem__,
     "over": _over_words,
     "own": lambda counts_own: " with its own" * counts_own,
     "per_hour": per_hour,

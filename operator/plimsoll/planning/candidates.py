@@ -6,6 +6,7 @@ from functools import cached_property
 from plimsoll.cluster.pools import Pool
 from plimsoll.cluster.room import Room, RoomQuery
 from plimsoll.cluster.view import ClusterView
+from plimsoll.planning.groups import Shape
 from plimsoll.planning.request import PlanRequest
 from plimsoll.planning.sizing import Layout, Sizing, predict_fleet, whole_replicas
 from plimsoll.sizing.hardware.gpus import GPU
@@ -22,6 +23,11 @@ class Candidate:
     layout: Layout
     workload_id: str
     sizing: Sizing
+
+    @property
+    def shape(self) -> Shape:
+        """What each of its replicas is."""
+        return Shape(self.pool, self.layout)
 
     @property
     def gpus(self) -> int:
@@ -57,7 +63,7 @@ class Candidate:
     @cached_property
     def wanted_replicas(self) -> int:
         """Replicas to run now, room permitting."""
-        return self.request.replicas.to_run(self.sizing.needed_replicas)
+        return self.request.replicas.to_run(self.sizing.needed_replicas, self.shape.whole_gpus)
 
     @property
     def replica_cost(self) -> float:
@@ -75,18 +81,19 @@ class Candidate:
         return RoomQuery(
             self.view.ledger,
             self.request.owner,
-            self.workload_id,
+            "" if self.request.keeps_own_pods else self.workload_id,  # none of them counts as placed
             self.pool,
             self.request.needs(self.pool, self.layout),
             may_grow=self.pool.name not in self.view.out_of_stock,
             slice=self.layout.slice,
-            group_size=self.layout.nodes,
+            pods_per_replica=self.layout.nodes,
         )
 
     @cached_property
     def room(self) -> Room:
         """Where the wanted replicas would go."""
-        return self.room_query.room(self.wanted_replicas)
+        query = self.room_query
+        return (query.room_beside_others if self.request.keeps_own_pods else query.room)(self.wanted_replicas)
 
     @property
     def idle_node_cost(self) -> float:

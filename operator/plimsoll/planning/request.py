@@ -1,5 +1,6 @@
 """The planner's inputs: what is wanted, what there is, and what already runs."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -26,6 +27,7 @@ class ReplicaRule:
     pinned: int | None = None  # the shape is chosen to suit this count
     external: int | None = None  # an autoscaler's count of the moment, which must not sway the shape
     observed: float | None = None  # replicas wanted for the observed load, for each that the declared needs
+    observed_gpus: float = math.inf  # the most that the observed load may take
 
     def planned(self, needed: float) -> int:
         """The count for the declared load."""
@@ -37,10 +39,11 @@ class ReplicaRule:
         count = max(self.minimum, whole_replicas(needed))
         return min(count, self.maximum or count)
 
-    def to_run(self, needed: float) -> int:
+    def to_run(self, needed: float, gpus_per_replica: float) -> int:
         """The count to run now."""
         if self.observed is not None:
-            return self._within_bounds(needed * self.observed)
+            most = max(self.minimum, self.observed_gpus / gpus_per_replica + 1e-9)
+            return int(min(self._within_bounds(needed * self.observed), most))
         return self.planned(needed) if self.external is None else self.external
 
 
@@ -65,6 +68,7 @@ class PlanRequest:
     min_driver_major: int = 0
     failures: tuple[Failure, ...] = ()
     unused_profiles: tuple[tuple[str, Rejection], ...] = ()
+    keeps_own_pods: bool = False  # only room beside the pods that it has will do
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +86,7 @@ class Running:
 
 
 def shape_hash(pool: Pool, layout: Layout) -> str:
-    """Names a shape's workload."""
+    """The id of a resource's first workload."""
     return _shape_hash(pool.name, layout)
 
 

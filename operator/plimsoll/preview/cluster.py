@@ -2,24 +2,22 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from plimsoll.api import kinds
 from plimsoll.api.resource import Key, Resource
-from plimsoll.cluster.supply import idle_cost_per_hour
 from plimsoll.controller.cache import Cache
 from plimsoll.errors import PlimsollError
 from plimsoll.fleet.change import change_of
+from plimsoll.fleet.forecast import forecast
+from plimsoll.fleet.paper_cluster import PaperCluster
 from plimsoll.kube.client import ApiError, Client
 from plimsoll.manifests.applying import as_applied, replicas_outlive_an_apply
-from plimsoll.manifests.inventory import Inventory, located
-from plimsoll.preview.files import assumed_accounts, config_map_key, model_of
+from plimsoll.manifests.inventory import Inventory
+from plimsoll.preview.files import assumed_accounts, check_specs, config_map_key, idle_cost, with_model
 from plimsoll.preview.plans import Planned, Plans
-from plimsoll.rollout.progress import stalled, while_paused
-from plimsoll.rollout.reconcile import reconcile
-from plimsoll.rollout.snapshot import Outcome, Policy, Snapshot
+from plimsoll.rollout.snapshot import Policy
 from plimsoll.workload.privileges import service_accounts
 from plimsoll.workload.templates import priority_class
 
@@ -47,12 +45,9 @@ def plan_against_cluster(
     inventory: Inventory,
     policy: Policy,
     context: str | None,
-    on_planned: Callable[[Planned], None] = lambda _: None,
+    explained: Collection[Key] = (),
 ) -> Plans:
-    """What applying the files would do. Other resources are shown too where the files change them.
-
-    `on_planned` sees each plan before it is booked.
-    """
+    """What applying the files would do. Other resources are shown too where the files change them."""
     if not (inventory.resources or inventory.pools or inventory.profiles or inventory.config_maps):
         fix = (
             "add -R to read subfolders" if inventory.unread_folders else "name an InferenceDeployment with -f"
@@ -78,34 +73,35 @@ def plan_against_cluster(
     knows_accounts = cache.mirrors[kinds.SERVICE_ACCOUNT].loaded.is_set()
     assumptions += [] if knows_accounts else assumed_accounts(written.values())
 
-    def priority(resource: Resource) -> int:
-        return inventory.priorities.get(priority_class(resource.spec), cache.priority(resource))
-
-    planned = {}
-    for resource in sorted(
-        [*bystanders, *written.values()], key=lambda each: (-priority(each), not each.created, each.created)
-    ):
-        snapshot = cache.snapshot(resource, policy, time.time())
-        snapshot = replace(
-            snapshot, view=replace(snapshot.view, pools=list(pools.values())), priority=priority(resource)
-        )
-        profiles = {
-            each.name: each for each in (*snapshot.profiles, *inventory.profiles_in(resource.namespace))
-        }
-        accounts = snapshot.allowed_accounts | {
+    view, snapshots = replace(cache.view(time.time()), pools=list(pools.values())), []
+    for resource in (*bystanders, *written.values()):
+        live = cache.snapshot(resource, policy, time.time())
+        profiles = {each.name: each for each in (*live.profiles, *inventory.profiles_in(resource.namespace))}
+        accounts = live.allowed_accounts | {
             name
             for name in service_accounts(resource.spec)
             if not knows_accounts or (resource.namespace, name) in inventory.allowed_accounts
         }
-        snapshot = replace(snapshot, profiles=list(profiles.values()), allowed_accounts=accounts)
-        outcome = _outcome(snapshot, inventory, config_maps)
-        planned[resource.key] = Planned(resource, outcome, change_of(snapshot, outcome))
-        on_planned(planned[resource.key])
-        if outcome.claims is not None:
-            cache.ledger.book(snapshot.owner, outcome.claims)
+        priority = inventory.priorities.get(priority_class(resource.spec), live.priority)
+        applied = replace(
+            live, profiles=list(profiles.values()), allowed_accounts=accounts, priority=priority
+        )
+        snapshots.append(with_model(applied, config_maps))
+    after = forecast(snapshots, view, PaperCluster(), waits=False, explained=explained)
+    check_specs(inventory, after.outcomes)
+    planned = {
+        key: Planned(
+            each.resource, after.outcomes[key], change_of(each, after.outcomes[key], after.at_rest[key])
+        )
+        for each in snapshots
+        for key in [each.resource.key]
+    }
     affected = [planned[each.key] for each in bystanders if _is_affected(planned[each.key])]
-    idle = sum(idle_cost_per_hour(cache.ledger, pool) for pool in pools.values())
-    return Plans([*(planned[key] for key in written), *affected], assumptions, idle)
+    return Plans(
+        [*(planned[key] for key in written), *affected],
+        assumptions,
+        idle_cost(view, snapshots, after.outcomes),
+    )
 
 
 async def read_cluster(
@@ -172,20 +168,6 @@ async def _scaled_outside(cache: Cache, written: Sequence[Resource], context: st
         except ApiError:
             return set(keys)
     return {key for key, body in stored.items() if body and replicas_outlive_an_apply(body)}
-
-
-def _outcome(snapshot: Snapshot, inventory: Inventory, config_maps: _ConfigMaps) -> Outcome:
-    resource = snapshot.resource
-    if resource.spec.paused:
-        return Outcome(while_paused(snapshot))
-    in_files = inventory.resources.get(resource.key)
-    try:
-        with located(in_files[1]) if in_files else nullcontext():
-            return reconcile(snapshot, model_of(snapshot, config_maps))
-    except PlimsollError as error:
-        if in_files:
-            raise
-        return Outcome(stalled(error.reason, str(error)))
 
 
 def _is_affected(planned: Planned) -> bool:

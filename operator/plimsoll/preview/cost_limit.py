@@ -39,7 +39,9 @@ class CostLimit:
     @property
     def excess(self) -> float:
         """Above zero when the limit is broken."""
-        return round(self.plans.cost_per_month_with_new_nodes - self.limit, 2)
+        return round(
+            self.plans.cost_per_month_with_new_nodes + self.plans.cost_per_month_to_come - self.limit, 2
+        )
 
     @property
     def is_exceeded(self) -> bool:
@@ -52,9 +54,12 @@ class CostLimit:
         plans = self.plans
         cost = plans.cost_per_month_with_new_nodes
         how = f"{_money(abs(self.excess))} {'over' if self.is_exceeded else 'under'}" if self.excess else "at"
-        words = f"{_money(cost)} a month is {how} the limit of {_money(self.limit)}."
+        total = cost + plans.cost_per_month_to_come
+        words = f"{_money(total)} a month is {how} the limit of {_money(self.limit)}."
         if idle := round(cost - plans.cost_per_month, 2):
             words += f" New nodes count whole: {_money(idle)} is for their idle GPUs."
+        if to_come := plans.cost_per_month_to_come:
+            words += f" {_money(to_come)} is for replicas that autoscaling adds at the declared traffic."
         if not all(each.is_placed for each in plans.deployments):
             words += " What cannot be placed is not counted."
         if plans.has_reference_prices:

@@ -13,14 +13,14 @@ from plimsoll.arguments import check_namespace
 from plimsoll.errors import PlimsollError
 from plimsoll.explanation.assemble import Market, explain_status
 from plimsoll.explanation.model import Explanations
+from plimsoll.fleet.plan import plan_fleet
 from plimsoll.kube.client import ApiError, Client
 from plimsoll.manifests.inventory import Inventory
 from plimsoll.planning.choice import Decision
 from plimsoll.preview.cluster import ForbiddenError, read_cluster
 from plimsoll.preview.explain_files import unknown_name
-from plimsoll.preview.files import model_of
+from plimsoll.preview.files import with_model
 from plimsoll.rollout.snapshot import Policy
-from plimsoll.rollout.target import choose_target
 
 
 def explain_live(
@@ -46,10 +46,17 @@ def explain_live(
         ) from None
 
 
-def _decide_again(resource: Resource, policy: Policy, context: str | None) -> tuple[Decision, list[str]]:
+def _decide_again(
+    resource: Resource, policy: Policy, context: str | None
+) -> tuple[Decision | None, list[str]]:
     cache, config_maps, assumptions = asyncio.run(read_cluster(Inventory(), [resource], context))
-    snapshot = cache.snapshot(resource, policy, time.time())
-    return choose_target(snapshot, model_of(snapshot, config_maps)).decision, assumptions
+    snapshot = with_model(cache.snapshot(resource, policy, time.time()), config_maps)
+    outcome = plan_fleet([snapshot], snapshot.view, explained=[resource.key]).outcomes[resource.key]
+    if outcome.error:
+        raise outcome.error
+    if outcome.decision is None:
+        raise PlimsollError(outcome.state.notice.message)
+    return outcome.decision, assumptions
 
 
 async def _read_resource(name: str, namespace: str | None, context: str | None) -> Resource:

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-from plimsoll.api.resource import Key
 from plimsoll.errors import PlimsollError
 from plimsoll.explanation.assemble import Market, explain_outcome
-from plimsoll.explanation.model import Explanation, Explanations
+from plimsoll.explanation.model import Explanations
 from plimsoll.manifests.inventory import Inventory
 from plimsoll.messages.figures import first_names
 from plimsoll.preview.files import plan_offline
-from plimsoll.preview.plans import Planned
 from plimsoll.rollout.snapshot import Policy
 
 _MOST_NAMES = 30
@@ -42,18 +40,15 @@ def explain_files(
     inventory.require_resources()
     if name and not wanted:
         raise unknown_name(name, "the files given", [key[1] for key in inventory.resources])
-    found: dict[Key, Explanation] = {}
-
-    def take_note(planned: Planned) -> None:
-        if planned.resource.key in wanted:
-            found[planned.resource.key] = explain_outcome(
-                planned.resource, planned.outcome, planned.change, market
-            )
-
     if cluster:
         from plimsoll.preview.cluster import plan_against_cluster
 
-        plans = plan_against_cluster(inventory, policy, context, take_note)
+        plans = plan_against_cluster(inventory, policy, context, wanted)
     else:
-        plans = plan_offline(inventory, policy, take_note)
-    return Explanations(deployments=[found[key] for key in wanted], assumptions=plans.assumptions)
+        plans = plan_offline(inventory, policy, wanted)
+    planned = {each.resource.key: each for each in plans.deployments}
+    found = [
+        explain_outcome(each.resource, each.outcome, each.change, market)
+        for each in map(planned.__getitem__, wanted)
+    ]
+    return Explanations(deployments=found, assumptions=plans.assumptions)

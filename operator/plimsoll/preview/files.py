@@ -1,6 +1,6 @@
 """Plans the resources in some files, each against what the earlier ones left."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from plimsoll.api.names import ACCOUNT_LABEL
@@ -10,23 +10,24 @@ from plimsoll.cluster.ledger import Ledger
 from plimsoll.cluster.pools import Pool, assumed_pools, discovered_pools
 from plimsoll.cluster.supply import idle_cost_per_hour
 from plimsoll.cluster.view import ClusterView
+from plimsoll.errors import PlimsollError
+from plimsoll.fleet.plan import plan_fleet
 from plimsoll.manifests.inventory import Inventory, located, read_inventory
 from plimsoll.messages.figures import counted
 from plimsoll.models.own_token import resolve_with_own_token
 from plimsoll.models.selection import select_model
 from plimsoll.preview.plans import Planned, Plans
-from plimsoll.rollout.reconcile import reconcile
-from plimsoll.rollout.snapshot import Outcome, Policy, Snapshot
+from plimsoll.rollout.outcome import Outcome
+from plimsoll.rollout.snapshot import Policy, Snapshot
 from plimsoll.rollout.target import wants_replan
 from plimsoll.vllm.image import DEFAULT_IMAGE
 from plimsoll.workload.privileges import service_accounts
-from plimsoll.workload.request import ModelInput
 from plimsoll.workload.templates import priority_class
 
 
 def policy_of(vllm_image: str | None, *, allow_privileged: bool = False) -> Policy:
     """The operator's settings, as a command was told them."""
-    return Policy(vllm_image or DEFAULT_IMAGE, allow_privileged=allow_privileged)
+    return Policy(vllm_image or DEFAULT_IMAGE, allow_privileged=allow_privileged, holds_at_max_gpus=False)
 
 
 def read_inputs(
@@ -48,28 +49,50 @@ def assumed_accounts(resources: Iterable[Resource]) -> list[str]:
     return [f"Assuming that the ServiceAccount {name} has the label {ACCOUNT_LABEL}=true." for name in named]
 
 
-def plan_offline(
-    inventory: Inventory, policy: Policy, on_planned: Callable[[Planned], None] = lambda _: None
-) -> Plans:
-    """Higher priorities go first, then the files' order. `on_planned` sees each before it is booked."""
+def plan_offline(inventory: Inventory, policy: Policy, explained: Collection[Key] = ()) -> Plans:
+    """With nothing running. Higher priorities go first, then the files' order."""
     inventory.require_resources()
-    view, assumptions = fleet_of(inventory)
-    snapshots = snapshots_of(inventory, view, policy)
-    outcomes = {}
-    for snapshot in sorted(snapshots, key=lambda each: -each.priority):
-        outcome = outcomes[snapshot.resource.key] = outcome_of(snapshot, inventory)
-        on_planned(Planned(snapshot.resource, outcome))
-        view.ledger.book(snapshot.owner, outcome.claims or {})
-    planned = [Planned(each.resource, outcomes[each.resource.key]) for each in snapshots]
-    idle = sum(idle_cost_per_hour(view.ledger, pool) for pool in view.pools)
-    return Plans(planned, [*assumptions, *assumed_groups(planned)], idle)
+    view, assumptions = view_of(inventory)
+    snapshots = [with_model(each, inventory.config_maps) for each in snapshots_of(inventory, view, policy)]
+    fleet = plan_fleet(snapshots, view, explained=explained)
+    check_specs(inventory, fleet.outcomes)
+    planned = [Planned(each.resource, fleet.outcomes[each.resource.key]) for each in snapshots]
+    return Plans(planned, [*assumptions, *assumed_of(planned)], idle_cost(view, snapshots, fleet.outcomes))
 
 
-def assumed_groups(planned: Iterable[Planned]) -> list[str]:
-    """Says so if a plan needs LeaderWorkerSet."""
-    if any(each.outcome.plan and each.outcome.plan.nodes_per_replica > 1 for each in planned):
-        return ["Assuming that LeaderWorkerSet is installed, which replicas that span nodes need."]
-    return []
+def check_specs(inventory: Inventory, outcomes: Mapping[Key, Outcome]) -> None:
+    """Raises what is wrong with a resource in the files, with its file and line."""
+    for key, (_, manifest) in inventory.resources.items():
+        if error := outcomes[key].error:
+            with located(manifest):
+                raise error
+
+
+def idle_cost(view: ClusterView, snapshots: Iterable[Snapshot], outcomes: Mapping[Key, Outcome]) -> float:
+    """For an hour, of the GPUs that would be unused on the nodes which these outcomes add to `view`."""
+    if not any(pool.spec.max_nodes for pool in view.pools):
+        return 0.0
+    ledger = view.ledger.fork()
+    for each in snapshots:
+        ledger.book(each.owner, outcomes[each.resource.key].claims or {})
+    return sum(idle_cost_per_hour(ledger, pool) for pool in view.pools)
+
+
+def assumed_of(planned: Sequence[Planned]) -> list[str]:
+    """What the plans take for granted, where the cluster cannot be asked."""
+    spans = any(each.outcome.plan and each.outcome.plan.nodes_per_replica > 1 for each in planned)
+    paused = [
+        "/".join(each.resource.key)
+        for each in planned
+        if each.resource.spec.paused and not each.cost_per_month
+    ]
+    return [
+        *["Assuming that LeaderWorkerSet is installed, which replicas that span nodes need."] * spans,
+        *(
+            f"{name} is paused, so it starts nothing and is not priced; --cluster shows what it runs."
+            for name in paused
+        ),
+    ]
 
 
 def ledger_of(inventory: Inventory) -> Ledger:
@@ -82,7 +105,7 @@ def ledger_of(inventory: Inventory) -> Ledger:
     return ledger
 
 
-def fleet_of(inventory: Inventory) -> tuple[ClusterView, list[str]]:
+def view_of(inventory: Inventory) -> tuple[ClusterView, list[str]]:
     """The cluster that the files describe, and what has to be assumed of it."""
     ledger = ledger_of(inventory)
     pools, assumptions = _pools(inventory, ledger)
@@ -105,23 +128,23 @@ def snapshots_of(inventory: Inventory, view: ClusterView, policy: Policy) -> lis
     ]
 
 
-def outcome_of(snapshot: Snapshot, inventory: Inventory) -> Outcome:
-    """One reconcile of a resource in the files. Its errors name the file and line."""
-    with located(inventory.resources[snapshot.resource.key][1]):
-        return reconcile(snapshot, model_of(snapshot, inventory.config_maps))
-
-
 def config_map_key(resource: Resource) -> Key | None:
     """The ConfigMap that holds its model's config."""
     reference = resource.spec.model.config_from
     return (resource.namespace, reference.name) if reference else None
 
 
-def model_of(snapshot: Snapshot, config_maps: Mapping[Key, dict[str, str]]) -> ModelInput:
-    """The shape that the operator would size the resource from."""
+def with_model(snapshot: Snapshot, config_maps: Mapping[Key, dict[str, str]]) -> Snapshot:
+    """With the shape that the operator would size the resource from, or why there is none."""
     resource, record, refresh = snapshot.resource, snapshot.newest_record, wants_replan(snapshot)
+    if resource.spec.paused:
+        return snapshot
     config_map = config_maps.get(key) if (key := config_map_key(resource)) else None
-    return select_model(resource.spec, config_map, resolve_with_own_token, record, refresh=refresh)
+    try:
+        model = select_model(resource.spec, config_map, resolve_with_own_token, record, refresh=refresh)
+    except PlimsollError as error:
+        return replace(snapshot, model=error)
+    return replace(snapshot, model=model)
 
 
 def _pools(inventory: Inventory, ledger: Ledger) -> tuple[list[Pool], list[str]]:

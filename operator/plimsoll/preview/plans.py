@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from plimsoll.api.resource import Resource
-from plimsoll.fleet.change import Change, is_held_back
+from plimsoll.fleet.change import Change
 from plimsoll.messages.figures import HOURS_PER_MONTH
-from plimsoll.rollout.snapshot import Outcome
+from plimsoll.rollout.outcome import Outcome
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +21,7 @@ class Planned:
         """Whether every replica has a place. A paused resource has no plan, and needs none."""
         if self.outcome.plan is None:
             return self.outcome.state.kind != "Stalled"
-        return not (self.outcome.plan.missing_replicas or is_held_back(self.outcome))
+        return not (self.outcome.plan.missing_replicas or self.outcome.is_held)
 
     @property
     def is_deleted(self) -> bool:
@@ -34,6 +34,13 @@ class Planned:
         if self.change:
             return self.change.cost_per_month_after
         return round(self.outcome.plan.cost.per_hour * HOURS_PER_MONTH, 2) if self.outcome.plan else 0.0
+
+    @property
+    def cost_per_month_to_come(self) -> float:
+        """What the declared traffic will add, once an autoscaler follows it."""
+        if self.is_deleted or self.resource.spec.scaling.mode not in ("Headroom", "External"):
+            return 0.0
+        return max(0.0, self.outcome.declared_cost_per_hour * HOURS_PER_MONTH - self.cost_per_month)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +60,11 @@ class Plans:
     def cost_per_month_with_new_nodes(self) -> float:
         """The same with every node that must be added counted whole."""
         return round(self.cost_per_month + self.idle_cost_per_hour * HOURS_PER_MONTH, 2)
+
+    @property
+    def cost_per_month_to_come(self) -> float:
+        """What the declared traffic will add, where an autoscaler has yet to follow it."""
+        return round(sum(each.cost_per_month_to_come for each in self.deployments), 2)
 
     @property
     def has_reference_prices(self) -> bool:

@@ -1,4 +1,4 @@
-"""Replicas that span nodes: their pods as one, and what LeaderWorkerSet does not tell of them."""
+"""Replicas that span nodes: their pods as one, and what their workload does not tell of them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,13 +11,13 @@ _CREATION_SECONDS = 120  # a group's pods are made within seconds, or something 
 
 def as_replicas(pods: Iterable[EnginePod], workloads: Iterable[Workload]) -> list[EnginePod]:
     """One for each replica, by name. A group is ready, or has a node, only when all its pods do."""
-    sizes = {each.workload_id: each.group_size for each in workloads}
+    sizes = {each.workload_id: each.pods_per_replica for each in workloads}
     replicas, groups = [], defaultdict(list)
     for pod in pods:
-        if pod.group is None:
+        if pod.index is None:
             replicas.append(pod)
         else:
-            groups[pod.workload_id, pod.group].append(pod)
+            groups[pod.workload_id, pod.index].append(pod)
     replicas += [_as_one(members, sizes.get(workload_id, 1)) for (workload_id, _), members in groups.items()]
     return sorted(replicas, key=lambda pod: pod.name)
 
@@ -30,14 +30,17 @@ def _as_one(members: list[EnginePod], size: int) -> EnginePod:
         first,
         node=first.node if is_whole and all(pod.node for pod in members) else None,
         ready=is_whole and all(pod.ready for pod in members),
+        started=is_whole and first.started and all(pod.ready or pod.started for pod in members),
         terminating=first.terminating or first.is_worker,  # workers go with their leader
         unschedulable=next((pod.unschedulable for pod in members if pod.unschedulable is not None), None),
+        lacks_room=all(pod.lacks_room for pod in members if not pod.node)
+        and any(pod.lacks_room for pod in members),
         members=tuple(members),
     )
 
 
 @dataclass
-class GroupHistory:
+class MultiNodeHistory:
     """One resource's. A crashed group is deleted at once, and a refused pod shows in no status."""
 
     _crashes: dict[tuple[str, str], EnginePod] = field(default_factory=dict)  # by pod name and template
@@ -55,7 +58,7 @@ class GroupHistory:
         elif new.serves and not new.is_worker and not (old and old.ready):
             crashes = self._crashes.items()
             self._crashes = {
-                k: pod for k, pod in crashes if (pod.workload_id, pod.group) != (new.workload_id, new.group)
+                k: pod for k, pod in crashes if (pod.workload_id, pod.index) != (new.workload_id, new.index)
             }
 
     def crashes(self, workloads: Iterable[Workload]) -> list[EnginePod]:
@@ -65,7 +68,7 @@ class GroupHistory:
             key: pod
             for key, pod in self._crashes.items()
             if (workload := wanted.get((pod.workload_id, pod.template_hash)))
-            and (pod.group or 0) < workload.replicas + workload.is_rolling
+            and (pod.index or 0) < workload.replicas
         }
         return list(self._crashes.values())
 
@@ -76,7 +79,8 @@ class GroupHistory:
         self._short_since = {
             each.name: self._short_since.get(each.name, now)
             for each in workloads
-            if each.group_size > 1 and pod_counts.get(each.workload_id, 0) < each.replicas * each.group_size
+            if each.pods_per_replica > 1
+            and pod_counts.get(each.workload_id, 0) < each.replicas * each.pods_per_replica
         }
         return [
             _refused(each, pod_counts.get(each.workload_id, 0))
@@ -92,9 +96,9 @@ class GroupHistory:
 
 
 def _refused(workload: Workload, pods: int) -> Workload:
-    wanted = workload.replicas * workload.group_size
+    wanted = workload.replicas * workload.pods_per_replica
     failure = (
-        f"The LeaderWorkerSet {workload.name} has {pods} of its {wanted} pods: "
+        f"The {workload.kind.api.name} {workload.name} has {pods} of its {wanted} pods: "
         "check that its controller runs, and read the events of its StatefulSets for a quota or a policy"
     )
     return replace(workload, creation_failure=failure, created_pods=pods)

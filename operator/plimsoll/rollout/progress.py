@@ -1,82 +1,76 @@
 """How far a rollout has come: Ready, Reconciling or Stalled, and why."""
 
+from plimsoll.api.record import Withdrawal
 from plimsoll.messages.figures import counted
 from plimsoll.messages.rejections import rejection_words
 from plimsoll.planning.candidates import Candidate
 from plimsoll.rollout.diagnosis import waits_for_claim
-from plimsoll.rollout.snapshot import Notice, Snapshot, State
-from plimsoll.rollout.steps import Step
-from plimsoll.workload.observed import Workload
+from plimsoll.rollout.identity import draining_node
+from plimsoll.rollout.outcome import Notice, State, reconciling, stalled
+from plimsoll.rollout.snapshot import Snapshot
+from plimsoll.rollout.steps import Hold, Step
+from plimsoll.rollout.withdrawal import failure_of
 
 _MAX_QUOTED_CHARACTERS = 400
+_MEANWHILE = " The earlier pods keep serving."
 
 
-def stalled(reason: str, message: str) -> State:
-    """It will not get further without a change."""
-    return State("Stalled", Notice(reason, message))
-
-
-def reconciling(reason: str, message: str) -> State:
-    """It is on its way."""
-    return State("Reconciling", Notice(reason, message))
-
-
-def progress(snapshot: Snapshot, chosen: Candidate, step: Step, template_hash: str) -> State:
+def progress(snapshot: Snapshot, chosen: Candidate, step: Step) -> State:
     """The state once `step` is taken."""
-    live = snapshot.workload_of(chosen.workload_id)
-    if stall := _stall(snapshot, chosen, step, live, template_hash):
+    if stall := _stall(snapshot, chosen, step):
         return stall
-    pods = snapshot.pods_of(chosen.workload_id)
-    ready = sum(pod.ready and pod.template_hash == template_hash for pod in pods)
-    wanted = chosen.wanted_replicas
+    live, pods = snapshot.workload_of(chosen.workload_id), snapshot.pods_of(chosen.workload_id)
+    ready, wanted = (
+        sum(pod.ready and live is not None and pod.is_of(live) for pod in pods),
+        chosen.wanted_replicas,
+    )
     count = f"{ready} of {counted(wanted, 'replica')} ready"
     if ready < wanted and chosen.room.present < wanted and not any(map(waits_for_claim, pods)):
         return reconciling(
             "WaitingForNodes", f"{count}; waiting for the node autoscaler to grow pool {chosen.pool.name}"
         )
-    if message := next((pod.unschedulable for pod in pods if pod.unschedulable and not pod.node), None):
+    is_replacing = len(snapshot.workloads) > bool(live)
+    refusals = (pod.unschedulable for pod in pods if not pod.node and not (is_replacing and pod.lacks_room))
+    if message := next(filter(None, refusals), None):
         return reconciling(
             "Unschedulable", f"{count}; the scheduler says: {message[:_MAX_QUOTED_CHARACTERS]}"
         )
-    if step.outgoing:
-        old_serves = any(pod.serves and pod.workload_id != chosen.workload_id for pod in snapshot.pods)
-        meanwhile = "; the old one serves meanwhile" if old_serves else ""
+    if is_replacing and not step.is_edit:
+        meanwhile = "; the old one serves meanwhile" * _earlier_pods_serve(snapshot, chosen)
         return reconciling("Moving", f"{count} in the new shape{meanwhile}")
-    if step.rolling:
+    if is_replacing or (live and not all(pod.is_of(live) for pod in pods)):
         return reconciling("RollingOut", f"{count} with the new settings")
     if ready < wanted or live is None:
         return reconciling("Starting", count)
-    if live.replicas != wanted or len(pods) > wanted:
-        return reconciling("Scaling", f"{counted(len(pods), 'replica')} run, and {wanted} should")
-    if not wanted:
-        return State("Ready", Notice("ScaledToZero", "spec.replicas is 0"))
-    return State("Ready", Notice("Serving", count))
+    living = sum(not pod.terminating for pod in snapshot.pods)
+    if live.replicas != wanted or living > wanted:
+        return reconciling("Scaling", f"{counted(living, 'replica')} run, and {wanted} should")
+    return State(
+        "Ready", Notice("Serving", count) if wanted else Notice("ScaledToZero", "spec.replicas is 0")
+    )
 
 
-def _stall(
-    snapshot: Snapshot, chosen: Candidate, step: Step, live: Workload | None, template_hash: str
-) -> State | None:
-    earlier = any(pod.serves and pod.template_hash != template_hash for pod in snapshot.pods)
-    meanwhile = " The earlier pods keep serving." if earlier else ""
-    if trouble := snapshot.trouble(chosen.workload_id, template_hash):
-        pod, diagnosis = trouble
-        fix = ""
-        if diagnosis.of_sizing:
-            fix = ", and no larger shape is left to try: lower model.maxContext, or allow fp8 or larger GPUs"
-        return stalled(diagnosis.reason, f"Pod {pod.name}: {diagnosis.message}{fix}.{meanwhile}")
-    if step.held_back:
-        return stalled(
-            "DowntimeForbidden",
-            "There are no spare GPUs, so the last serving replica would have to stop first: "
-            f"free {_room_words(chosen)}, or set rollout.allowDowntime.{meanwhile}",
-        )
-    if live and live.template_hash == template_hash:
-        if live.creation_failure:
-            return stalled("PodsRefused", f"{live.creation_failure[:_MAX_QUOTED_CHARACTERS]}.{meanwhile}")
-        if live.deadline_exceeded and chosen.room.replicas >= chosen.wanted_replicas:
-            message = f"The pods of {live.name} did not get ready in time: read their logs and events."
-            return stalled("ProgressDeadlineExceeded", message + meanwhile)
-    if not chosen.pool.admits(snapshot.resource.namespace) and step.replicas < chosen.wanted_replicas:
+def _earlier_pods_serve(snapshot: Snapshot, chosen: Candidate) -> bool:
+    return any(pod.serves and pod.workload_id != chosen.workload_id for pod in snapshot.pods)
+
+
+def _stall(snapshot: Snapshot, chosen: Candidate, step: Step) -> State | None:
+    live, meanwhile = (
+        snapshot.workload_of(chosen.workload_id),
+        _MEANWHILE * _earlier_pods_serve(snapshot, chosen),
+    )
+    if live and (failure := failure_of(snapshot, live)):
+        return stalled(failure.reason, failure.message + meanwhile)
+    if snapshot.blip_until and chosen.room.replicas < chosen.wanted_replicas:
+        return during_a_blip()
+    if step.hold:
+        reason, message = _held(snapshot, chosen, step.hold)
+        return stalled(reason, message + meanwhile)
+    if (
+        not chosen.pool.admits(snapshot.resource.namespace)
+        and step.replicas < chosen.wanted_replicas
+        and not step.outgoing
+    ):
         return stalled(
             "PoolClosed",
             f"It stays at {counted(step.replicas, 'replica')}, as pool {chosen.pool.name} is no longer open "
@@ -92,6 +86,34 @@ def _stall(
     return None
 
 
+def _held(snapshot: Snapshot, chosen: Candidate, hold: Hold) -> Notice:
+    or_else = "in a pool that it may use, or set rollout.allowDowntime to true."
+    if node := next(filter(None, (draining_node(snapshot, each) for each in snapshot.workloads)), None):
+        return Notice(
+            "DrainBlocked",
+            f"Node {node} is cordoned or being removed, and its eviction of the only replica is held, as a "
+            f"replacement has nowhere to start: free {_room_words(chosen)} {or_else}",
+        )
+    if hold is Hold.TOO_LITTLE_ROOM:
+        return Notice(
+            "DowntimeForbidden",
+            f"The change waits, as pool {chosen.pool.name} has room for only {chosen.room.replicas} of its "
+            f"{counted(chosen.wanted_replicas, 'replica')} ({chosen.room_query.shortage()}): "
+            f"ask for fewer, make room {or_else}",
+        )
+    if hold is Hold.OUTRANKED:
+        return Notice(
+            "Outranked",
+            "The change waits, as there are no spare GPUs, and any that it gave up would go to a waiting pod "
+            f"of a higher priority: free {_room_words(chosen)}, or raise podTemplate's priorityClassName.",
+        )
+    return Notice(
+        "DowntimeForbidden",
+        "The change waits, as there are no spare GPUs, and the last serving replica or too many would have "
+        f"to stop first: free {_room_words(chosen)} {or_else}",
+    )
+
+
 def _room_words(chosen: Candidate) -> str:
     if chosen.layout.slice:
         return f"a {chosen.layout.slice.profile} slice"
@@ -100,10 +122,34 @@ def _room_words(chosen: Candidate) -> str:
     return f"{counted(chosen.gpus, 'GPU')} on one node"
 
 
-def while_paused(snapshot: Snapshot) -> State:
-    """Ready only while a replica serves, so that no pipeline goes on past a model that is down."""
-    ready = sum(pod.serves for pod in snapshot.pods)
-    return State(
-        "Ready" if ready else "Paused",
-        Notice("Paused", f"spec.paused is set; {counted(ready, 'replica')} ready"),
+def during_a_blip() -> State:
+    """Nothing is moved or given up."""
+    return reconciling(
+        "WaitingForNodes",
+        "a node has just gone NotReady or lost its GPUs; waiting a moment to see if it returns",
     )
+
+
+def withdrawn(withdrawal: Withdrawal) -> State:
+    """The cause, and what became of the change."""
+    retry = "It is tried again by itself" if withdrawal.retry_at else "It is not tried again by itself"
+    return stalled(
+        withdrawal.reason,
+        f"{withdrawal.message} The change is withdrawn, and the earlier pods keep serving. {retry}: "
+        "edit the spec, or set the annotation plimsoll.dev/replan to a new value to try it now.",
+    )
+
+
+def ceiling_words(snapshot: Snapshot, replicas: int, gpus: float) -> str:
+    """For a count that is past the ceiling."""
+    return (
+        f"{counted(replicas, 'replica')} would take {gpus:,.0f} GPUs, and the operator starts no more than "
+        f"{snapshot.policy.max_gpus} for a resource that states no bound: "
+        f"if that is meant, set scaling.maxReplicas to {replicas} or more"
+    )
+
+
+def while_paused(snapshot: Snapshot) -> State:
+    """Nothing is on its way, so no pipeline should wait. `Available` says whether it serves."""
+    ready = sum(pod.serves for pod in snapshot.pods)
+    return State("Ready", Notice("Paused", f"spec.paused is set; {counted(ready, 'replica')} ready"))

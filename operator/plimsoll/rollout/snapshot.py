@@ -1,24 +1,23 @@
-"""What one reconcile knows, and what it decides."""
+"""What is known of one resource when it is planned."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from plimsoll.api.base import Object
 from plimsoll.api.names import OPERATOR_NAMESPACE
 from plimsoll.api.record import PlanRecord
 from plimsoll.api.resource import Resource
-from plimsoll.api.status import Advice, Alternative, Plan
-from plimsoll.cluster.ledger import Claim
 from plimsoll.cluster.needs import Selector
 from plimsoll.cluster.nodes import Owner
 from plimsoll.cluster.view import ClusterView
+from plimsoll.errors import PlimsollError
 from plimsoll.planning.calibration import Profile
-from plimsoll.planning.choice import Decision
 from plimsoll.rollout.diagnosis import Diagnosis, diagnose
 from plimsoll.vllm.image import DEFAULT_IMAGE
 from plimsoll.workload.names import label_value
 from plimsoll.workload.observed import EnginePod, Workload
+from plimsoll.workload.request import ModelInput
+
+_BLIP_SECONDS, _ANSWER_SECONDS = 45, 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +31,19 @@ class Policy:
     read_hub_tokens: bool = False  # the Secret in model.tokenFrom, for sizing
     operator_namespace: str = OPERATOR_NAMESPACE
     scraper_namespaces: tuple[str, ...] = ()  # let through NetworkPolicies, as the operator is
+    max_gpus: int = 32  # for a resource that states no bound of its own
+    holds_at_max_gpus: bool = True  # a preview only warns, so that it can show the whole cost
+    surge_replicas: int = 1  # that an edit starts at a time
+
+    @property
+    def blip_seconds(self) -> float:
+        """Trouble that is younger than this decides nothing."""
+        return min(_BLIP_SECONDS, self.node_wait_seconds)
+
+    @property
+    def answer_seconds(self) -> float:
+        """Schedulers and node autoscalers look at a pending pod again within this time."""
+        return min(_ANSWER_SECONDS, self.node_wait_seconds)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,16 +62,21 @@ class Snapshot:
     view: ClusterView
     policy: Policy = Policy()
     now: float = 0.0  # Unix time
+    # Or why its spec cannot be carried out, as far as I/O shows. None while it is being looked up.
+    model: ModelInput | PlimsollError | None = None
     workloads: Sequence[Workload] = ()
+    set_aside: frozenset[str] = frozenset()  # ids of workloads whose plan is not the one to follow
     pods: Sequence[EnginePod] = ()  # one for each replica
-    crashes: Sequence[EnginePod] = ()  # of groups, whose pods are replaced when they crash
+    crashes: Sequence[EnginePod] = ()  # in replicas of several pods, which are replaced when one crashes
     look_again_at: float | None = None
+    blip_until: float | None = None  # a node that it uses or could use has only just gone unwell
     profiles: Sequence[Profile] = ()  # of the resource's namespace alone
     priority: int = 0
     observed_replicas: int | None = None  # what the observed traffic asks of the newest shape
     volumes: Volumes = Volumes()
     allowed_accounts: frozenset[str] = frozenset()  # the namespace's ServiceAccounts that carry our label
     log_diagnoses: Mapping[str, Diagnosis] = field(default_factory=dict)  # by pod uid
+    is_reading_logs: bool = False  # a crash's cause is about to be known
     refused_pods: frozenset[str] = frozenset()  # by name: the node autoscaler will add no node for them
 
     @property
@@ -69,22 +86,34 @@ class Snapshot:
 
     @property
     def rank(self) -> tuple[int, str]:
-        """Waiting resources are served by priority, then age."""
-        return -self.priority, self.resource.created
+        """Resources are served by priority, then age. One that is not yet created is the youngest."""
+        return -self.priority, self.resource.created or "~"
+
+    @property
+    def planned(self) -> list[tuple[Workload, PlanRecord]]:
+        """The workloads whose plans count, the oldest first."""
+        counting = (each for each in self.workloads if each.workload_id not in self.set_aside)
+        return [
+            (each, each.record) for each in sorted(counting, key=lambda each: each.sequence) if each.record
+        ]
 
     @property
     def newest_record(self) -> PlanRecord | None:
         """The plan that was last decided."""
-        records = (workload.record for workload in self.workloads if workload.record)
-        return max(records, key=lambda record: record.sequence, default=None)
+        return planned[-1][1] if (planned := self.planned) else None
 
     def workload_of(self, workload_id: str) -> Workload | None:
-        """The shape's workload, if it has one yet."""
+        """The workload, if it exists yet."""
         return next((each for each in self.workloads if each.workload_id == workload_id), None)
 
     def pods_of(self, workload_id: str) -> list[EnginePod]:
-        """The shape's pods that are not stopping."""
+        """The workload's replicas that are not stopping."""
         return [pod for pod in self.pods if pod.workload_id == workload_id and not pod.terminating]
+
+    def in_service(self, *workloads: Workload) -> list[EnginePod]:
+        """Their replicas that serve, or would but for a blip."""
+        ids = {each.workload_id for each in workloads}
+        return [pod for pod in self.pods if pod.workload_id in ids and pod.is_in_service]
 
     @property
     def suspects(self) -> list[EnginePod]:
@@ -92,59 +121,20 @@ class Snapshot:
         crashed = {pod.uid for pod in self.crashes}
         return [*self.crashes, *(pod for each in self.pods for pod in each.pods if pod.uid not in crashed)]
 
-    def trouble(
-        self, workload_id: str, template_hash: str | None = None
-    ) -> tuple[EnginePod, Diagnosis] | None:
-        """A pod of this shape and template that cannot run, and why."""
+    def troubles(self, workload_id: str) -> list[tuple[EnginePod, Diagnosis]]:
+        """The workload's pods that cannot run, and why. Those that a larger shape would cure come first."""
         found = [
             (pod, diagnosis)
             for pod in self.suspects
             if pod.workload_id == workload_id
-            and template_hash in (None, pod.template_hash)
             and (diagnosis := diagnose(pod, self.log_diagnoses.get(pod.uid)))
             and not (diagnosis.reason == "Crashing" and self._lacks_a_node(pod))
         ]
-        return min(found, key=lambda pair: (not pair[1].of_sizing, pair[0].name), default=None)
+        return sorted(found, key=lambda pair: (not pair[1].of_sizing, pair[0].name))
 
     def _lacks_a_node(self, member: EnginePod) -> bool:
-        """Whether its group does. A rank gives up on one that never joins, and that is not the cause."""
-        groups = (
-            each for each in self.pods_of(member.workload_id) if each.members and each.group == member.group
+        """Whether its replica does. A rank gives up on one that never joins, and that is not the cause."""
+        replicas = (
+            each for each in self.pods_of(member.workload_id) if each.members and each.index == member.index
         )
-        return any(each.unschedulable is not None for each in groups)
-
-
-class Notice(NamedTuple):
-    """A reason in one word and a message: the stuff of conditions and Events."""
-
-    reason: str
-    message: str
-
-
-class State(NamedTuple):
-    """Which of kstatus's conditions holds, and why."""
-
-    kind: str  # Ready, Reconciling, Stalled, or Paused while no replica is ready
-    notice: Notice
-
-
-@dataclass(frozen=True, slots=True)
-class Outcome:
-    """What should exist, and what to tell the user. With no plan, all is left as it is."""
-
-    state: State
-    plan: Plan | None = None
-    alternatives: Sequence[Alternative] | None = None
-    advice: Sequence[Advice] = ()
-    objects: Sequence[Object] = ()  # the workload first
-    outgoing: Mapping[str, int] = field(default_factory=dict)  # older workloads' replicas; 0 deletes
-    first_to_go: Sequence[str] = ()  # pods to mark for the next scale-down
-    claims: Mapping[str, Claim] | None = None  # None: those of the workloads as they are
-    out_of_stock: Mapping[str, float] = field(default_factory=dict)
-    events: Sequence[Notice] = ()
-    warnings: Sequence[Notice] = ()  # Events of type Warning
-    seed_replicas: int | None = None  # for an unset spec.replicas, without which no autoscaler can start
-    wants_room: bool = False  # look again when room appears
-    wake_at: float | None = None
-    # Its candidates read the live ledger, so it is good only until the next booking.
-    decision: Decision | None = field(default=None, compare=False, repr=False)
+        return any(each.unschedulable is not None for each in replicas)

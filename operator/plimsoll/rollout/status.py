@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from plimsoll.api.base import Object
 from plimsoll.api.resource import Resource
-from plimsoll.rollout.snapshot import Notice, Outcome, State
+from plimsoll.rollout.outcome import Notice, Outcome, State
 from plimsoll.workload.names import pod_selector, server_selector
 from plimsoll.workload.objects import endpoint
 from plimsoll.workload.observed import EnginePod
@@ -63,7 +63,9 @@ def status_of(
         else Notice("NoReadyReplicas", "no replica is ready")
     )
     conditions = {**kstatus_conditions(outcome.state), "Available": (ready > 0, serving), **more_conditions}
-    plan = outcome.plan.to_object() if outcome.plan else previous.get("plan") if has_workloads else None
+    conditions |= {kind: (True, notice) for kind, notice in outcome.conditions.items()}
+    in_force = outcome.plan_in_force
+    plan = in_force.to_object() if in_force else previous.get("plan") if has_workloads else None
     if outcome.alternatives is None:
         alternatives = previous.get("alternatives") if plan else None
     else:

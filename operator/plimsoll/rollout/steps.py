@@ -1,12 +1,28 @@
-"""The next safe step from the pods that run to the pods that are planned."""
+"""The next safe step from the replicas that run to those that are planned.
 
-from collections import defaultdict
+Unless the spec allows downtime, no step leaves fewer replicas serving than one below the lesser of what
+served and what is wanted, nor none. And a replica is given up only for a pod that is sure to get its GPUs.
+"""
+
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
+from plimsoll.api.record import Served
 from plimsoll.planning.candidates import Candidate
+from plimsoll.planning.sizing import Layout
+from plimsoll.rollout import handover
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.workload.observed import EnginePod, Workload
+
+
+class Hold(Enum):
+    """Why a change waits."""
+
+    TOO_LITTLE_ROOM = auto()  # it would end with fewer replicas than serve now
+    NO_SPARE_GPUS = auto()  # on the way, too few would serve
+    OUTRANKED = auto()  # the GPUs given up would go to another pod
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,178 +30,212 @@ class Step:
     """What each workload should look like now."""
 
     replicas: int
-    rolling: bool = False  # pods of the same shape are being replaced
-    surge: bool = True
-    outgoing: Mapping[str, int] = field(default_factory=dict)  # every older workload's replicas
+    outgoing: Mapping[str, int] = field(default_factory=dict)  # the other workloads' replicas, by id
+    is_edit: bool = False  # they have the same shape, and are replaced one for one
     first_to_go: Sequence[str] = ()
-    downtime: bool = False  # the last serving pod stops now
-    held_back: bool = False  # it would have, but the spec forbids that
+    nominations: Mapping[str, str] = field(default_factory=dict)
+    served: Served | None = None  # to remember, once the change has begun to tell
+    downtime: bool = False  # the last serving replica stops now
+    hold: Hold | None = None
 
 
-def next_step(snapshot: Snapshot, chosen: Candidate, template_hash: str, *, has_waited: bool) -> Step:
-    """`has_waited` says that some pod has been without a node for too long."""
+@dataclass(frozen=True, slots=True)
+class _Rollout:
+    """One resource's workloads, seen from the one that is planned."""
+
+    snapshot: Snapshot
+    chosen: Candidate
+    live: Workload | None
+    older: Sequence[Workload]
+
+    @property
+    def wanted(self) -> int:
+        return self.chosen.wanted_replicas
+
+    @property
+    def asked(self) -> int:
+        """Pods that have lost their node stay pending: that is what brings a new one."""
+        return min(self.live.replicas, self.wanted) if self.live else 0
+
+    @property
+    def ready(self) -> int:
+        return sum(pod.ready for pod in self.snapshot.pods_of(self.chosen.workload_id))
+
+    @property
+    def allows_downtime(self) -> bool:
+        return self.snapshot.resource.spec.rollout.allow_downtime
+
+    @property
+    def recorded(self) -> Served | None:
+        records = (each.record.served for each in self.snapshot.workloads if each.record)
+        return max(filter(None, records), key=lambda each: each.replicas, default=None)
+
+    @property
+    def served(self) -> Served:
+        counts = [(len(self.snapshot.in_service(each)), each.record) for each in self.older]
+        gpus = sum(count * (Layout.of_record(record).gpus if record else 1) for count, record in counts)
+        return self.recorded or Served(replicas=sum(count for count, _ in counts), gpus=gpus)
+
+    @property
+    def required(self) -> int:
+        """New replicas that there must be room for, before the last old one may go."""
+        if self.allows_downtime or not self.snapshot.in_service(*self.older):
+            return 0
+        served = self.served
+        return min(self.wanted, max(served.replicas, math.ceil(served.gpus / self.chosen.gpus)))
+
+    @property
+    def is_edit(self) -> bool:
+        records = [each.record for each in self.older if self.snapshot.in_service(each)]
+        shape = self.chosen.pool.name, self.chosen.layout
+        return bool(records) and all(
+            each and (each.pool.name, Layout.of_record(each)) == shape for each in records
+        )
+
+
+def next_step(snapshot: Snapshot, chosen: Candidate) -> Step:
+    """`chosen` has the id of the workload that is to stay."""
     live = snapshot.workload_of(chosen.workload_id)
-    older = [each for each in snapshot.workloads if each is not live]
-    wanted = chosen.wanted_replicas
-    room = chosen.room_query.room_beside_others(wanted) if older else chosen.room
-    # Pods that have lost their node stay pending: that is what brings a new one.
-    step = Step(replicas=max(room.replicas, min(live.replicas, wanted) if live else 0))
-    if live and live.group_size > 1:
-        step = Step(_groups_to_keep(snapshot, chosen, live, step.replicas, room.replicas))
-    if live and step.replicas:
-        step = _in_place(step, snapshot, chosen, live, template_hash, room.replicas, has_waited)
-    return _beside_older(step, snapshot, chosen, older, template_hash, room.replicas) if older else step
+    rollout = _Rollout(snapshot, chosen, live, [each for each in snapshot.workloads if each is not live])
+    placed, ready = chosen.room.replicas, rollout.ready
+    is_all_that_fits = ready >= max(placed, rollout.required, 1) and not snapshot.blip_until
+    if rollout.older and ready < rollout.wanted and not is_all_that_fits:
+        return _beside_older(rollout)
+    replicas = max(placed, rollout.asked)
+    if live and live.kind.removes_last_first:
+        replicas = _sparing_those_that_serve(rollout, live, replicas)
+    return Step(replicas, nominations=handover.nominations(snapshot, chosen))
 
 
-def _groups_to_keep(snapshot: Snapshot, chosen: Candidate, live: Workload, count: int, room: int) -> int:
-    """Nothing schedules a group as one, so parts of groups can hold every node and wait for each other."""
-    groups = [pod for pod in snapshot.pods_of(live.workload_id) if (pod.group or 0) < live.replicas]
-    serving = sorted(pod.group or 0 for pod in groups if pod.serves)
-    unplaced = [pod for pod in groups if not pod.node]
-    blocks_its_own = len(groups) - len(unplaced) < room
+def _sparing_those_that_serve(rollout: _Rollout, live: Workload, count: int) -> int:
+    """Nothing schedules a replica's pods as one, so parts can hold every node and wait for each other."""
+    snapshot, room = rollout.snapshot, rollout.chosen.room.replicas
+    replicas = [pod for pod in snapshot.pods_of(live.workload_id) if (pod.index or 0) < live.replicas]
+    serving = sorted(pod.index or 0 for pod in replicas if pod.is_in_service)
+    unplaced = [pod for pod in replicas if not pod.node]
+    blocks_its_own = len(replicas) - len(unplaced) < room
     blocks_another = any(pod.node for each in unplaced for pod in each.pods) and any(
         claim.rank < snapshot.rank
-        for claim, _ in snapshot.view.ledger.unseated(chosen.pool.name, besides=snapshot.owner)
+        for claim, _ in snapshot.view.ledger.unseated(rollout.chosen.pool.name, besides=snapshot.owner)
     )
     if blocks_its_own or blocks_another:
         count = min(count, max(room, serving[-1] + 1 if serving else 0))
-    # The last groups go first, even when they alone serve.
-    if serving and 0 < count <= serving[0]:
-        is_loading = any(pod.node and (pod.group or 0) < count for pod in groups)
-        if is_loading or not snapshot.resource.spec.rollout.allow_downtime:
-            return serving[0] + 1
+    is_loading = any(pod.node and not pod.is_in_service and (pod.index or 0) < count for pod in replicas)
+    if serving and count and (is_loading or not rollout.allows_downtime):
+        return max(count, serving[max(1, min(len(serving), count) - 1) - 1] + 1)
     return count
 
 
-def _in_place(
-    step: Step,
-    snapshot: Snapshot,
-    chosen: Candidate,
-    live: Workload,
-    template_hash: str,
-    beside: int,
-    has_waited: bool,
-) -> Step:
-    """Surge when there are spare GPUs; otherwise replace one pod at a time."""
-    pods = snapshot.pods_of(chosen.workload_id)
-    starts_now = live.template_hash != template_hash
-    if not (starts_now or live.is_rolling or any(pod.template_hash != template_hash for pod in pods)):
-        # Until its controller has caught up, a rollout that we began does not show yet.
-        return step if live.is_current else replace(step, surge=live.surges)
-    # The pods of a workload that has been deleted are about to stop.
-    serving = {pod.workload_id for pod in snapshot.pods if pod.serves} & {
-        each.workload_id for each in snapshot.workloads
+def _beside_older(rollout: _Rollout) -> Step:
+    """The new workload comes up first, taking the old ones' GPUs a replica at a time where it must."""
+    snapshot, chosen, wanted, ready = rollout.snapshot, rollout.chosen, rollout.wanted, rollout.ready
+    placed, beside = chosen.room.replicas, chosen.room_query.room_beside_others(wanted)
+    served, is_edit = rollout.served if ready else rollout.recorded, rollout.is_edit
+    if placed < rollout.required:
+        unchanged = {each.workload_id: each.replicas for each in rollout.older}
+        # A lone replica's pending pod keeps its place in the scheduler's queue, and may bring a node.
+        return Step(
+            max(rollout.asked, wanted == 1), unchanged, is_edit, served=served, hold=Hold.TOO_LITTLE_ROOM
+        )
+    outgoing = {
+        each.workload_id: _still_useful(rollout, each, beside.replicas < placed) for each in rollout.older
     }
-    # A pod with nowhere to go uses up maxUnavailable, and so halts the rollout. That is wanted only
-    # where going on would stop the one replica that is left.
-    if beside > (serving == {chosen.workload_id}):
-        step = replace(step, replicas=min(step.replicas, beside))
-    step = replace(step, rolling=True)
-    is_last = serving == {chosen.workload_id} and step.replicas == 1
-    if not live.surges and not starts_now and not is_last:
-        return replace(step, surge=False)
-    room = chosen.room_query.room_for_one_more(step.replicas)
-    # A new node is worth waiting for only to avoid an outage.
-    has_room = (room.replicas if is_last else room.present) > step.replicas
-    if has_room and (is_last or not has_waited):
-        return step
-    if is_last and not snapshot.resource.spec.rollout.allow_downtime:
-        return replace(step, held_back=True)
-    is_news = live.surges or starts_now or live.replicas > 1
-    return replace(step, surge=False, downtime=is_last and is_news)
-
-
-def _beside_older(
-    step: Step, snapshot: Snapshot, chosen: Candidate, older: list[Workload], template_hash: str, beside: int
-) -> Step:
-    """The new shape comes up first, taking the old one's GPUs a replica at a time where it must.
-
-    `beside` of its replicas have room while the older pods stay.
-    """
-    ready = sum(
-        pod.ready and pod.template_hash == template_hash for pod in snapshot.pods_of(chosen.workload_id)
+    replicas, room = min(placed, beside.replicas + 1), beside.replicas
+    if is_edit:
+        surge = min(ready + snapshot.policy.surge_replicas, max(beside.present, ready) + 1)
+        # Until one is ready, it starts only with what the edit itself adds.
+        added = wanted - sum(outgoing.values()) + (not ready) if ready or not rollout.asked else 0
+        replicas, room = min(replicas, max(surge, added)), beside.present
+    step = Step(max(replicas, rollout.asked), outgoing, is_edit, served=served)
+    if is_edit:
+        step = replace(step, outgoing=_one_for_one(rollout, step))
+    step = replace(step, nominations=handover.nominations(snapshot, chosen))
+    is_quiet = all(
+        step.outgoing[each.workload_id] == each.replicas and _is_at_size(snapshot, each)
+        for each in rollout.older
     )
-    placed = chosen.room.replicas
-    if ready >= placed and (ready or not chosen.wanted_replicas):
-        return replace(step, outgoing={each.name: 0 for each in older})
-    competing = beside < placed
-    outgoing = {each.name: _still_useful(snapshot, each, competing) for each in older}
-    step = replace(step, outgoing=outgoing)
-    is_quiet = all(outgoing[each.name] == each.replicas and _is_at_size(snapshot, each) for each in older)
-    if not (competing and ready >= beside and is_quiet):
+    if room >= min(step.replicas, placed) or not is_quiet or snapshot.blip_until:
         return step
-    leaving = _fewest_to_free_a_replica(snapshot, chosen)
-    after = {
-        each.name: max(0, each.replicas - sum(pod.workload_id == each.workload_id for pod in leaving))
-        for each in older
-    }
-    shrinking = {each.workload_id for each in older if after[each.name] and each.group_size == 1}
-    lasting = {
-        chosen.workload_id,
-        *(each.workload_id for each in older if after[each.name] >= _fewest_that_serve(each)),
-    }
-    serving = [pod for pod in snapshot.pods if pod.serves]
-    staying = [pod for pod in serving if pod not in leaving and pod.workload_id in lasting]
-    downtime = bool(serving and leaving) and not staying
-    if downtime and not snapshot.resource.spec.rollout.allow_downtime:
-        return replace(step, held_back=True)
-    if unmarked := [pod.name for pod in leaving if pod.workload_id in shrinking and not pod.goes_first]:
-        return replace(step, first_to_go=unmarked)  # or the ReplicaSet would pick pods on other nodes
-    return replace(step, outgoing=after, downtime=downtime)
+    return _giving_up(rollout, step, room, may_grow=beside.replicas > room)
+
+
+def _still_useful(rollout: _Rollout, workload: Workload, is_competing: bool) -> int:
+    """Replicas that an outgoing workload keeps for now."""
+    snapshot = rollout.snapshot
+    pods, serving = snapshot.pods_of(workload.workload_id), snapshot.in_service(workload)
+    bound = sum(pod.node in snapshot.view.ledger.nodes for pod in pods)
+    # Even a broken pod stays until its GPUs can be handed over, unless it holds the quota that is wanted.
+    is_handed_over = is_competing and not (rollout.live and rollout.live.creation_failure)
+    is_broken = workload.workload_id in snapshot.set_aside or snapshot.troubles(workload.workload_id)
+    if not serving and (not bound or (is_broken and not is_handed_over)):
+        return 0
+    # Its pending pods would take the GPUs that are freed.
+    needed = max(bound, 1 + max((pod.index or 0 for pod in serving), default=0))
+    return min(workload.replicas, needed) if is_competing else workload.replicas
+
+
+def _one_for_one(rollout: _Rollout, step: Step) -> dict[str, int]:
+    """An old replica goes for each new one that is ready. Until one is, the old ones take all growth."""
+    snapshot, wanted, counts = rollout.snapshot, rollout.wanted, dict(step.outgoing)
+    older = sorted(rollout.older, key=lambda each: -len(snapshot.in_service(each)))
+    left = wanted - rollout.ready
+    for workload in older:
+        serving = sorted(pod.index for pod in snapshot.in_service(workload) if pod.index is not None)[:left]
+        keeping_them = serving[-1] + 1 if serving else 0
+        counts[workload.workload_id] = min(counts[workload.workload_id], max(left, keeping_them))
+        left -= min(left, len(snapshot.in_service(workload)))
+    main = older[0]
+    if not rollout.ready and counts[main.workload_id] == main.replicas:
+        traded = rollout.recorded is not None
+        total = rollout.chosen.room_query.room(wanted + 1 - traded).replicas
+        counts[main.workload_id] += max(0, min(wanted, total - step.replicas) - sum(counts.values()))
+    return counts
 
 
 def _is_at_size(snapshot: Snapshot, workload: Workload) -> bool:
-    """Whether its last scaling is done. A rollout that is stuck keeps its extra pod for ever."""
-    extra = len(snapshot.pods_of(workload.workload_id)) - workload.replicas
-    return extra == 0 or (extra == 1 and workload.is_current and workload.is_rolling and workload.surges)
-
-
-def _still_useful(snapshot: Snapshot, workload: Workload, competing: bool) -> int:
-    """Replicas that an outgoing workload keeps for now."""
+    """Whether its last scaling is done. A restart by kubectl that is stuck keeps its extra pod for ever."""
     pods = snapshot.pods_of(workload.workload_id)
-    bound = sum(pod.node in snapshot.view.ledger.nodes for pod in pods)
-    if not any(pod.ready for pod in pods) and (not bound or snapshot.trouble(workload.workload_id)):
-        return 0
-    # Its pending pods would take the GPUs that are freed for the new shape.
-    last_serving = max((pod.group or 0 for pod in pods if pod.serves), default=0)  # groups go from the end
-    kept = max(bound, _fewest_that_serve(workload), last_serving + 1)
-    return min(workload.replicas, kept) if competing else workload.replicas
+    return 0 <= len(pods) - workload.replicas <= any(not pod.is_of(workload) for pod in pods)
 
 
-def _fewest_that_serve(workload: Workload) -> int:
-    """A rollout without surge stops one pod, even the only one."""
-    return 2 if not workload.surges and (workload.is_rolling or not workload.is_current) else 1
+def _giving_up(rollout: _Rollout, step: Step, room: int, *, may_grow: bool) -> Step:
+    """Nominates the new pod and marks the old ones. They stop once the cluster shows both."""
+    snapshot, chosen = rollout.snapshot, rollout.chosen
+    leaving = handover.fewest_to_give_up(snapshot, chosen, rollout.older)
+    serving = snapshot.in_service(*snapshot.workloads)
+    lost = sum(pod.is_in_service for pod in leaving)
+    if not leaving or (lost and rollout.ready < room):
+        return step
+    fewest = max(1, min(rollout.wanted, max(rollout.served.replicas, len(serving))) - 1)
+    if lost and len(serving) - lost < fewest:
+        if may_grow:
+            return step
+        if not rollout.allows_downtime:
+            return replace(step, hold=Hold.NO_SPARE_GPUS)
+    if lost and handover.is_outranked(snapshot, chosen, leaving):
+        return step if may_grow else replace(step, hold=Hold.OUTRANKED)
+    nominations = handover.nominations(snapshot, chosen, leaving)
+    if len(nominations) <= len(step.nominations):
+        return step  # the new pod has yet to be made, or the scheduler has more against it than room
+    after = {
+        key: max(0, n - sum(pod.workload_id == key for pod in leaving)) for key, n in step.outgoing.items()
+    }
+    step = replace(
+        step, nominations=nominations, served=rollout.served, first_to_go=_unmarked(rollout, leaving, after)
+    )
+    new_pods = [pod for each in snapshot.pods_of(chosen.workload_id) for pod in each.pods]
+    if step.first_to_go or any(
+        pod.nominated_node != nominations[pod.name] for pod in new_pods if pod.name in nominations
+    ):
+        return step
+    return replace(step, outgoing=after, downtime=0 < lost == len(serving))
 
 
-def _fewest_to_free_a_replica(snapshot: Snapshot, chosen: Candidate) -> list[EnginePod]:
-    ledger, room_query = snapshot.view.ledger, chosen.room_query
-    groups = [
-        pod
-        for pod in snapshot.pods
-        if pod.members and pod.workload_id != chosen.workload_id and not pod.terminating
-    ]
-    if groups:  # a LeaderWorkerSet gives up its last group, and no other
-        return [max(groups, key=lambda pod: pod.group or 0)]
-    held = {pod.uid: pod for pod in ledger.pods_of(snapshot.owner)}
-    stopping = [pod for pod in held.values() if pod.terminating]
-    on_node = defaultdict(list)
-    for pod in sorted(snapshot.pods, key=lambda pod: (pod.ready, not pod.goes_first, pod.name)):
-        if pod.workload_id != chosen.workload_id and not pod.terminating and pod.uid in held:
-            on_node[pod.node].append(pod)
-    options = []
-    for node in ledger.usable_nodes(room_query.needs.constraints):
-        pods = on_node.get(node.name, [])
-        fits = [
-            ledger.fits(
-                node,
-                room_query.needs,
-                room_query.returned_by([*stopping, *(held[pod.uid] for pod in pods[:count])]),
-            )
-            for count in range(len(pods) + 1 if pods else 0)
-        ]
-        if count := next((count for count, fit in enumerate(fits) if fit > fits[0]), 0):
-            options.append(pods[:count])
-    options.sort(key=lambda pods: (sum(pod.ready for pod in pods), sum(not pod.goes_first for pod in pods)))
-    return [
-        pod for pods in options[: room_query.pods_short_of_a_replica(chosen.wanted_replicas)] for pod in pods
-    ]
+def _unmarked(rollout: _Rollout, leaving: Sequence[EnginePod], after: Mapping[str, int]) -> list[str]:
+    """Unmarked, a ReplicaSet would pick pods on other nodes."""
+    shrinking = {
+        each.workload_id
+        for each in rollout.older
+        if after[each.workload_id] and not each.kind.removes_last_first
+    }
+    return [pod.name for pod in leaving if pod.workload_id in shrinking and not pod.goes_first]

@@ -1,24 +1,30 @@
-"""The plan to roll towards: a new decision, or the running one held."""
+"""The plan to carry out: made afresh, held, or made again."""
 
 from dataclasses import dataclass, replace
 
+from plimsoll.api.base import Object
 from plimsoll.api.hashing import short_hash
 from plimsoll.api.record import LATEST_POD_VERSION, PlanRecord, RecordedPool, RecordedSlice
 from plimsoll.cluster.view import ClusterView
 from plimsoll.planning.calibration import Profile, calibrate, profiles_of
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import Decision, decide
-from plimsoll.planning.request import PlanRequest
+from plimsoll.planning.request import PlanRequest, Running
 from plimsoll.planning.search import running_candidate
 from plimsoll.rollout import sticky
+from plimsoll.rollout.identity import Identity, identify
+from plimsoll.rollout.outcome import Notice
 from plimsoll.rollout.replicas import with_live_count
-from plimsoll.rollout.snapshot import Notice, Snapshot
-from plimsoll.rollout.sticky import Setbacks
+from plimsoll.rollout.setbacks import Setbacks, after_crashes, after_waiting, remembered
+from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.vllm.image import Image, read_image
+from plimsoll.workload.observed import unix_time
 from plimsoll.workload.request import ModelInput, check_gpu_names, plan_request
 
 _EDITED = Notice("SpecChanged", "the spec changed")
 _ASKED = Notice("ReplanRequested", "the replan annotation changed")
+_POOL_CAME = Notice("PoolCreated", "it was planned just before its GPUPool was created")
+_NO_SPARE = Notice("NoSpareGPUs", "its pool has no spare GPUs for the replacement")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,52 +34,55 @@ class Target:
     decision: Decision
     model: ModelInput
     image: Image
-    spec_hash: str
     sizing_hash: str
     setbacks: Setbacks
+    identity: Identity | None = None  # of the chosen candidate's workload
 
-    def record(self, snapshot: Snapshot, chosen: Candidate) -> PlanRecord:
-        """What to store on the chosen shape's workload."""
-        newest = snapshot.newest_record
-        is_newest = any(
-            each.workload_id == chosen.workload_id and each.record is newest for each in snapshot.workloads
-        )
-        engine = chosen.sizing.replica.engine
-        is_followed = snapshot.resource.spec.scaling.mode == "Headroom"
-        # A tenant can read the record, and need not learn who the others are.
-        pool_spec = chosen.pool.spec.model_copy(update={"namespaces": None})
-        return PlanRecord(
-            sequence=newest.sequence + (not is_newest) if newest else 1,
-            pool=RecordedPool(name=chosen.pool.name, spec=pool_spec.to_object()),
-            tensor_parallel=chosen.layout.tensor_parallel,
-            pipeline_parallel=chosen.layout.pipeline_parallel,
-            expert_parallel=chosen.layout.expert_parallel,
-            nodes=chosen.layout.nodes,
-            slice=RecordedSlice(**chosen.layout.slice._asdict()) if chosen.layout.slice else None,
-            weights=chosen.layout.weights,
-            kv_cache=chosen.layout.kv_cache,
-            max_context=engine.max_context,
-            max_num_seqs=engine.max_num_seqs,
-            max_num_batched_tokens=engine.max_num_batched_tokens,
-            gpu_memory_utilization=engine.gpu_memory_utilization,
-            pod_version=LATEST_POD_VERSION,
-            image=self.image.name,
-            image_is_default=snapshot.resource.spec.engine.image is None,
-            needed_replicas=chosen.sizing.needed_replicas,
-            followed_replicas=chosen.wanted_replicas if is_followed else None,
-            model_source=self.model.source,
-            model_shape=self.model.shape,
-            draft_shape=self.model.draft_shape,
-            spec_hash=self.spec_hash,
-            model_hash=self.model.hash,
-            sizing_hash=self.sizing_hash,
-            profiles_hash=_profiles_hash(snapshot),
-            replan=snapshot.resource.replan,
-            short_since=self.setbacks.short_since if self.decision.kept else None,
-            waiting_for=self.setbacks.waiting_for if self.decision.kept else None,
-            failures=list(self.setbacks.failures),
-            out_of_stock=self.setbacks.out_of_stock,
-        )
+
+def _record(snapshot: Snapshot, target: Target, chosen: Candidate) -> PlanRecord:
+    resource, model, setbacks = snapshot.resource, target.model, target.setbacks
+    engine, layout = chosen.sizing.replica.engine, chosen.layout
+    # A tenant can read the record, and need not learn who the others are.
+    pool_spec = chosen.pool.spec.model_copy(update={"namespaces": None}).to_object()
+    spec: Object = resource.spec.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    is_followed = resource.spec.scaling.mode == "Headroom" or (
+        resource.spec.scaling.mode == "External" and resource.spec.replicas is None
+    )
+    return PlanRecord(
+        sequence=0,
+        pool=RecordedPool(name=chosen.pool.name, spec=pool_spec, from_labels=chosen.pool.from_labels or None),
+        tensor_parallel=layout.tensor_parallel,
+        pipeline_parallel=layout.pipeline_parallel,
+        expert_parallel=layout.expert_parallel,
+        nodes=layout.nodes,
+        slice=RecordedSlice(**layout.slice._asdict()) if layout.slice else None,
+        weights=layout.weights,
+        kv_cache=layout.kv_cache,
+        max_context=engine.max_context,
+        max_num_seqs=engine.max_num_seqs,
+        max_num_batched_tokens=engine.max_num_batched_tokens,
+        gpu_memory_utilization=engine.gpu_memory_utilization,
+        pod_version=LATEST_POD_VERSION,
+        image=target.image.name,
+        image_is_default=resource.spec.engine.image is None,
+        needed_replicas=chosen.sizing.needed_replicas,
+        followed_replicas=chosen.wanted_replicas if is_followed else None,
+        model_source=model.source,
+        model_shape=model.shape,
+        draft_shape=model.draft_shape,
+        spec_hash=sticky.spec_hash(resource),
+        model_hash=model.hash,
+        sizing_hash=target.sizing_hash,
+        profiles_hash=_profiles_hash(snapshot),
+        replan=resource.replan,
+        short_since=setbacks.short_since if target.decision.kept else None,
+        waiting_for=setbacks.waiting_for if target.decision.kept else None,
+        failures=list(setbacks.failures),
+        strikes=list(setbacks.strikes),
+        suspect_nodes=setbacks.suspect_nodes,
+        spec=spec,
+        out_of_stock=setbacks.out_of_stock,
+    )
 
 
 def wants_replan(snapshot: Snapshot) -> bool:
@@ -82,14 +91,52 @@ def wants_replan(snapshot: Snapshot) -> bool:
     return newest is not None and asked is not None and asked != newest.replan
 
 
-def choose_target(snapshot: Snapshot, model: ModelInput) -> Target:
-    """Raises SpecError for a spec that cannot be honoured."""
+def is_edited(snapshot: Snapshot, model: ModelInput) -> bool:
+    """Whether anything that plans are made from has changed since the last one."""
+    newest = snapshot.newest_record
+    return newest is not None and (sticky.spec_hash(snapshot.resource), model.hash) != (
+        newest.spec_hash,
+        newest.model_hash,
+    )
+
+
+def choose_target(snapshot: Snapshot, model: ModelInput, *, keep: bool = False) -> Target:
+    """With `keep`, what runs stays where it is. Raises SpecError for a spec that cannot be honoured."""
     newest = snapshot.newest_record
     if newest is None:
         return _afresh(snapshot, model, Setbacks())
-    if wants_replan(snapshot) and (asked := _afresh(snapshot, model, Setbacks(cause=_ASKED))).decision.chosen:
-        return asked
-    return _reconsidered(snapshot, model, newest)
+    if cause := None if keep else _ASKED if wants_replan(snapshot) else _pool_came(snapshot, newest):
+        target = _afresh(snapshot, model, Setbacks(cause=cause))
+        if target.decision.chosen or is_intruding(snapshot):
+            return target
+    return _reconsidered(snapshot, model, newest, keep=keep)
+
+
+def _pool_came(snapshot: Snapshot, newest: PlanRecord) -> Notice | None:
+    """Applied together, a resource may be seen first. An old one is not moved for a first pool."""
+    if not newest.pool.from_labels or all(pool.from_labels for pool in snapshot.view.pools):
+        return None
+    age_seconds = snapshot.now - (unix_time(snapshot.resource.created) or 0)
+    return _POOL_CAME if age_seconds < snapshot.policy.node_wait_seconds else None
+
+
+def is_intruding(snapshot: Snapshot) -> bool:
+    """Whether it was planned just before the pools came, and has no claim, as it serves nobody."""
+    newest = snapshot.newest_record
+    return bool(newest and _pool_came(snapshot, newest)) and not snapshot.in_service(*snapshot.workloads)
+
+
+def beside_what_runs(snapshot: Snapshot, target: Target) -> Target | None:
+    """The best other place with room for all its replicas while the present ones stay."""
+    decision, held = target.decision, target.decision.chosen
+    elsewhere = decide(replace(decision.request, keeps_own_pods=True), decision.view)
+    found = elsewhere.chosen
+    if not (found and held) or found.room.replicas < found.wanted_replicas or found.shape.is_like(held.shape):
+        return None
+    if found.load_share < held.load_share or (found.sizing.verdict and not held.sizing.verdict):
+        return None
+    moved = replace(target, decision=elsewhere, setbacks=replace(target.setbacks, cause=_NO_SPARE))
+    return _identified(snapshot, moved, renew=False, keep=False)
 
 
 def _image(snapshot: Snapshot, record: PlanRecord | None) -> Image:
@@ -98,7 +145,7 @@ def _image(snapshot: Snapshot, record: PlanRecord | None) -> Image:
     return read_image(engine.image or default, engine.version)
 
 
-def _request(snapshot: Snapshot, model: ModelInput, image: Image) -> PlanRequest:
+def _request(snapshot: Snapshot, model: ModelInput, image: Image, avoided_nodes: list[str]) -> PlanRequest:
     newest = snapshot.newest_record
     request = plan_request(
         snapshot.resource,
@@ -106,6 +153,7 @@ def _request(snapshot: Snapshot, model: ModelInput, image: Image) -> PlanRequest
         image,
         running_context=newest.max_context if newest else 0,
         volume_selectors=snapshot.volumes.selectors,
+        avoided_nodes=avoided_nodes,
     )
     check_gpu_names(request, list(snapshot.view.pools))
     demand, gpus = request.demand, {pool.gpu.name: pool.gpu for pool in snapshot.view.pools}
@@ -124,21 +172,43 @@ def _profiles_hash(snapshot: Snapshot) -> str | None:
 
 def _afresh(snapshot: Snapshot, model: ModelInput, setbacks: Setbacks) -> Target:
     image = _image(snapshot, None)
-    request = with_live_count(snapshot, _request(snapshot, model, image))
+    request = with_live_count(snapshot, _request(snapshot, model, image, []))
     decision = decide(request, snapshot.view)
     if decision.chosen is None and snapshot.view.out_of_stock:
         # With nowhere else to go, pending pods are the best chance of a node.
         decision = decide(request, replace(snapshot.view, out_of_stock=()))
     sizing_hash = sticky.sizing_hash(snapshot.resource, request, model.hash, image.name)
-    return Target(decision, model, image, sticky.spec_hash(snapshot.resource), sizing_hash, setbacks)
+    return _identified(
+        snapshot, Target(decision, model, image, sizing_hash, setbacks), renew=True, keep=False
+    )
 
 
-def _reconsidered(snapshot: Snapshot, model: ModelInput, newest: PlanRecord) -> Target:
-    spec_hash = sticky.spec_hash(snapshot.resource)
-    edited = (spec_hash, model.hash) != (newest.spec_hash, newest.model_hash)
+def _identified(snapshot: Snapshot, target: Target, *, renew: bool, keep: bool) -> Target:
+    """The chosen candidate under its workload's id, so that it counts the right pods as its own."""
+    decision, chosen = target.decision, target.decision.chosen
+    if chosen is None:
+        return target
+    identity = identify(snapshot, chosen, _record(snapshot, target, chosen), renew=renew, keep=keep)
+    if identity.workload_id == chosen.workload_id and not chosen.request.keeps_own_pods:
+        return replace(target, identity=identity)
+    own = replace(
+        chosen, workload_id=identity.workload_id, request=replace(chosen.request, keeps_own_pods=False)
+    )
+    decision = replace(
+        decision,
+        chosen=own,
+        best=own if decision.best is chosen else decision.best,
+        candidates=[own if each is chosen else each for each in decision.candidates],
+        level=[own if each is chosen else each for each in decision.level],
+    )
+    return replace(target, decision=decision, identity=identity)
+
+
+def _reconsidered(snapshot: Snapshot, model: ModelInput, newest: PlanRecord, *, keep: bool) -> Target:
+    edited = is_edited(snapshot, model)
     workload, record = sticky.incumbent(snapshot, edited=edited)
     image = _image(snapshot, record)
-    request = _request(snapshot, model, image)
+    request = _request(snapshot, model, image, [])
     sizing_hash = sticky.sizing_hash(snapshot.resource, request, model.hash, image.name)
     resized = sizing_hash != record.sizing_hash
     running = sticky.running(snapshot, workload, record, request, edited=edited, resized=resized)
@@ -149,18 +219,40 @@ def _reconsidered(snapshot: Snapshot, model: ModelInput, newest: PlanRecord) -> 
     if running.needed_replicas is None and record is newest:
         needed = running_candidate(request, snapshot.view, running).sizing.needed_replicas
     request = with_live_count(snapshot, request, needed)
-    setbacks = sticky.remembered(snapshot, newest, resized=sizing_hash != newest.sizing_hash)
-    if edited:
-        setbacks = replace(setbacks, cause=_EDITED, short_since=None, waiting_for=None)
-    else:
-        current = running_candidate(
-            replace(request, failures=setbacks.failures), _stocked(snapshot, setbacks), running
+
+    def given(setbacks: Setbacks, running: Running) -> Target:
+        asked = replace(request, failures=setbacks.failures)
+        if avoided := setbacks.suspect_nodes:
+            asked = replace(asked, needs=_request(snapshot, model, image, avoided).needs)
+        target = Target(
+            decide(asked, _stocked(snapshot, setbacks), running), model, image, sizing_hash, setbacks
         )
-        setbacks = sticky.after_crashes(setbacks, snapshot, workload, current)
-        setbacks = sticky.after_waiting(setbacks, snapshot, workload, current)
-        running = replace(running, state="troubled") if setbacks.cause else running
-    decision = decide(replace(request, failures=setbacks.failures), _stocked(snapshot, setbacks), running)
-    return Target(decision, model, image, spec_hash, sizing_hash, setbacks)
+        target = _identified(snapshot, target, renew=False, keep=keep)
+        chosen = target.decision.chosen
+        if target.decision.kept and chosen and chosen.workload_id != running.workload_id and not keep:
+            # The pods will be new ones, which have no claim to the places of the old.
+            state = "troubled" if running.state == "held" else running.state
+            return given(setbacks, replace(running, workload_id=chosen.workload_id, state=state))
+        return target
+
+    setbacks = remembered(snapshot, newest, resized=sizing_hash != newest.sizing_hash)
+    if edited:
+        return given(replace(setbacks, cause=_EDITED, short_since=None, waiting_for=None), running)
+    if keep or snapshot.blip_until:
+        return given(setbacks, running)
+    current = running_candidate(
+        replace(request, failures=setbacks.failures), _stocked(snapshot, setbacks), running
+    )
+    setbacks = after_waiting(setbacks, snapshot, workload, current)
+    struck, troubled = (
+        after_crashes(setbacks, snapshot, workload, current),
+        replace(running, state="troubled"),
+    )
+    target = given(struck, troubled if struck.cause else running)
+    chosen = target.decision.chosen
+    if struck.suspect_nodes != setbacks.suspect_nodes and not (chosen and chosen.room.replicas):
+        return given(setbacks, troubled if setbacks.cause else running)  # there is no other node to try
+    return target
 
 
 def _stocked(snapshot: Snapshot, setbacks: Setbacks) -> ClusterView:

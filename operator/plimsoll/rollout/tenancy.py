@@ -27,13 +27,16 @@ def within_access(snapshot: Snapshot, chosen: Candidate, step: Step) -> Step:
     """A workload stays in a pool that has been closed to its namespace, but does not grow there."""
     if chosen.pool.admits(snapshot.resource.namespace):
         return step
-    running = sum(each.replicas for each in snapshot.workloads if each.workload_id == chosen.workload_id)
-    return replace(step, replicas=min(step.replicas, running))
+    here = {each.workload_id: each.replicas for each in snapshot.workloads}
+    outgoing = {key: min(count, here[key]) for key, count in step.outgoing.items()}
+    running = sum(here.values()) if step.is_edit else here.get(chosen.workload_id, 0)
+    return replace(step, replicas=min(step.replicas, running), outgoing=outgoing)
 
 
-def network_policies(snapshot: Snapshot) -> Iterator[Object]:
-    """The resource's NetworkPolicy, if it asks for one."""
+def endpoint_objects(snapshot: Snapshot) -> Iterator[Object]:
+    """The resource's Service, and its NetworkPolicy if it asks for one."""
     resource, policy = snapshot.resource, snapshot.policy
+    yield objects.service(resource)
     if asked := resource.spec.endpoint.network_policy:
         rules = ingress_rules(resource.name, asked, policy.operator_namespace, policy.scraper_namespaces)
         yield objects.network_policy(resource, rules)

@@ -5,41 +5,26 @@ import re
 from plimsoll.api.hashing import short_hash
 from plimsoll.api.names import DEPLOYMENT_LABEL, MANAGED_BY_LABEL, MANAGER, ROLE_LABEL
 
-_MAX_LENGTH = 63
-# A group's pods carry a label of the name, the group's index and a revision hash of 10 characters.
-_MAX_GROUP_LENGTH = _MAX_LENGTH - len("-999-") - 10
+MAX_NAME_LENGTH = 63
 
 
 def service_name(resource_name: str) -> str:
     """The resource's name or, if a Service cannot have it, a cleaned one with a short hash."""
-    if len(resource_name) <= _MAX_LENGTH and re.fullmatch(r"[a-z]([-a-z0-9]*[a-z0-9])?", resource_name):
+    if len(resource_name) <= MAX_NAME_LENGTH and re.fullmatch(r"[a-z]([-a-z0-9]*[a-z0-9])?", resource_name):
         return resource_name
     cleaned = re.sub(r"[^a-z0-9]+", "-", resource_name.lower())
     cleaned = cleaned if cleaned[0].isalpha() else f"m-{cleaned}"
     suffix = f"-{short_hash(resource_name, length=6)}"
-    return cleaned[: _MAX_LENGTH - len(suffix)].rstrip("-") + suffix
+    return cleaned[: MAX_NAME_LENGTH - len(suffix)].rstrip("-") + suffix
 
 
 def label_value(resource_name: str) -> str:
     """The value of our deployment label."""
-    return resource_name if len(resource_name) <= _MAX_LENGTH else service_name(resource_name)
-
-
-def workload_name(resource_name: str, shape: str) -> str:
-    """Each shape is a workload of its own."""
-    return f"{service_name(resource_name)}-{shape}"
-
-
-def group_workload_name(resource_name: str, shape: str) -> str:
-    """The same for a LeaderWorkerSet, which leaves less room."""
-    if len(name := workload_name(resource_name, shape)) <= _MAX_GROUP_LENGTH:
-        return name
-    suffix = f"-{short_hash(resource_name, length=6)}-{shape}"
-    return name[: _MAX_GROUP_LENGTH - len(suffix)].rstrip("-") + suffix
+    return resource_name if len(resource_name) <= MAX_NAME_LENGTH else service_name(resource_name)
 
 
 def pod_selector(resource_name: str) -> dict[str, str]:
-    """Selects the resource's pods, of every shape."""
+    """Selects the resource's pods, of every workload."""
     return {DEPLOYMENT_LABEL: label_value(resource_name)}
 
 

@@ -23,6 +23,7 @@ _HOME = "/home/vllm"
 _USER_ID = 2000  # the image's own unprivileged user
 _PROBE_PERIOD_SECONDS = 5
 _COMPILE_SECONDS = 600
+_NODE_AND_IMAGE_SECONDS = 1500  # for a node to be added, and to pull the image
 _SLOW_DOWNLOAD_BYTES_PER_SECOND = 50e6
 _ENDPOINT_REMOVAL_SECONDS = 10
 _UNDRAINED_SLEEP_SECONDS = 60
@@ -46,8 +47,13 @@ def startup_seconds(record: PlanRecord) -> int:
     return _COMPILE_SECONDS + 60 * math.ceil(download_seconds / 60)
 
 
+def deadline_seconds(record: PlanRecord) -> int:
+    """After which a pod that is not ready is taken never to be."""
+    return startup_seconds(record) + _NODE_AND_IMAGE_SECONDS
+
+
 def pod_template(
-    name: str, spec: InferenceDeploymentSpec, record: PlanRecord, pool: Pool, shape: str
+    name: str, spec: InferenceDeploymentSpec, record: PlanRecord, pool: Pool, workload_id: str
 ) -> Object:
     """The pod that serves this plan, under the pool's and the resource's templates."""
     image, flags = read_image(record.image, spec.engine.version), user_flags(spec)
@@ -78,13 +84,18 @@ def pod_template(
         "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": ",".join(disk_backed),
     }
     template = customised(
-        {"metadata": {"annotations": annotations}, "spec": pod_spec}, spec, pool, layout, image
+        {"metadata": {"annotations": annotations}, "spec": pod_spec},
+        spec,
+        pool,
+        layout,
+        image,
+        record.suspect_nodes,
     )
     template = merged(template, {"spec": _consequences(template["spec"])})
     if modules := middleware(spec, record):
         template = with_middleware(template, modules)
     ours = {
-        "labels": common_labels(name) | server_selector(name) | {names.SHAPE_LABEL: shape},
+        "labels": common_labels(name) | server_selector(name) | {names.SHAPE_LABEL: workload_id},
         "annotations": {names.RESOURCE_ANNOTATION: name, names.MODEL_SHAPE_ANNOTATION: record.model_shape},
     }
     template = merged(template, {"metadata": ours})

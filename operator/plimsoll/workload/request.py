@@ -1,7 +1,7 @@
 """A resource's spec, arguments and pod template, resolved into the planner's input."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from plimsoll.api.deployment import InferenceDeploymentSpec
@@ -50,6 +50,7 @@ def plan_request(
     *,
     running_context: int = 0,
     volume_selectors: tuple[Selector, ...] = (),
+    avoided_nodes: Sequence[str] = (),
 ) -> PlanRequest:
     """Raises SpecError for what cannot be honoured. `volume_selectors` say where its volumes are."""
     spec = resource.spec
@@ -61,7 +62,7 @@ def plan_request(
     def needs(pool: Pool, layout: Layout) -> Needs:
         container = {"name": ENGINE_CONTAINER, "resources": requests(spec, pool, layout, to_download)}
         template = {"spec": {"containers": [container], **placement(pool, {})}}
-        found = needs_of(customised(template, spec, pool, layout, image)["spec"])
+        found = needs_of(customised(template, spec, pool, layout, image, avoided_nodes)["spec"])
         selectors = (*found.constraints.selectors, *volume_selectors, meaning_selector(layout.slice))
         return replace(found, constraints=replace(found.constraints, selectors=selectors))
 

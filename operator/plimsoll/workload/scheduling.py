@@ -1,6 +1,7 @@
 """The part of the pod that kube-scheduler reads: requests, selectors, packing and spreading."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from plimsoll.api.base import Object
@@ -8,6 +9,7 @@ from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.names import DEPLOYMENT_LABEL, ENGINE_CONTAINER, GPU_RESOURCE
 from plimsoll.api.units import parse_quantity
 from plimsoll.cluster.labels import AKS_SPOT_TAINT_KEY, PRODUCT_LABEL
+from plimsoll.cluster.needs import NODE_NAME_FIELD
 from plimsoll.cluster.nodes import DRIVER_LABEL, SHARING_LABEL
 from plimsoll.cluster.pools import Pool
 from plimsoll.cluster.slices import GKE_PARTITION_LABEL
@@ -84,7 +86,12 @@ def group_placement(pool: Pool, selector: dict[str, str]) -> Object:
 
 
 def customised(
-    template: Object, spec: InferenceDeploymentSpec, pool: Pool, layout: Layout, image: Image
+    template: Object,
+    spec: InferenceDeploymentSpec,
+    pool: Pool,
+    layout: Layout,
+    image: Image,
+    avoided_nodes: Sequence[str] = (),
 ) -> Object:
     """`template` under the pool's templates and the resource's, and then held to the pool's nodes."""
     for_network = pool.spec.network.pod_template if layout.nodes > 1 and pool.spec.network else None
@@ -107,8 +114,11 @@ def customised(
         ),
     ]
     required = pod_spec.get("affinity", {}).get("nodeAffinity", {}).get(_REQUIRED, {})
+    avoided = [{"key": NODE_NAME_FIELD, "operator": "NotIn", "values": [name]} for name in avoided_nodes]
     terms = [
-        term | {"matchExpressions": [*term.get("matchExpressions", ()), *always]}
+        term
+        | {"matchExpressions": [*term.get("matchExpressions", ()), *always]}
+        | ({"matchFields": [*term.get("matchFields", ()), *avoided]} if avoided else {})
         for term in required.get("nodeSelectorTerms") or [{}]
     ]
     held = {

@@ -137,6 +137,16 @@ def priority_class(spec: InferenceDeploymentSpec) -> str:
     return str(_pod_spec(spec).get("priorityClassName") or "")
 
 
+def has_own_placement(spec: Object | None) -> bool:
+    """Whether a spec, as written, may ask more of a node than any other in its pool would."""
+    model = (spec or {}).get("model") or {}
+    return bool(
+        ((spec or {}).get("podTemplate") or {}).get("spec")
+        or model.get("cache")
+        or (model.get("source") or {}).get("volume")
+    )
+
+
 def claim_names(spec: InferenceDeploymentSpec) -> list[str]:
     """The PersistentVolumeClaims that the pods mount."""
     listed = _pod_spec(spec).get("volumes")

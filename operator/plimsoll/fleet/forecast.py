@@ -1,0 +1,82 @@
+"""Where the operator would come to rest: `plan_fleet` again and again, on a cluster of paper."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from plimsoll.api.resource import Key
+from plimsoll.cluster.view import ClusterView
+from plimsoll.fleet.paper_cluster import PaperCluster
+from plimsoll.fleet.plan import plan_fleet
+from plimsoll.rollout.outcome import Outcome
+from plimsoll.rollout.snapshot import Snapshot
+
+_ALL_AT_ONCE = 1_000_000  # the pace of a rollout changes nothing about its end
+_MOST_ROUNDS = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    """Each outcome is the one that decided what comes to run, or that says why it does not."""
+
+    outcomes: Mapping[Key, Outcome]
+    at_rest: Mapping[Key, Snapshot]
+    view: ClusterView
+    paper: PaperCluster
+
+
+def forecast(
+    resources: Sequence[Snapshot],
+    view: ClusterView,
+    paper: PaperCluster,
+    *,
+    waits: bool,
+    explained: Collection[Key] = (),
+) -> Forecast:
+    """With `waits`, the operator's patience for missing nodes runs out too."""
+    snapshots = {
+        each.resource.key: replace(
+            each, policy=replace(each.policy, surge_replicas=_ALL_AT_ONCE), blip_until=None
+        )
+        for each in resources
+    }
+    told: dict[Key, Outcome] = {}
+    active, waiting = list(snapshots), set[Key]()
+    for _ in range(_MOST_ROUNDS):
+        planned = plan_fleet([snapshots[key] for key in active], view, explained=explained)
+        view, changed = planned.view, set()
+        decided = sorted(
+            ((snapshots[key], planned.outcomes[key]) for key in active), key=lambda pair: pair[0].rank
+        )
+        for (before, outcome), after in zip(decided, paper.carry_out(decided, view), strict=True):
+            key = before.resource.key
+            told[key], snapshots[key] = _more_telling(told.get(key), outcome), after
+            changed |= {key} if (before.workloads, before.pods) != (after.workloads, after.pods) else set()
+            waiting = waiting | {key} if outcome.wants_room else waiting - {key}
+        if not changed:
+            if not (waits and waiting):
+                break
+            waits = False
+            snapshots = {
+                key: replace(each, now=each.now + each.policy.node_wait_seconds)
+                for key, each in snapshots.items()
+            }
+        active = [key for key in snapshots if key in changed or key in waiting]
+    return Forecast(told, snapshots, view, paper)
+
+
+def _more_telling(earlier: Outcome | None, later: Outcome) -> Outcome:
+    """Once a plan runs, all that is said of it is that it is kept."""
+    if earlier is None:
+        return later
+    is_same = earlier.plan and later.plan and earlier.plan.groups == later.plan.groups
+    is_alike = is_same and (earlier.is_held, earlier.state.kind == "Stalled") == (
+        later.is_held,
+        later.state.kind == "Stalled",
+    )
+    told = earlier if is_alike else later
+    return replace(
+        told,
+        downtime=earlier.downtime or later.downtime,
+        claims=later.claims,
+        plan_in_force=later.plan_in_force,
+    )

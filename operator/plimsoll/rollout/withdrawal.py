@@ -1,0 +1,96 @@
+"""A change whose pods never get ready is withdrawn, and perhaps tried again later."""
+
+from plimsoll.api.hashing import short_hash
+from plimsoll.api.record import Withdrawal
+from plimsoll.rollout.outcome import Notice
+from plimsoll.rollout.snapshot import Snapshot
+from plimsoll.rollout.sticky import spec_hash
+from plimsoll.workload.observed import Workload
+from plimsoll.workload.pod import deadline_seconds
+from plimsoll.workload.request import ModelInput
+
+_MAX_QUOTED_CHARACTERS = 400
+_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 60, 3600
+# What can be put right without an edit of the resource.
+_OUTSIDE_CAUSES = (
+    *("BadAPIKey", "GPUInUse", "ImagePullFailed", "MissingReference", "ModelAccessDenied"),
+    *("PodsRefused", "WeightsNotFound", "WeightsUnreadable"),
+)
+
+
+def failure_of(snapshot: Snapshot, workload: Workload) -> Notice | None:
+    """Why the workload's pods do not run, if that is more than a slow start or a lack of room."""
+    for pod, diagnosis in snapshot.troubles(workload.workload_id)[:1]:
+        fix = ""
+        if diagnosis.of_sizing and snapshot.in_service(workload):
+            fix = f", while other replicas serve: check the GPUs of node {pod.node}, or drain it"
+        elif diagnosis.of_sizing:
+            fix = (
+                f", and no other node or larger shape is left to try: check node {pod.node}, "
+                "lower model.maxContext, allow fp8 or larger GPUs, or raise placement.tensorParallel"
+            )
+        return Notice(diagnosis.reason, f"Pod {pod.name}: {diagnosis.message}{fix}.")
+    if workload.creation_failure:
+        return Notice("PodsRefused", f"{workload.creation_failure[:_MAX_QUOTED_CHARACTERS]}.")
+    if (due := deadline(snapshot, workload)) is not None and due <= snapshot.now:
+        message = f"The pods of {workload.name} did not get ready in time: read their logs and events."
+        return Notice("ProgressDeadlineExceeded", message)
+    return None
+
+
+def deadline(snapshot: Snapshot, workload: Workload) -> float | None:
+    """When a pod that has never been ready runs out of time. Its wait for a node does not count."""
+    times, said = [], workload.deadline_exceeded_at
+    for pod in snapshot.pods_of(workload.workload_id):
+        if pod.scheduled_at and workload.record and not pod.is_in_service and not workload.has_completed:
+            waited = pod.scheduled_at - (pod.created_at or 0) >= snapshot.policy.node_wait_seconds
+            is_said = said is not None and said >= pod.scheduled_at and not waited
+            times.append(snapshot.now if is_said else pod.scheduled_at + deadline_seconds(workload.record))
+    return min(times, default=None)
+
+
+def _attempt(snapshot: Snapshot, model: ModelInput) -> str:
+    resource, key = snapshot.resource, snapshot.resource.spec.endpoint.api_key_from
+    return short_hash(spec_hash(resource), model.hash, key and key.to_object(), resource.replan)
+
+
+def _recorded(snapshot: Snapshot, model: ModelInput) -> Withdrawal | None:
+    found = [each.record.withdrawn for each in snapshot.workloads if each.record and each.record.withdrawn]
+    same = (each for each in found if each.attempt == _attempt(snapshot, model))
+    return max(same, key=lambda each: each.since, default=None)
+
+
+def standing_withdrawal(snapshot: Snapshot, model: ModelInput) -> Withdrawal | None:
+    """The withdrawal of this very spec, unless its pod has got ready after all or it is due another try."""
+    found = _recorded(snapshot, model)
+    if found is None or (found.retry_at is not None and found.retry_at <= snapshot.now):
+        return None
+    return None if any(pod.is_in_service for pod in snapshot.pods_of(found.workload_id)) else found
+
+
+def new_withdrawal(snapshot: Snapshot, model: ModelInput, workload: Workload) -> Withdrawal | None:
+    """For a workload that fails before any of its replicas serves, while an earlier one does."""
+    if snapshot.in_service(workload) or not snapshot.in_service(*snapshot.workloads):
+        return None
+    if snapshot.is_reading_logs or not (failure := failure_of(snapshot, workload)):
+        return None
+    earlier = _recorded(snapshot, model)
+    tries = earlier.tries + 1 if earlier else 1
+    # A try that cost a serving replica is not repeated unasked.
+    may_retry = failure.reason in _OUTSIDE_CAUSES and not (workload.record and workload.record.served)
+    pause_seconds = min(_LAST_RETRY_SECONDS, _FIRST_RETRY_SECONDS * 2 ** min(tries, 10))
+    return Withdrawal(
+        attempt=_attempt(snapshot, model),
+        workload_id=workload.workload_id,
+        reason=failure.reason,
+        message=failure.message,
+        since=snapshot.now,
+        retry_at=snapshot.now + pause_seconds if may_retry else None,
+        tries=tries,
+    )
+
+
+def lingers_until(snapshot: Snapshot, withdrawal: Withdrawal) -> float:
+    """One pod stays on spare GPUs, in case the cause passes. For longer if only its log can tell."""
+    policy, is_unknown = snapshot.policy, withdrawal.reason in ("Crashing", "ProgressDeadlineExceeded")
+    return withdrawal.since + (policy.node_wait_seconds if is_unknown else policy.blip_seconds / 2)
