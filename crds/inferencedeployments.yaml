@@ -413,8 +413,9 @@ spec:
                 description: How changes reach the pods.
                 properties:
                   allowDowntime:
-                    description: 'With no spare GPUs, the last serving replica must stop before its replacement
-                      starts. If false, such a change waits for room and the resource says Stalled. Default: true.'
+                    description: 'Lets a change or a node drain stop the last serving replica, or several at once,
+                      when there are no spare GPUs. Otherwise it waits for room, and the resource says Stalled.
+                      Default: false.'
                     type: boolean
                 type: object
               engine:
@@ -582,6 +583,57 @@ spec:
                   kvCache:
                     description: The precision of the KV cache.
                     type: string
+                  groups:
+                    description: The replicas, by shape. There is one group outside a move.
+                    items:
+                      description: Replicas of one shape.
+                      properties:
+                        pool:
+                          description: The node pool.
+                          type: string
+                        gpu:
+                          description: Its GPU, or the MIG slice of it.
+                          type: string
+                        migProfile:
+                          type: string
+                          description: The slice's profile.
+                        tensorParallel:
+                          description: GPUs that share each layer.
+                          type: integer
+                        pipelineParallel:
+                          description: Stages that the layers are split into.
+                          type: integer
+                        expertParallel:
+                          description: Each GPU holds whole experts, and not a part of every one.
+                          type: boolean
+                        nodesPerReplica:
+                          description: Above 1, each replica is a LeaderWorkerSet group on that many whole nodes.
+                          type: integer
+                        weights:
+                          description: The precision of the weights.
+                          type: string
+                        kvCache:
+                          description: The precision of the KV cache.
+                          type: string
+                        replicas:
+                          description: How many.
+                          type: integer
+                        costPerHour:
+                          description: Of their GPUs.
+                          type: number
+                        outgoing:
+                          type: boolean
+                          description: Set on a group that a move is replacing.
+                      required:
+                      - pool
+                      - gpu
+                      - tensorParallel
+                      - weights
+                      - kvCache
+                      - replicas
+                      - costPerHour
+                      type: object
+                    type: array
                   replicas:
                     description: Replicas placed.
                     type: integer

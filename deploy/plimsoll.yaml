@@ -80,9 +80,9 @@ rules:
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
-  # Marks which old pods a move removes first, so that a whole node comes free.
+  # Marks which old pods a rollout removes first, and nominates their node for the new pod.
   - apiGroups: [""]
-    resources: [pods]
+    resources: [pods, pods/status]
     verbs: [patch]
   # A volume ties its pods to a zone, and priority orders those that wait.
   - apiGroups: [""]

@@ -53,7 +53,7 @@ class Rules:
         if kind == "InferenceDeployment":
             self._hear_resource(metadata["name"], None if gone else body)
         elif name and kind in ("Pod", "Deployment"):
-            before, workload = self._serving(name), metadata["labels"]["plimsoll.dev/shape"]
+            before, workload = sum(self._serving(name)), metadata["labels"]["plimsoll.dev/shape"]
             if kind == "Deployment":
                 self._sizes[name][workload] = 0 if gone else body["spec"]["replicas"]
             else:
@@ -61,9 +61,9 @@ class Rules:
             self._judge(name, before, is_ordered=kind == "Deployment" or "deletionTimestamp" in metadata)
 
     def _serving(self, name):
-        """Less those that a scale-down has doomed."""
+        """By workload, less those that a scale-down has doomed."""
         counts = Counter(filter(None, self._pods[name].values()))
-        return sum(min(count, self._sizes[name].get(workload, 0)) for workload, count in counts.items())
+        return [min(count, self._sizes[name].get(workload, 0)) for workload, count in counts.items()]
 
     def _hear_resource(self, name, body):
         if body is None:
@@ -80,9 +80,9 @@ class Rules:
         self._allowed |= {name} if _allows_downtime(body) else set()
 
     def _judge(self, name, before, is_ordered):
-        serving, wanted = self._serving(name), self._fewest_wanted.get(name, 0)
-        if serving >= before:
-            self._served[name] = max(self._served[name], serving)
+        counts, wanted = self._serving(name), self._fewest_wanted.get(name, 0)
+        if (serving := sum(counts)) >= before:
+            self._served[name] = max([self._served[name], *counts])  # the overlap of a move is no promise
         elif not is_ordered or name in self._allowed or not wanted:
             self._served[name] = serving
         elif serving < (fewest := max(1, min(self._served[name], wanted) - 1)):

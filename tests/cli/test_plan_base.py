@@ -54,6 +54,7 @@ def test_pods_stay_when_their_pool_is_removed(planner):
 
 
 FULL, HALF = infd("a", tp=1, replicas=8, pools=["h100"]), infd("a", tp=1, replicas=4, pools=["h100"])
+WHOLE_NODE, DOWNTIME = infd("a", tp=8, pools=["h100"]), {"rollout": {"allowDowntime": True}}
 NEWCOMER = infd("b", tp=4, pools=["h100"])
 
 
@@ -66,11 +67,25 @@ NEWCOMER = infd("b", tp=4, pools=["h100"])
         ([FULL], [NEWCOMER], {"a": "Delete", "b": "Create"}),
         ([FULL], [NEWCOMER, FULL], {"a": "Unchanged", "b": "Blocked"}),
         ([FULL], [NEWCOMER, HALF], {"a": "Scale", "b": "Create"}),
-        ([infd("a", tp=8, pools=["h100"])], [infd("a", QWEN, tp=8, pools=["h100"])], {"a": "Restart"}),
-        ([infd("a", tp=8, pools=["h100"])], [infd("a", tp=4, pools=["h100"])], {"a": "Move"}),
+        ([WHOLE_NODE], [infd("a", QWEN, tp=8, pools=["h100"])], {"a": "Blocked"}),
+        ([WHOLE_NODE], [infd("a", QWEN, tp=8, pools=["h100"], **DOWNTIME)], {"a": "Restart"}),
+        ([WHOLE_NODE], [infd("a", tp=4, pools=["h100"], **DOWNTIME)], {"a": "Move"}),
+        ([WHOLE_NODE], [infd("a", QWEN, tp=8)], {"a": "Move"}),
         ([infd("a", tp=1)], [infd("a", LARGE, tp=1)], {"a": "Blocked"}),
     ],
-    ids=["traffic", "model", "larger", "swap", "full", "freed", "no surge", "no room beside", "cannot fit"],
+    ids=[
+        "traffic",
+        "model",
+        "larger",
+        "swap",
+        "full",
+        "freed",
+        "waits",
+        "no surge",
+        "no room beside",
+        "another pool",
+        "cannot fit",
+    ],
 )
 def test_it_foretells_what_the_operator_does(planner, base, head, actions):
     """The operator's own cache and reconcile loop, on the model of Kubernetes."""
@@ -94,7 +109,7 @@ def test_it_foretells_what_the_operator_does(planner, base, head, actions):
     assert result.code == ("Blocked" in actions.values())
     for entry in result.json["deployments"]:
         name, change = entry["name"], entry["change"]
-        after = {pod["metadata"]["uid"] for pod in world.pods(name)}
+        after = {pod["metadata"]["uid"] for pod in world.pods(name) if "nodeName" in pod["spec"]}
         plan = (world.resource(name) or {}).get("status", {}).get("plan")
         assert change["restarts"] == min(len(before[name] - after), len(after - before[name]))
         assert change["downtime"] == (name in world.outages)
@@ -104,7 +119,7 @@ def test_it_foretells_what_the_operator_does(planner, base, head, actions):
 
 
 def test_a_rollout_that_may_not_stop_the_last_replica_is_blocked(planner):
-    head = infd("chat", QWEN, tp=8, rollout={"allowDowntime": False})
+    head = infd("chat", QWEN, tp=8)
     result = planner.plan([ONE_NODE, head], base=[ONE_NODE, infd("chat", tp=8)])
     assert (result.code, result.actions) == (1, {"chat": "Blocked"})
     assert result.json["deployments"][0]["problem"]["reason"] == "DowntimeForbidden"

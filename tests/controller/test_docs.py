@@ -3,11 +3,15 @@
 import re
 from pathlib import Path
 
+from plimsoll.messages.refusal import _REASONS as REASONS
+from plimsoll.sizing.rejection import Verdict
+
 REPOSITORY = Path(__file__).parents[2]
 SOURCE = REPOSITORY / "operator" / "plimsoll"
 REASON = re.compile(r'(?:\b(?:Notice|Diagnosis|Refusal|stalled|reconciling)\(\s*|\breason ?= ?)"([A-Z]\w+)"')
 # Causes of a move, of which only the message is shown; and the reason that the monitoring page covers.
-NOT_LISTED = {"OutOfStock", "SpecChanged", "ReplanRequested", "Measured"}
+NOT_LISTED = {"NoSpareGPUs", "PoolCreated", "OutOfStock", "SpecChanged", "ReplanRequested", "Measured"}
+LOSING_VERDICTS = {"NotOffered", "TooFewReplicas", "CostsMore", "Slower", "LostTie", "NotWorthMoving"}
 
 
 def text_of(*paths):
@@ -15,13 +19,11 @@ def text_of(*paths):
 
 
 def test_troubleshooting_lists_every_reason_and_no_other():
-    packages = ("api", "controller", "models", "planning", "rollout", "workload")
+    packages = ("api", "controller", "messages", "models", "planning", "rollout", "workload")
     code = text_of(
         SOURCE / "errors.py", *(path for name in packages for path in (SOURCE / name).glob("*.py"))
     )
-    (refusals,) = re.findall(
-        r"^_REASONS = \{(.*?)\}", text_of(SOURCE / "planning" / "refusal.py"), re.S | re.M
-    )
-    reasons = {*REASON.findall(code), *re.findall(r': "(\w+)"', refusals)}
+    refusals = {REASONS.get(each, each.value) for each in Verdict} - LOSING_VERDICTS
+    reasons = {*REASON.findall(code), *refusals}
     first_cells = re.findall(r"^\| (.*?) \|", text_of(REPOSITORY / "docs" / "troubleshooting.md"), re.M)
     assert set(re.findall(r"`(\w+)`", " ".join(first_cells))) == reasons - NOT_LISTED

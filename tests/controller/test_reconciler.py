@@ -36,6 +36,11 @@ class Client:
         self.world.kubernetes.put(CHILD_KINDS[body["kind"]], body)
         return self.world.kubernetes.get(CHILD_KINDS[body["kind"]], body["metadata"]["name"])
 
+    async def merge(self, path, patch):
+        pod = self.world.kubernetes.get(POD, path.split("/")[6])
+        self.world.kubernetes.put(POD, pod | {"status": pod["status"] | patch["status"]})
+        return self.world.kubernetes.get(POD, pod["metadata"]["name"])
+
     async def request(self, method, path, *_, body=None, **__):
         if method in self.conflicts:
             raise ApiError(409, "the object has been modified")
@@ -83,16 +88,16 @@ async def test_a_new_operator_leaves_a_crash_stalled_while_it_reads_the_log():
     assert client.events == ["ModelAccessDenied"]
 
 
-@pytest.mark.parametrize(
-    ("change", "conflict"),
-    [({"tp": 8, "engine": {"env": [{"name": "A", "value": "b"}]}}, "Service"), ({"tp": 4}, "DELETE")],
-    ids=["edit", "move"],
-)
-async def test_downtime_is_announced_once_although_a_later_write_conflicts(change, conflict):
+@pytest.mark.parametrize("change", [{"tp": 8, "engine": {"env": [{"name": "A", "value": "b"}]}}, {"tp": 4}])
+async def test_downtime_is_announced_once_although_a_later_write_conflicts(change):
     world, client = serving_on_a_full_node()
+    world.apply(infd("chat", rollout={"allowDowntime": True}, **change))
+    world.reconcile(KEY)  # the new pod is made, and waits
+    while actions := world.kubernetes.actions():
+        actions[0]()
     operator = new_operator(world, client)
-    world.apply(infd("chat", **change))
-    client.conflicts.add(conflict)
+    await operator.reconcile(KEY)  # it is promised the node
+    client.conflicts.add("DELETE")
     with pytest.raises(ApiError):
         await operator.reconcile(KEY)
     client.conflicts.clear()

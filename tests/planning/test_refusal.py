@@ -66,7 +66,7 @@ def typed_in(remedy, objects):
         (LLAMA_8B, "", [pool("h100", "spot: true")], "set placement.allowSpot to true"),
         (LLAMA_70B, "slo: {tpot: 2ms}", BOTH, "loosen slo.tpot"),
         (LLAMA_70B, "slo: {tpot: 2ms, ttft: 5ms}", BOTH, "ms and slo.tpot to"),
-        (LLAMA_70B, "slo: {latency: 0.001ms}, traffic: {requestsPerSecond: 30}", BOTH, "loosen slo.latency"),
+        (LLAMA_70B, "slo: {latency: 0.001ms}, traffic: {requestsPerSecond: 15}", BOTH, "loosen slo.latency"),
         (
             LLAMA_8B,
             "slo: {ttft: 10ms, percentile: 99}, traffic: {requestsPerSecond: 9}",

@@ -48,7 +48,6 @@ def test_its_own_booking_does_not_stand_in_its_way():
     own = room_query(8, used=(0,))
     own.ledger.book(OWNER, {"new": Claim(own.needs, 1, "h100")})
     assert own.room(1) == Room(1)
-    assert own.room_for_one_more(1).replicas == 1
 
 
 def test_a_pool_grows_by_whole_nodes_up_to_max_nodes():

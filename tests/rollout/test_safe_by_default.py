@@ -104,7 +104,7 @@ def test_a_pin_to_a_pool_that_is_too_small_waits_and_the_old_shape_scales():
     world.kubernetes.put(POD, gpu_pod("job", 7, nodeName=world.kubernetes.all(NODE)[2]["metadata"]["name"]))
     world.apply(chat(pools=["h200"])).settle(HOUR)
     assert (world.state("chat"), world.serving("chat")) == (("DowntimeForbidden", "h100"), before)
-    assert "room for only 1 of its 8" in condition(world, "Stalled")["message"]
+    assert "room for only 1 of its 8 replicas (1 GPU to be had" in condition(world, "Stalled")["message"]
     assert len(world.apply(chat(10, pools=["h200"])).settle().serving("chat")) == 10
 
 

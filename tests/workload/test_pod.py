@@ -30,7 +30,7 @@ def test_the_startup_probe_grows_with_the_checkpoint_and_the_deadline_lies_beyon
         template = render(change)
         probe = container(template)["startupProbe"]
         patience.append(probe["periodSeconds"] * probe["failureThreshold"])
-        made = objects.workload(Resource("a", "b", {}), "c", RECORD.model_copy(update=change), template, 1)
+        made = objects.workload(Resource("a", "b", {}), RECORD.model_copy(update=change), template, 1)
         assert made["spec"]["progressDeadlineSeconds"] > patience[-1]
     assert patience == [960, 14_400]
 
@@ -188,7 +188,7 @@ def test_names_that_a_service_cannot_have_are_cleaned_and_stay_apart():
 def test_the_service_selects_every_shape_and_the_deployment_one():
     resource, template = Resource("team", "chat", {}, uid="u"), render()
     deployment, service = (
-        objects.workload(resource, "123e45", RECORD, template, 1),
+        objects.workload(resource, RECORD, template, 1),
         objects.service(resource),
     )
     selector = deployment["spec"]["selector"]["matchLabels"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from plimsoll.cluster.ledger import ByNode, Ledger, by_node
 from plimsoll.cluster.needs import NODE_NAME_FIELD, Needs, Resources
-from plimsoll.cluster.nodes import Node, NodeProblem, Owner, Pod
+from plimsoll.cluster.nodes import Node, Owner, Pod
 from plimsoll.cluster.pools import Pool
 from plimsoll.cluster.slices import Slice, unlabelled
 from plimsoll.cluster.supply import nodes_for, on_a_new_node, unseated_gpus
@@ -14,6 +14,7 @@ from plimsoll.sizing.rejection import NoRoom, Rejection
 
 # A pod that is tied to nodes by name, as a local volume ties it, cannot use a new one.
 _UNNAMED_NODE = {NODE_NAME_FIELD: "", "kubernetes.io/hostname": ""}
+
 
 @dataclass(frozen=True, slots=True)
 class Room:
@@ -171,7 +172,9 @@ class RoomQuery:
             return Rejection(NoRoom.FEW_SLICES, slices=sum(free), profile=self.slice.profile, counts_own=own)
         if self.pods_per_replica > 1:
             whole = sum(gpus >= self.needs.gpus for gpus in free)
-            return Rejection(NoRoom.FEW_WHOLE_NODES, nodes=whole, needed=self.pods_per_replica, counts_own=own)
+            return Rejection(
+                NoRoom.FEW_WHOLE_NODES, nodes=whole, needed=self.pods_per_replica, counts_own=own
+            )
         return Rejection(NoRoom.FEW_GPUS, gpus=sum(free), most=max(free, default=0), counts_own=own)
 
     def _problem(self, node: Node) -> tuple[NoRoom, object]:

@@ -12,9 +12,9 @@ from plimsoll.messages.shapes import load_asked, with_headroom
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import Decision
 from plimsoll.planning.correction import Correction
+from plimsoll.planning.groups import ReplicaGroup
 from plimsoll.planning.request import PlanRequest
 from plimsoll.planning.sizing import predict_fleet
-from plimsoll.planning.groups import ReplicaGroup
 from plimsoll.sizing.hardware.gpus import GIB
 from plimsoll.sizing.memory.estimate import Memory, estimate_memory
 from plimsoll.sizing.rejection import Verdict

@@ -7,8 +7,8 @@ from plimsoll.api.record import PlanRecord
 from plimsoll.api.status import Plan, PlanGroup
 from plimsoll.cluster.pools import Pool, pool_from_spec
 from plimsoll.planning.sizing import Layout
-from plimsoll.sizing.replica import Engine
 from plimsoll.sizing.hardware.gpus import mig_slices
+from plimsoll.sizing.replica import Engine
 
 
 class Shape(NamedTuple):

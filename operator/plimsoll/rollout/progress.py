@@ -98,8 +98,8 @@ def _held(snapshot: Snapshot, chosen: Candidate, hold: Hold) -> Notice:
         return Notice(
             "DowntimeForbidden",
             f"The change waits, as pool {chosen.pool.name} has room for only {chosen.room.replicas} of its "
-            f"{counted(chosen.wanted_replicas, 'replica')} ({chosen.room_query.shortage()}): "
-            f"ask for fewer, make room {or_else}",
+            f"{counted(chosen.wanted_replicas, 'replica')} "
+            f"({rejection_words(chosen.room_query.shortage())}): ask for fewer, make room {or_else}",
         )
     if hold is Hold.OUTRANKED:
         return Notice(

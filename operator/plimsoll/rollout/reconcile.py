@@ -6,10 +6,10 @@ from dataclasses import replace
 from plimsoll.api.record import Withdrawal
 from plimsoll.errors import PlimsollError
 from plimsoll.messages import reasons
+from plimsoll.messages.plan import plan_of
+from plimsoll.messages.refusal import refusal
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.groups import ReplicaGroup, Shape, with_outgoing
-from plimsoll.messages.refusal import refusal
-from plimsoll.messages.plan import plan_of
 from plimsoll.rollout import bookings, notices, progress, withdrawal
 from plimsoll.rollout.last_good import last_good
 from plimsoll.rollout.outcome import Notice, Outcome, reconciling, stalled
@@ -126,6 +126,7 @@ def _carrying_out(
         and not resource.spec.rollout.allow_downtime
     )
     is_unseeded = resource.spec.scaling.mode == "External" and resource.spec.replicas is None
+    service, *network_policies = endpoint_objects(snapshot)
     times = (
         target.setbacks.next_change(snapshot),
         snapshot.look_again_at,
@@ -139,8 +140,9 @@ def _carrying_out(
         conditions=notices.conditions(snapshot, chosen, record),
         objects=[
             objects.workload(resource, record, target.identity.template, step.replicas),
-            *endpoint_objects(snapshot),
+            service,
             objects.disruption_budget(resource, chosen.layout.nodes * is_lone),
+            *network_policies,
         ],
         kept={each.name: count for each, count in staying},
         first_to_go=step.first_to_go,

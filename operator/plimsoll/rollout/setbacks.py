@@ -8,6 +8,7 @@ from plimsoll.planning.candidates import Candidate
 from plimsoll.rollout.diagnosis import waits_for_claim
 from plimsoll.rollout.outcome import Notice
 from plimsoll.rollout.snapshot import Snapshot
+from plimsoll.sizing.rejection import Verdict
 from plimsoll.workload.observed import Workload
 
 _MAX_MEMORY_MOVES = 3
@@ -117,7 +118,7 @@ def after_waiting(setbacks: Setbacks, snapshot: Snapshot, workload: Workload, cu
             )
     elif wait == "Scheduler" and waited:
         cause = Notice("Unschedulable", f"the scheduler would not place its pods in pool {pool.name}")
-        if current.sizing.verdict != "FailedBefore":
+        if current.sizing.verdict is not Verdict.FAILED_BEFORE:
             failures = (*setbacks.failures, _failure("Unschedulable", current, avoid_until))
             setbacks = replace(setbacks, failures=failures)
         return replace(setbacks, cause=cause)
