@@ -20,7 +20,7 @@ from itertools import pairwise, product
 from pathlib import Path
 
 from plimsoll.api.deployment import InferenceDeploymentSpec
-from plimsoll.api.record import PlanRecord
+from plimsoll.api.record import LATEST_POD_VERSION, PlanRecord
 from plimsoll.api.validation import SpecError, parse_spec
 from plimsoll.errors import PlimsollError
 from plimsoll.sizing.architecture.model import shape_from_json
@@ -116,6 +116,7 @@ def _choice_facts(node: ast.stmt) -> Iterator[str]:
 def command_lines(image: Image) -> Iterator[list[str]]:
     """Every variety of arguments that we would give this image."""
     stored = PlanRecord.model_validate_json((_TESTS / "stored_record.json").read_text())
+    stored = stored.model_copy(update={"pod_version": LATEST_POD_VERSION})
     sources = [None, {"volume": {"emptyDir": {}}}, *({"uri": f"{each}://b/m"} for each in ("s3", "gs", "az"))]
     for task, source, precision in product((None, "generate", "embed", "score"), sources, ("bf16", "fp8")):
         model = {"id": "org/model", "revision": "v1", "task": task, "source": source, "trustRemoteCode": True}

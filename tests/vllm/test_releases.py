@@ -48,6 +48,7 @@ def test_the_check_notices_a_flag_that_we_would_take_for_an_abbreviation():
         ("--disable-access-log-for-endpoints", releases.QUIET_PROBES_SINCE),
         ("--shutdown-timeout", releases.DRAIN_SINCE),
         ("--distributed-timeout-seconds", releases.GROUP_TIMEOUT_SINCE),
+        ("--cpu-distributed-timeout-seconds", releases.CPU_GROUP_TIMEOUT_SINCE),
         ("--enable-extensible-kv-cache", releases.EXTENSIBLE_CACHE_SINCE),
         ("--enable-expert-parallel", EXPERT_PARALLEL_SINCE),
         *((flag, NODES_SINCE) for flag in ("--nnodes", "--node-rank", "--master-addr")),

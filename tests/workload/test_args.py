@@ -83,3 +83,12 @@ def test_images(name, version, driver):
 
 def test_a_stated_version_beats_the_tag():
     assert read_image("team/vllm:0.9.0", "v0.21").version == (0, 21, 0)
+
+
+def test_a_group_waits_as_long_on_its_cpus_as_on_its_gpus():
+    group, flag = {"pipeline_parallel": 2, "nodes": 2, "pod_version": 2}, "--cpu-distributed-timeout-seconds"
+    assert f"--distributed-timeout-seconds 3600 {flag} 3600" in line("0.22.0", group)
+    assert flag not in line("0.21.0", group) + line(record={"pod_version": 2})
+    own = line(record=group, engine={"args": [f"{flag}=60"]})
+    assert own.count(flag) == 1
+    assert f"{flag}=60" in own

@@ -30,6 +30,12 @@ CASES = {
         "engine": {"args": ["--enable-lora"], "env": [{"name": "A", "value": "b"}]},
         "podTemplate": in_container(resources={"limits": {"memory": "8Gi"}}),
     },
+    "from a bucket": {"model": {"source": {"uri": "s3://models/llama"}}},
+    "with an API key": {"endpoint": {"apiKeyFrom": {"name": "keys", "key": "chat"}}},
+}
+CASES |= {
+    f"{name}, version 2": case | {"record": case.get("record", {}) | {"pod_version": 2}}
+    for name, case in CASES.items()
 }
 
 

@@ -215,3 +215,22 @@ def test_the_rust_front_end_gets_no_middleware():
     engine = {"env": [{"name": "VLLM_USE_RUST_FRONTEND", "value": "1"}]}
     assert "--middleware" in container(render({"pod_version": 2}))["args"]
     assert "--middleware" not in container(render({"pod_version": 2}, engine=engine))["args"]
+
+
+def test_new_pods_state_no_preference_that_an_autoscaler_would_buy_a_node_for():
+    pod_spec = render({"pod_version": 2})["spec"]
+    assert "topologySpreadConstraints" not in pod_spec
+    assert "podAntiAffinity" not in pod_spec["affinity"]
+
+
+def test_a_bucket_is_streamed_through_the_smallest_buffer_unless_the_user_sizes_it():
+    own = {"name": "RUNAI_STREAMER_MEMORY_LIMIT", "value": "8000000000"}
+
+    def limits(**fields):
+        variables = container(render({"pod_version": 2}, **fields))["env"]
+        return [each["value"] for each in variables if each["name"] == own["name"]]
+
+    bucket = {"source": {"uri": "s3://b/m"}}
+    assert (limits(), limits(model=bucket)) == ([], ["0"])
+    assert limits(model=bucket, engine={"env": [own]}) == [own["value"]]
+    assert limits(model=bucket, podTemplate=in_container(env=[own])) == [own["value"]]

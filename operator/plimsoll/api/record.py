@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from plimsoll.api.base import Object, Output
 
-LATEST_POD_VERSION = 2  # 2 adds our middleware
+LATEST_POD_VERSION = 2  # 2 adds our middleware, limits the buffer for buckets, and drops the spread
 
 # What pods without a node wait for. Surge is the scheduler too, for one replica of a rollout.
 Wait = Literal["Room", "Nodes", "Scheduler", "Surge"]

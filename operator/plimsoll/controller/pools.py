@@ -65,7 +65,7 @@ class PoolCache:
 
     def counts(self, pool: Pool) -> PoolCounts:
         """What the pool has for a plain pod of ours."""
-        constraints = replace(constraints_of(placement(pool, {})), selectors=pool.membership.selectors)
+        constraints = replace(constraints_of(placement(pool)), selectors=pool.membership.selectors)
         return pool_counts(self._ledger, pool, constraints)
 
 

@@ -76,6 +76,7 @@ _OTHERS = (
     "api-key",
     "api-server-count",
     "config",
+    "cpu-distributed-timeout-seconds",
     "disable-log-stats",
     "distributed-executor-backend",
     "distributed-timeout-seconds",

@@ -16,7 +16,9 @@ from plimsoll.workload.user_flags import drain_seconds
 
 WEIGHTS_MOUNT = "/models"
 HOST_IP_VARIABLE = "VLLM_HOST_IP"
-_GROUP_TIMEOUT_SECONDS = 3600  # one node's download may end long after another's; vLLM waits 600
+_GROUP_TIMEOUT_SECONDS = (
+    3600  # one node's download may end long after another's; vLLM waits 600, 1800 on CPUs
+)
 
 # We write these in one spelling, with the user's value where there is one.
 _RESTATED = (
@@ -114,6 +116,9 @@ def _group_args(record: PlanRecord, flags: Flags, image: Image, *, worker: bool)
     ]
     if image.is_at_least(releases.GROUP_TIMEOUT_SINCE) and "distributed-timeout-seconds" not in flags:
         args += ["--distributed-timeout-seconds", str(_GROUP_TIMEOUT_SECONDS)]
+    waits_on_cpu = record.pod_version >= 2 and image.is_at_least(releases.CPU_GROUP_TIMEOUT_SINCE)
+    if waits_on_cpu and "cpu-distributed-timeout-seconds" not in flags:
+        args += ["--cpu-distributed-timeout-seconds", str(_GROUP_TIMEOUT_SECONDS)]
     return args + ["--headless"] * worker
 
 

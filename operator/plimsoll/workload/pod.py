@@ -77,7 +77,7 @@ def pod_template(
             "fsGroupChangePolicy": "OnRootMismatch",
             "seccompProfile": {"type": "RuntimeDefault"},
         },
-        **(group_placement if layout.nodes > 1 else placement)(pool, pod_selector(name)),
+        **_placement(name, record, pool),
     }
     annotations = {
         "kubectl.kubernetes.io/default-container": names.ENGINE_CONTAINER,
@@ -117,6 +117,12 @@ def worker_template(leader: Object, spec: InferenceDeploymentSpec, record: PlanR
     return merged(
         leader, {"metadata": {"labels": {names.ROLE_LABEL: "worker"}}, "spec": {"containers": [container]}}
     )
+
+
+def _placement(name: str, record: PlanRecord, pool: Pool) -> Object:
+    if record.nodes > 1:
+        return group_placement(pool, pod_selector(name))
+    return placement(pool, spread=pod_selector(name) if record.pod_version < 2 else None)
 
 
 def _consequences(pod_spec: Object) -> Object:
@@ -183,6 +189,9 @@ def _environment(spec: InferenceDeploymentSpec, record: PlanRecord) -> list[Obje
         "VLLM_CACHE_ROOT": f"{_HOME}/.cache/vllm",
         "VLLM_NO_USAGE_STATS": "1",
     }
+    if record.pod_version >= 2 and spec.model.source and spec.model.source.uri:
+        # 0 is a buffer of the largest tensor. The default is 40 GB a rank; a size below that tensor fails.
+        values["RUNAI_STREAMER_MEMORY_LIMIT"] = "0"
     variables: list[Object] = [{"name": name, "value": value} for name, value in values.items()]
     if record.nodes > 1:  # vLLM's own guess needs a default route
         variables.append({"name": HOST_IP_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}})

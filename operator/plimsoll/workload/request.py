@@ -61,7 +61,7 @@ def plan_request(
 
     def needs(pool: Pool, layout: Layout) -> Needs:
         container = {"name": ENGINE_CONTAINER, "resources": requests(spec, pool, layout, to_download)}
-        template = {"spec": {"containers": [container], **placement(pool, {})}}
+        template = {"spec": {"containers": [container], **placement(pool)}}
         found = needs_of(customised(template, spec, pool, layout, image, avoided_nodes)["spec"])
         selectors = (*found.constraints.selectors, *volume_selectors, meaning_selector(layout.slice))
         return replace(found, constraints=replace(found.constraints, selectors=selectors))

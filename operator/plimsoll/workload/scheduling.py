@@ -49,8 +49,12 @@ def without_disk_request(pool: Pool) -> Pool:
     return replace(pool, spec=pool.spec.model_copy(update={"pod_template": template}))
 
 
-def placement(pool: Pool, selector: dict[str, str]) -> Object:
-    """Tolerates the pool, packs our pods together, and spreads one deployment's replicas softly."""
+def placement(pool: Pool, spread: dict[str, str] | None = None) -> Object:
+    """Tolerates the pool, and packs our pods together. Version 1 also spreads the pods labelled `spread`.
+
+    Karpenter buys a node for each host or zone to meet even a soft spread. Without one, kube-scheduler's
+    default spread applies, which Karpenter does not read.
+    """
     tolerated = [GPU_RESOURCE, *([AKS_SPOT_TAINT_KEY] if pool.spec.spot else [])]
     # Left alone, the scheduler spreads small pods until no node can take a large one.
     beside_ours = {
@@ -58,18 +62,22 @@ def placement(pool: Pool, selector: dict[str, str]) -> Object:
         "namespaceSelector": {},
         "labelSelector": {"matchExpressions": [{"key": DEPLOYMENT_LABEL, "operator": "Exists"}]},
     }
-    return {
+    packed = {
         "tolerations": [
             *({"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in tolerated),
             *(toleration.to_object() for toleration in pool.spec.tolerations),
         ],
         "affinity": {"podAffinity": {_PREFERRED: [{"weight": 100, "podAffinityTerm": beside_ours}]}},
+    }
+    if not spread:
+        return packed
+    return packed | {
         "topologySpreadConstraints": [
             {
                 "maxSkew": 1,
                 "topologyKey": key,
                 "whenUnsatisfiable": "ScheduleAnyway",
-                "labelSelector": {"matchLabels": selector},
+                "labelSelector": {"matchLabels": spread},
             }
             for key in (_ZONE, _HOSTNAME)
         ],
@@ -80,7 +88,7 @@ def group_placement(pool: Pool, selector: dict[str, str]) -> Object:
     """For whole nodes, which need no packing. They prefer one zone, as a fast network ends at its edge."""
     beside_own = {"topologyKey": _ZONE, "labelSelector": {"matchLabels": selector}}
     return {
-        "tolerations": placement(pool, selector)["tolerations"],
+        "tolerations": placement(pool)["tolerations"],
         "affinity": {"podAffinity": {_PREFERRED: [{"weight": 100, "podAffinityTerm": beside_own}]}},
     }
 
