@@ -70,7 +70,7 @@ def test_the_profile_of_a_slow_h100_moves_the_plan_to_h200(plimsoll):
         _, out, _ = plimsoll("plan", "-f", deployment, *files, "-o", "json")
         return json.loads(out)["deployments"][0]["plan"]["gpu"]
 
-    _, profile, _ = plimsoll("profile", result(stage(700, tpot=44, ttft=300)))
+    _, profile, _ = plimsoll("profile", result(stage(1300, tpot=24, ttft=160)))
     assert (planned(), planned("-f", profile.encode())) == ("H100-SXM", "H200-SXM")
 
 
@@ -210,3 +210,21 @@ def test_a_page_is_read_like_the_result_that_it_carries(plimsoll):
     stored = result(stage(), environment=H100)
     page = plimsoll("report", stored, "-o", "html").out
     assert plimsoll("profile", page.encode())[:2] == (0, plimsoll("profile", stored).out)
+
+
+def test_a_result_far_from_the_estimate_is_printed_with_a_note_that_it_is_not_used(made):
+    assert "plans will not use this profile" in made(result(stage(200, tpot=150, ttft=1000)))[1]
+
+
+@pytest.mark.parametrize("written", ["15", "15 ms", "15,0", "", "n/a", [15], -15])
+@pytest.mark.parametrize("tool", ["ours", "vllm"])
+def test_a_latency_written_as_text_is_read_or_refused_and_never_dropped(plimsoll, tool, written):
+    if tool == "vllm":
+        stored = vllm_result(max_concurrency=None, request_rate=8.0, mean_tpot_ms=written)
+    else:
+        stored = result(stage(tpotMs=stage()["tpotMs"] | {"mean": written}))
+    code, out, error = plimsoll("profile", stored, *ON_H100)
+    if code == 0:
+        assert (written, yaml.safe_load(out)["spec"]["stages"][0]["tpotMeanMs"]) == ("15", 15)
+    else:
+        assert (code, "tpot" in error) == (2, True)

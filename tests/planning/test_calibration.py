@@ -16,6 +16,7 @@ from plimsoll.models.catalogue import lookup
 from plimsoll.planning.calibration import check_profile
 from plimsoll.planning.correction import layout_key
 from plimsoll.sizing.hardware.gpus import GPUS, find_gpu
+from plimsoll.sizing.rejection import Rejection
 from plimsoll.sizing.replica import Engine, Replica
 from plimsoll.sizing.speed.serving import predict
 from plimsoll.sizing.traffic import SLO, Load, RequestClass
@@ -147,3 +148,24 @@ def test_a_slice_or_a_group_is_corrected_by_its_own_profile_alone(measured, spec
     found = correction(slow, **spec)
     assert (found.layout, found.time) == (layout_key(measured), pytest.approx(1.5, rel=0.02))
     assert found.layout != correction(stage("concurrency", 4, 1)).layout
+
+
+@pytest.mark.parametrize("slip", [0.001, 0.1, 10, 1000])
+@pytest.mark.parametrize("load", [("concurrency", 4), ("concurrency", 64), ("rate", 3), ("rate", 12)])
+@pytest.mark.parametrize("figure", ["load", "outputTokensPerSecond", "ttftMeanMs", "tpotMeanMs"])
+def test_a_slip_in_any_figure_of_any_stage_is_refused(figure, load, slip):
+    sound, other = stage(*load, 1.2), stage("concurrency", 32, 1.2)
+    key = next(iter(sound)) if figure == "load" else figure
+    found = correction(other, sound | {key: sound[key] * slip})
+    if (figure, load, slip) == ("tpotMeanMs", ("rate", 12), 10):  # a nearly full replica is that slow
+        assert found.time < 1.6
+    else:
+        assert isinstance(found, Rejection), found
+
+
+def test_a_profile_over_three_times_off_leaves_the_plan_alone_and_says_why():
+    assert correction(stage("concurrency", 64, 2.9)).time == pytest.approx(2.9, rel=0.02)
+    plan = planned(CHAT, profile("slip", [stage("concurrency", 64, 3.2)]))
+    assert plan | {"warnings": []} == planned(CHAT)
+    (warning,) = plan["warnings"]
+    assert "slip is not used: by stages[0].outputTokensPerSecond, it takes 3.2 times as long" in warning

@@ -57,7 +57,7 @@ def by_vllm(chat, stored, vllm):
 
 
 @pytest.mark.parametrize("measure", [by_plimsoll, by_vllm])
-def test_a_result_becomes_a_profile_that_corrects_the_plan(chat, vllm, tmp_path, measure):
+def test_a_result_becomes_a_profile_that_the_plan_finds_too_slow_for_a_gpu(chat, vllm, tmp_path, measure):
     stored, profile, manifest = (tmp_path / name for name in ("result.json", "profile.yaml", "chat.yaml"))
     measure(chat, stored, vllm)
 
@@ -67,7 +67,8 @@ def test_a_result_becomes_a_profile_that_corrects_the_plan(chat, vllm, tmp_path,
     assert stage["meanOutputTokens"] == OUTPUT_TOKENS
 
     profile.write_text(succeeded("profile", stored, "--model", WEIGHTS, "--gpu", "h100", "--tp", 1))
-    # With the load that was measured, so that the plan must give back the throughput that was.
+    (kept,) = yaml.safe_load(profile.read_text())["spec"]["stages"]
+    assert kept["outputTokensPerSecond"] == pytest.approx(stage["outputTokensPerSecond"], rel=0.001)
     lengths = {"inputTokens": round(stage["meanInputTokens"]), "outputTokens": OUTPUT_TOKENS}
     spec = {
         "model": {"id": WEIGHTS},
@@ -81,7 +82,5 @@ def test_a_result_becomes_a_profile_that_corrects_the_plan(chat, vllm, tmp_path,
         return json.loads(succeeded("plan", "-f", manifest, *files, "-o", "json"))["deployments"][0]["plan"]
 
     estimated, measured = planned(), planned("-f", profile)
-    assert (estimated["confidence"]["basis"], measured["confidence"]["basis"]) == ("estimated", "measured")
-    assert measured["predicted"]["outputTokensPerSecond"] == pytest.approx(
-        stage["outputTokensPerSecond"], rel=0.1
-    )
+    assert (measured["confidence"]["basis"], measured["predicted"]) == ("estimated", estimated["predicted"])
+    assert any("times as long as we estimate" in each for each in measured["warnings"])

@@ -139,7 +139,20 @@ def _times(document: Mapping[str, Any], kind: str, seconds: Sequence[float]) -> 
     derived = distribution(seconds)
     known = derived.to_object() if derived else {}
     for ours, theirs in _STATISTICS.items():
-        with suppress(TypeError, ValueError, OverflowError):
-            if 0 < (ms := float(document.get(f"{theirs}_{kind}_ms", 0))) < 1e15:
-                known[ours] = ms
-    return Distribution(**known) if known.get("mean") and known.get("p50") else None
+        if ms := _milliseconds(document, f"{theirs}_{kind}_ms"):
+            known[ours] = ms
+    missing = [f"{_STATISTICS[ours]}_{kind}_ms" for ours in ("mean", "p50") if not known.get(ours)]
+    if len(missing) == 1 and missing[0] not in document:
+        raise PlimsollError(f"it has times of {kind}, but no {missing[0]}: run it again with --save-result")
+    return None if missing else Distribution(**known)
+
+
+def _milliseconds(document: Mapping[str, Any], key: str) -> float | None:
+    value = document.get(key)
+    with suppress(TypeError, ValueError, OverflowError):
+        ms = 0.0 if value is None else float(value)
+        if math.isnan(ms) or 0 <= ms < 1e15:
+            return ms if ms > 0 else None
+    raise PlimsollError(
+        f"{key} is {value!r:.40}, which is no time: write a number of milliseconds, like 12.5"
+    )

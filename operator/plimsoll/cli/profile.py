@@ -71,7 +71,7 @@ def _checked(spec: "PerformanceProfileSpec", config: str | None) -> str:
     from plimsoll.messages.rejections import rejection_words
     from plimsoll.models.own_token import resolve_with_own_token
     from plimsoll.models.sources import ModelQuery, shape_from_file
-    from plimsoll.planning.calibration import check_profile
+    from plimsoll.planning.calibration import SUSPECTED_SLIPS, check_profile
     from plimsoll.sizing.hardware.gpus import GPUS, known_gpu
     from plimsoll.sizing.rejection import Rejection
 
@@ -92,5 +92,7 @@ def _checked(spec: "PerformanceProfileSpec", config: str | None) -> str:
                 f"or its config.json with --config ({error})"
             ) from None
     if isinstance(correction := check_profile(spec, shape), Rejection):
+        if correction.cause in SUSPECTED_SLIPS:
+            return f"plans will not use this profile: {rejection_words(correction)}"
         raise PlimsollError(f"the profile is refused: {rejection_words(correction)}")
     return f"requests took {correction.time:.2f} times as long as estimated, and plans will follow that"

@@ -20,7 +20,6 @@ from plimsoll.sizing.memory.estimate import Memory, estimate_memory
 from plimsoll.sizing.rejection import Verdict
 from plimsoll.sizing.trust import EXTRAPOLATED_ERROR, MEASURED_ERROR, extrapolations
 
-_SUSPICIOUS_FACTOR = 3.0  # of a profile's times over the estimated ones
 _LOW_VOLUME_TOKENS_PER_DAY = 10e6
 _INPUT_TOKENS_PER_OUTPUT_TOKEN = 4  # roughly, at the prices of managed APIs
 
@@ -140,12 +139,6 @@ def _doubts(correction: Correction) -> Iterator[str]:
 def _of_profiles(request: PlanRequest) -> Iterator[str]:
     for name, why in request.unused_profiles:
         yield f"the profile {name} is not used: {rejection_words(why)}"
-    for each in request.demand.corrections:
-        if not 1 / _SUSPICIOUS_FACTOR < each.time < _SUSPICIOUS_FACTOR:
-            yield (
-                f"the profile {each.profile} takes {each.time:.2g} times as long as we estimate: "
-                "check that it names the GPU and layout that were measured"
-            )
 
 
 def _warnings(chosen: Candidate) -> Iterator[str]:

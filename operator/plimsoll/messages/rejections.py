@@ -173,6 +173,14 @@ WORDING: Mapping[Cause, str] = {
     + "the model and one request do not fit: check its GPU and layout",
     BadProfile.BEATS_BANDWIDTH: _WOULD_TAKE + "memory bandwidth" + _BEATS_PHYSICS,
     BadProfile.BEATS_ARITHMETIC: _WOULD_TAKE + "arithmetic" + _BEATS_PHYSICS,
+    BadProfile.FAR_FROM_ESTIMATE: (
+        "by stages[{stage}].{field}, it takes {factor:.2g} times as long as we estimate, and over "
+        "{most:g} times either way is taken for a slip: check that figure, its unit, the GPU and the layout"
+    ),
+    BadProfile.AT_ODDS_WITH_LOAD: (
+        "stages[{stage}].{field} is {stated:g}, but that stage's other figures make it {implied:.3g}: "
+        "check them, and that its times are in milliseconds"
+    ),
 }
 
 

@@ -23,10 +23,13 @@ from plimsoll.vllm.engine_args import engine_with_flags
 from plimsoll.vllm.flags import read_flags
 from plimsoll.vllm.releases import parse_version
 
+SUSPECTED_SLIPS = (BadProfile.FAR_FROM_ESTIMATE, BadProfile.AT_ODDS_WITH_LOAD)  # unlikely, not impossible
+
 _FACTOR_RANGE = (1 / 64, 64.0)
 _KEEPS_UP = 0.9  # a replica that serves less of an offered rate than this is saturated
 _QUEUEING = 0.1  # waiting requests for each that runs; beyond it TTFT says little about prefill
-_MOST_SKEW = 3.0  # of TTFT or TPOT from the overall factor
+_MOST_FACTOR = 3.0  # a figure further than this from what is expected, either way, is taken for a slip
+_OVERLOADED_TTFT_MS = 1000  # at the least, on a replica that serves a small part of what it is offered
 _USUAL_GPUS_PER_NODE = 8
 
 
@@ -106,9 +109,12 @@ def _correction(
 
 def _fitted(profile: Profile, replica: Replica) -> Correction | Rejection:
     spec, fits = profile.spec, []
-    for stage in spec.stages:
+    for index, stage in enumerate(spec.stages):
         if isinstance(fit := _fit(replica, stage), Rejection):
             return fit
+        # Stage by stage, since a mean would hide one slip among sound figures.
+        if slip := _why_at_odds(index, stage) or (fit and _why_far_off(index, fit)):
+            return slip
         if fit:
             fits.append((fit, stage.output_tokens_per_second))
     if not fits:
@@ -121,7 +127,7 @@ def _fitted(profile: Profile, replica: Replica) -> Correction | Rejection:
     time = mean([(fit.time, weight) for fit, weight in fits])
 
     def skewed(skews: list[tuple[float, float]]) -> float:
-        return round(time * (min(_MOST_SKEW, max(1 / _MOST_SKEW, mean(skews))) if skews else 1.0), 3)
+        return round(time * (mean(skews) if skews else 1.0), 3)
 
     return Correction(
         profile=profile.name,
@@ -172,11 +178,11 @@ class _Fit(NamedTuple):
     time: float  # measured over predicted
     ttft_skew: float | None  # what is left of each once `time` is applied
     tpot_skew: float | None
+    time_field: str  # the stage's figure that `time` mostly follows from
 
 
 def _fit(replica: Replica, stage: ProfileStage) -> _Fit | Rejection | None:
-    mix, load = stage.mix(), stage.load()
-    output_tokens = fmean([each.output_tokens for each in mix], [each.weight for each in mix])
+    mix, load, output_tokens = stage.mix(), stage.load(), _output_tokens(stage)
 
     def at(factor: float) -> Prediction:
         # A replica that is twice as slow behaves as a normal one does at twice the rate.
@@ -186,15 +192,15 @@ def _fit(replica: Replica, stage: ProfileStage) -> _Fit | Rejection | None:
     if load.kind == "concurrency" or stage.output_tokens_per_second < _KEEPS_UP * load.amount * output_tokens:
         seen = at(_FACTOR_RANGE[1])
         factor = seen.output_tokens_per_second / stage.output_tokens_per_second
-    elif stage.ttft_mean_ms and stage.tpot_mean_ms:
-        latency_seconds = (stage.ttft_mean_ms + stage.tpot_mean_ms * (output_tokens - 1)) / 1000
+        time_field = "outputTokensPerSecond"
+    elif latency_seconds := _latency_seconds(stage):
         low, high = _FACTOR_RANGE
         for _ in range(16):
             factor = math.sqrt(low * high)
             seen = at(factor)
             is_slower = seen.saturated or seen.latency_mean_seconds * factor > latency_seconds
             low, high = (low, factor) if is_slower else (factor, high)
-        seen, factor = at(low), low
+        seen, factor, time_field = at(low), low, "tpotMeanMs"
     else:
         return None
     if impossible := _why_impossible(replica, stage, seen):
@@ -208,7 +214,47 @@ def _fit(replica: Replica, stage: ProfileStage) -> _Fit | Rejection | None:
         factor,
         ttft and ttft / 1000 / (seen.ttft_mean_seconds * factor),
         tpot / 1000 / (seen.tpot_mean_seconds * factor) if tpot and seen.tpot_mean_seconds else None,
+        time_field,
     )
+
+
+def _output_tokens(stage: ProfileStage) -> float:
+    mix = stage.mix()
+    return fmean([each.output_tokens for each in mix], [each.weight for each in mix])
+
+
+def _latency_seconds(stage: ProfileStage) -> float | None:
+    if not (stage.ttft_mean_ms and stage.tpot_mean_ms):
+        return None
+    return (stage.ttft_mean_ms + stage.tpot_mean_ms * (_output_tokens(stage) - 1)) / 1000
+
+
+def _why_far_off(index: int, fit: _Fit) -> Rejection | None:
+    skews = ((fit.time_field, 1.0), ("ttftMeanMs", fit.ttft_skew), ("tpotMeanMs", fit.tpot_skew))
+    for field, factor in ((field, fit.time * skew) for field, skew in skews if skew):
+        if not 1 / _MOST_FACTOR <= factor <= _MOST_FACTOR:
+            return Rejection(
+                BadProfile.FAR_FROM_ESTIMATE, stage=index, field=field, factor=factor, most=_MOST_FACTOR
+            )
+    return None
+
+
+def _why_at_odds(index: int, stage: ProfileStage) -> Rejection | None:
+    """A load ten times too high reads as a full replica, which the estimate alone may not show up."""
+    stated, implied = stage.load().amount, stage.output_tokens_per_second / _output_tokens(stage)
+    may_fall_short = stage.request_count is not None  # such a run ends with the server nearly idle
+    if stage.requests_per_second:
+        field = "requestsPerSecond"
+        may_fall_short |= (stage.ttft_mean_ms or math.inf) >= _OVERLOADED_TTFT_MS
+    elif latency_seconds := _latency_seconds(stage):
+        field, implied = "concurrency", implied * latency_seconds  # Little's law
+    else:
+        return None
+    if implied > stated * _MOST_FACTOR or (implied < stated / _MOST_FACTOR and not may_fall_short):
+        return Rejection(
+            BadProfile.AT_ODDS_WITH_LOAD, stage=index, field=field, stated=stated, implied=implied
+        )
+    return None
 
 
 def _why_impossible(replica: Replica, stage: ProfileStage, seen: Prediction) -> Rejection | None:

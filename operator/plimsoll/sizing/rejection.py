@@ -186,6 +186,8 @@ class BadProfile(Cause):
     DOES_NOT_FIT = auto()
     BEATS_BANDWIDTH = auto()
     BEATS_ARITHMETIC = auto()
+    FAR_FROM_ESTIMATE = auto()
+    AT_ODDS_WITH_LOAD = auto()
 
 
 @dataclass(init=False, slots=True)

@@ -1,7 +1,7 @@
 """How near to a GPU's datasheet vLLM's kernels come.
 
 The figures are statistics over NVIDIA's kernel measurements in aiconfigurator-core 0.12.0 (Apache-2.0).
-Nothing here is fitted to serving runs; what is fitted is in calibration.py.
+Nothing here is fitted to serving runs; what is fitted is in constants.py.
 """
 
 import math
