@@ -36,3 +36,10 @@ def replica(model, gpu="h100", tp=1, pp=1, kv="bf16", context=4096, seqs=256, to
     """A replica of a shape or of a catalogue id."""
     shape = lookup(model) if isinstance(model, str) else model
     return Replica(shape, find_gpu(gpu), Engine(context, seqs, tokens, **engine), tp, pp, kv)
+
+
+GEMMA_4 = {
+    "model_type": "gemma4",
+    "vision_config": {"hidden_size": 768, "num_hidden_layers": 4},
+    "text_config": decoder("gemma4_text", 2560, 10240, 6, 8, 262144, num_key_value_heads=2),
+}

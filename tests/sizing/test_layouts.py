@@ -89,7 +89,7 @@ def test_a_stage_spans_nodes_unless_it_divides_a_node(tp, pp, nodes, spanned):
         (across(2, replica(LLAMA, pp=2, version=(0, 11, 0))), "0.11.1"),
         (replica(LLAMA, pp=2, version=(0, 12, 0), async_scheduling=True), "--async-scheduling"),
         (replica(R1, tp=8, pp=2, version=OLD, speculation=Speculation("mtp", 1)), "need vLLM 0.33"),
-        (replica(R1, tp=8, pp=2, speculation=Speculation("eagle3", 3)), "eagle3"),
+        (replica(R1, tp=8, pp=2, speculation=Speculation("eagle3", 3, names_checkpoint=True)), "eagle3"),
         (replica(SMALL, SLICE, tp=2), "MIG slices cannot work together"),
         (replica(SMALL, SLICE, pp=2), "MIG slices cannot work together"),
         (replica(SMALL, "a100-40gb-mig-1g.5gb", gpu_memory_utilization=0.95), "0.91 at most"),
@@ -104,7 +104,7 @@ def test_a_layout_that_vllm_refuses_says_why(candidate, words):
     [
         across(2, replica(LLAMA, pp=2, version=(0, 11, 1))),
         replica(LLAMA, pp=3, version=OLD, speculation=Speculation("ngram", 3)),
-        replica(LLAMA, pp=2, speculation=Speculation("eagle3", 3)),
+        replica(LLAMA, pp=2, speculation=Speculation("eagle3", 3, names_checkpoint=True)),
         replica(R1, tp=8, pp=2, speculation=Speculation("mtp", 1)),
     ],
 )

@@ -57,7 +57,7 @@ def test_layout():
         ("--max-loras 4", "lora", None),
         ("--enable-lora --max-loras 4", "lora", Lora(4, 16)),
         ('-sc {"method":"mtp","num-speculative-tokens":3}', "speculation", Speculation("mtp", 3)),
-        ("--spec-model org/draft --spec-tokens 2", "speculation", Speculation("draft_model", 2)),
+        ("--spec-model org/draft --spec-tokens 2", "speculation", Speculation("draft_model", 2, None, True)),
     ],
 )
 def test_counted_flags(line, field, value):

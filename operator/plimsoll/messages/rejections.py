@@ -83,6 +83,11 @@ WORDING: Mapping[Cause, str] = {
     Illegal.SPARSE_ATTENTION_CAPABILITY: "sparse attention needs compute capability 9.0, " + _HAS,
     Illegal.LATENT_FP8_CAPABILITY: "an fp8 KV cache with latent attention needs compute capability 8.9, "
     + _HAS,
+    Illegal.FP8_CACHE_CAPABILITY: (
+        "this model's attention runs on vLLM's Triton backend, where an fp8 KV cache needs compute "
+        "capability 8.9, " + _HAS
+    ),
+    Illegal.FP8_CACHE_BACKEND: "the attention backend {backend} takes no fp8 KV cache on the {gpu.name}",
     Illegal.CONTEXT_BEYOND_MODEL: "a context of {tokens:,} tokens is beyond the model's {most:,}",
     Illegal.BATCH_BELOW_SEQUENCES: (
         "max-num-batched-tokens is {engine.max_num_batched_tokens:,}, "
@@ -91,6 +96,10 @@ WORDING: Mapping[Cause, str] = {
     Illegal.BATCH_BELOW_ENCODER_CONTEXT: (
         "max-num-batched-tokens is {engine.max_num_batched_tokens:,}, "
         "but an encoder must take its context of {engine.max_context:,} in one step"
+    ),
+    Illegal.BATCH_BELOW_MEDIA_ITEM: (
+        "max-num-batched-tokens is {engine.max_num_batched_tokens:,}, but one image, video or sound of "
+        "{tokens:,} tokens must fit in a step: raise it, or turn that input off with --limit-mm-per-prompt"
     ),
     Illegal.SLICE_UTILIZATION: (
         "gpu-memory-utilization is {asked:g}, but CUDA takes {cuda_gib:.2f} GiB of the {gpu.name} first, "
@@ -102,6 +111,25 @@ WORDING: Mapping[Cause, str] = {
     Illegal.EAGLE3_IN_STAGES: (
         "this vLLM is not known to run eagle3 speculation across the pipeline stages of {family}"
     ),
+    Illegal.UNKNOWN_SPECULATION: (
+        "this vLLM has no speculative method {method:.40}: use mtp, eagle3, draft_model, ngram or suffix"
+    ),
+    Illegal.NO_DRAFT_MODEL: "{method} speculation needs a draft: name it as model in --speculative-config",
+    Illegal.NO_MTP_LAYER: (
+        "mtp speculation needs a multi-token prediction layer, and this model has none that vLLM can run: "
+        "use ngram or a draft model"
+    ),
+    Illegal.MTP_TOKENS: (
+        "num_speculative_tokens is {tokens}, which is not a multiple of the {layers} prediction layers"
+    ),
+    Illegal.NO_EAGLE3: "vLLM cannot run eagle3 speculation on {family}: use another method",
+    Illegal.DRAFT_VOCABULARY: (
+        "the draft's vocabulary is {draft:,} and the model's is {tokens:,}: use a draft made for this model"
+    ),
+    Illegal.DRAFT_WIDTH: (
+        "the EAGLE head is {draft:,} wide and the model is {width:,}: use a head made for this model"
+    ),
+    Illegal.DRAFT_HEADS: "TP {tp} does not divide the draft's {heads} attention heads",
     Illegal.OLD_DRIVER: "the image needs NVIDIA driver {least} or later, and the nodes have {newest}",
     DoesNotFit.WEIGHTS: "the weights need {memory.weights_bytes:gib} a GPU, and " + _BUDGET,
     DoesNotFit.OVERHEAD: f"it needs {_SPENT}, and {_BUDGET}",

@@ -10,6 +10,7 @@ from plimsoll.errors import ModelNotFoundError, PlimsollError
 from plimsoll.models.sources import ModelQuery, ResolvedModel
 from plimsoll.sizing.architecture.model import shape_to_json
 from plimsoll.vllm.engine_args import draft_model_id
+from plimsoll.vllm.pooling import as_named
 from plimsoll.workload.request import ModelInput
 from plimsoll.workload.user_flags import user_flags
 
@@ -51,7 +52,7 @@ def select_model(
         if recorded is None:
             raise
         return replace(recorded, warning=f"sized from the config recorded at the last plan, because {error}")
-    return ModelInput(shape_to_json(resolved.shape), resolved.source, whole, draft)
+    return ModelInput(shape_to_json(as_named(model.id, resolved.shape)), resolved.source, whole, draft)
 
 
 def _query(model: ModelSpec, config_map: Mapping[str, str] | None) -> ModelQuery:

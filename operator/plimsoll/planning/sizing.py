@@ -11,7 +11,7 @@ from plimsoll.cluster.slices import Slice
 from plimsoll.planning.correction import Correction, layout_key
 from plimsoll.sizing.architecture.model import ModelShape, with_weight_dtype
 from plimsoll.sizing.hardware.gpus import GIB, GPU, mig_slices
-from plimsoll.sizing.legality import why_illegal
+from plimsoll.sizing.legality import whole_item_tokens, why_illegal
 from plimsoll.sizing.memory.estimate import Memory, estimate_memory, request_cache_bytes
 from plimsoll.sizing.rejection import DoesNotFit, MissesSLO, Rejection, Verdict
 from plimsoll.sizing.replica import Engine, KVDtype, Replica
@@ -200,7 +200,7 @@ def _with_batched_tokens(replica: Replica) -> Replica:
     tokens = 8192 if replica.gpu.memory_bytes >= 70 * GIB and replica.gpu.compute_capability >= 9 else 2048
     if replica.model.task != "generate":
         tokens = max(tokens, replica.engine.max_context)  # encoders cannot split a prompt
-    tokens = max(tokens, replica.engine.max_num_seqs)
+    tokens = max(tokens, replica.engine.max_num_seqs, whole_item_tokens(replica))
     return replace(replica, engine=replace(replica.engine, max_num_batched_tokens=tokens))
 
 

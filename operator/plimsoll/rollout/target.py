@@ -17,7 +17,9 @@ from plimsoll.rollout.outcome import Notice
 from plimsoll.rollout.replicas import with_live_count
 from plimsoll.rollout.setbacks import Setbacks, after_crashes, after_waiting, remembered
 from plimsoll.rollout.snapshot import Snapshot
+from plimsoll.sizing.architecture.model import shape_from_json
 from plimsoll.vllm.image import Image, read_image
+from plimsoll.workload.new_engines import check_new_engine
 from plimsoll.workload.observed import unix_time
 from plimsoll.workload.request import ModelInput, check_gpu_names, plan_request
 
@@ -145,7 +147,9 @@ def _image(snapshot: Snapshot, record: PlanRecord | None) -> Image:
     return read_image(engine.image or default, engine.version)
 
 
-def _request(snapshot: Snapshot, model: ModelInput, image: Image, avoided_nodes: list[str]) -> PlanRequest:
+def _request(
+    snapshot: Snapshot, model: ModelInput, image: Image, avoided_nodes: list[str], pod_version: int
+) -> PlanRequest:
     newest = snapshot.newest_record
     request = plan_request(
         snapshot.resource,
@@ -154,6 +158,7 @@ def _request(snapshot: Snapshot, model: ModelInput, image: Image, avoided_nodes:
         running_context=newest.max_context if newest else 0,
         volume_selectors=snapshot.volumes.selectors,
         avoided_nodes=avoided_nodes,
+        pod_version=pod_version,
     )
     check_gpu_names(request, list(snapshot.view.pools))
     demand, gpus = request.demand, {pool.gpu.name: pool.gpu for pool in snapshot.view.pools}
@@ -172,7 +177,8 @@ def _profiles_hash(snapshot: Snapshot) -> str | None:
 
 def _afresh(snapshot: Snapshot, model: ModelInput, setbacks: Setbacks) -> Target:
     image = _image(snapshot, None)
-    request = with_live_count(snapshot, _request(snapshot, model, image, []))
+    request = with_live_count(snapshot, _request(snapshot, model, image, [], LATEST_POD_VERSION))
+    check_new_engine(snapshot.resource.spec, shape_from_json(model.shape))
     decision = decide(request, snapshot.view)
     if decision.chosen is None and snapshot.view.out_of_stock:
         # With nowhere else to go, pending pods are the best chance of a node.
@@ -208,9 +214,12 @@ def _reconsidered(snapshot: Snapshot, model: ModelInput, newest: PlanRecord, *, 
     edited = is_edited(snapshot, model)
     workload, record = sticky.incumbent(snapshot, edited=edited)
     image = _image(snapshot, record)
-    request = _request(snapshot, model, image, [])
+    pod_version = LATEST_POD_VERSION if edited else record.pod_version
+    request = _request(snapshot, model, image, [], pod_version)
     sizing_hash = sticky.sizing_hash(snapshot.resource, request, model.hash, image.name)
     resized = sizing_hash != record.sizing_hash
+    if resized:
+        check_new_engine(snapshot.resource.spec, shape_from_json(model.shape))
     running = sticky.running(snapshot, workload, record, request, edited=edited, resized=resized)
     if _profiles_hash(snapshot) != record.profiles_hash:
         # A measurement corrects the count, and moves nothing.
@@ -223,7 +232,7 @@ def _reconsidered(snapshot: Snapshot, model: ModelInput, newest: PlanRecord, *, 
     def given(setbacks: Setbacks, running: Running) -> Target:
         asked = replace(request, failures=setbacks.failures)
         if avoided := setbacks.suspect_nodes:
-            asked = replace(asked, needs=_request(snapshot, model, image, avoided).needs)
+            asked = replace(asked, needs=_request(snapshot, model, image, avoided, pod_version).needs)
         target = Target(
             decide(asked, _stocked(snapshot, setbacks), running), model, image, sizing_hash, setbacks
         )

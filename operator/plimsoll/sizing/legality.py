@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
-from math import floor, gcd
+from math import floor, gcd, inf
 
 from plimsoll.sizing.architecture.formats import Format
 from plimsoll.sizing.architecture.layers import Attention, Experts, LatentAttention, LayerGroup, Recurrent
+from plimsoll.sizing.drafting import speculation_faults
 from plimsoll.sizing.hardware.gpus import GIB
 from plimsoll.sizing.memory.overhead import cuda_context_bytes
 from plimsoll.sizing.memory.weights import Stage, stages
@@ -27,11 +28,20 @@ _EAGLE3_PIPELINES = {
     **dict.fromkeys(("llama", "qwen2", "qwen3"), _DRAFTING_PIPELINES),
     **dict.fromkeys(("gemma4_text", "gpt_oss", "qwen3_vl_moe_text"), (0, 35, 0)),
 }
+_ONE_ENGINE = (0, 11, 0)  # before, vLLM fell back on its V0 engine, which had other attention backends
+_FLASHINFER_HEAD_SIZES = (64, 128, 256, 512)
+_ATTENTION_SINKS = ("gpt_oss", "mimo_v2")
 
 
 def why_illegal(replica: Replica) -> Rejection | None:
     """Why vLLM would refuse to start `replica` on any amount of memory, or None."""
-    faults = chain(_setting_faults(replica), _pipeline_faults(replica), _slice_faults(replica))
+    faults = chain(
+        _setting_faults(replica),
+        _fp8_cache_faults(replica),
+        speculation_faults(replica),
+        _pipeline_faults(replica),
+        _slice_faults(replica),
+    )
     return why_unsplittable(replica) or next(faults, None)
 
 
@@ -174,6 +184,39 @@ def _setting_faults(replica: Replica) -> Iterator[Rejection]:
         yield Rejection(Illegal.BATCH_BELOW_SEQUENCES, engine=engine)
     if engine.max_num_batched_tokens < engine.max_context and _is_encoder(replica):
         yield Rejection(Illegal.BATCH_BELOW_ENCODER_CONTEXT, engine=engine)
+    # Gemma 4's small models, which share caches between layers, read images causally.
+    is_causal = any(each.cache == "shared" for each in _attentions(replica)) and not engine.media.whole_items
+    if engine.max_num_batched_tokens < (tokens := whole_item_tokens(replica)) and not is_causal:
+        yield Rejection(Illegal.BATCH_BELOW_MEDIA_ITEM, engine=engine, tokens=tokens)
+
+
+def whole_item_tokens(replica: Replica) -> int:
+    """The largest multimodal item that a step must take whole. Gemma attends both ways within an image."""
+    if not (replica.engine.media.whole_items or replica.model.family in ("gemma3_text", "gemma4_text")):
+        return 0
+    return max((tower.max_item_tokens for tower in replica.towers), default=0)
+
+
+def _attentions(replica: Replica) -> list[Attention]:
+    return [group.attention for group in replica.model.groups if isinstance(group.attention, Attention)]
+
+
+def _fp8_cache_faults(replica: Replica) -> Iterator[Rejection]:
+    """FlashAttention takes one from Hopper, Triton from Ada, FlashInfer anywhere, and FlexAttention never."""
+    gpu, backend, family = replica.gpu, replica.engine.attention_backend, replica.model.family
+    cached = [each for each in _attentions(replica) if each.cache != "none"]
+    if replica.kv_dtype != "fp8" or not cached or replica.engine.version < _ONE_ENGINE:
+        return
+    least = {"FLASH_ATTN": 9.0, "TRITON_ATTN": 8.9, "FLEX_ATTENTION": inf}.get(backend or "", 0)
+    if gpu.compute_capability < least:
+        yield Rejection(Illegal.FP8_CACHE_BACKEND, backend=backend, gpu=gpu)
+    needs_triton = (
+        family.startswith(_ATTENTION_SINKS)
+        or any(each.head_size not in _FLASHINFER_HEAD_SIZES for each in cached)
+        or (family == "gemma4_text" and not backend)  # vLLM picks it for heads of two sizes
+    )
+    if gpu.compute_capability < 8.9 and needs_triton and replica.model.understood:
+        yield Rejection(Illegal.FP8_CACHE_CAPABILITY, gpu=gpu)
 
 
 def _pipeline_faults(replica: Replica) -> Iterator[Rejection]:

@@ -1,10 +1,12 @@
 """One vLLM server: the thing that every estimate is about."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from plimsoll.sizing.architecture.layers import Tower
 from plimsoll.sizing.architecture.model import ModelShape
 from plimsoll.sizing.hardware.gpus import GPU
+from plimsoll.sizing.media import Media, towers_in_use
 
 Version = tuple[int, int, int]
 KVDtype = Literal["fp32", "bf16", "fp8"]
@@ -23,11 +25,12 @@ class Lora:
 
 @dataclass(frozen=True, slots=True)
 class Speculation:
-    """Speculative decoding. `draft` is None for methods with no separate checkpoint."""
+    """Speculative decoding. `draft` is None where there is no separate checkpoint, or it was not read."""
 
     method: str
     tokens: int
     draft: ModelShape | None = None
+    names_checkpoint: bool = False
 
     @property
     def is_lookup(self) -> bool:
@@ -50,6 +53,8 @@ class Engine:
     expert_parallel: bool = False
     block_size: int = 16
     text_only: bool = False  # a multimodal model served without its towers
+    media: Media = field(default_factory=Media)
+    attention_backend: str | None = None  # None: vLLM chooses
     lora: Lora | None = None
     speculation: Speculation | None = None
 
@@ -70,6 +75,12 @@ class Replica:
     def gpus(self) -> int:
         """GPUs that one replica takes."""
         return self.tensor_parallel * self.pipeline_parallel
+
+    @property
+    def towers(self) -> tuple[Tower, ...]:
+        """The encoders that are loaded, each with the largest input that the flags leave it."""
+        engine = self.engine
+        return () if engine.text_only else towers_in_use(self.model, engine.media, engine.version)
 
     @property
     def whole_gpus(self) -> float:

@@ -1,14 +1,27 @@
 """What vLLM's flags and defaults mean for memory and speed."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
 from plimsoll.errors import PlimsollError
 from plimsoll.sizing.architecture.model import ModelShape, with_weight_dtype
 from plimsoll.sizing.hardware.gpus import GIB, GPU
+from plimsoll.sizing.legality import whole_item_tokens
+from plimsoll.sizing.media import Media
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Engine, KVDtype, Lora, Replica, Speculation, Version
-from plimsoll.vllm.flags import Flags, count_flag, fraction_flag, mapping_flag, switch_flag
+from plimsoll.vllm.flags import (
+    Flags,
+    count_flag,
+    fraction_flag,
+    mapping_flag,
+    number,
+    settings_flag,
+    switch_flag,
+)
 from plimsoll.vllm.releases import HIGHER_UTILIZATION_SINCE, LARGEST_BATCHES_SINCE, has_large_a100_batches
+
+_LEAST_PIXELS_PER_TOKEN = 28 * 28
 
 
 def replica_from_flags(
@@ -21,7 +34,7 @@ def replica_from_flags(
         model = with_weight_dtype(model, "fp8")
     is_automatic = flags.get("max-model-len") in ("auto", "-1")
     max_context = model.max_context if is_automatic else count_flag(flags, "max-model-len", model.max_context)
-    return Replica(
+    replica = Replica(
         model=model,
         gpu=gpu,
         engine=engine_with_flags(_default_engine(gpu, version, max_context), flags),
@@ -30,6 +43,10 @@ def replica_from_flags(
         kv_dtype=_kv_dtype(flags, model),
         nodes=count_flag(flags, "nnodes", 1),
     )
+    if "max-num-batched-tokens" in flags:
+        return replica
+    tokens = max(replica.engine.max_num_batched_tokens, whole_item_tokens(replica))
+    return replace(replica, engine=replace(replica.engine, max_num_batched_tokens=tokens))
 
 
 def _kv_dtype(flags: Flags, model: ModelShape) -> KVDtype:
@@ -75,9 +92,33 @@ def engine_with_flags(engine: Engine, flags: Flags, draft: ModelShape | None = N
         expert_parallel=switch_flag(flags, "enable-expert-parallel", engine.expert_parallel),
         block_size=count_flag(flags, "block-size", engine.block_size),
         text_only=switch_flag(flags, "language-model-only", engine.text_only),
+        media=_media(flags),
+        attention_backend=_attention_backend(flags),
         lora=lora if switch_flag(flags, "enable-lora", False) else engine.lora,
         speculation=_speculation(flags, draft) or engine.speculation,
     )
+
+
+def _media(flags: Flags) -> Media:
+    limits = settings_flag(flags, "limit-mm-per-prompt")
+    processor = {
+        path.rpartition(".")[2]: number(text) or 0
+        for path, text in settings_flag(flags, "mm-processor-kwargs").items()
+    }
+    image_tokens = (
+        processor.get("max_soft_tokens") or processor.get("max_pixels", 0) / _LEAST_PIXELS_PER_TOKEN
+    )
+    return Media(
+        off=frozenset(path.removesuffix(".count") for path, text in limits.items() if number(text) == 0),
+        image_tokens=math.ceil(image_tokens) or None,
+        video_frames=int(number(limits.get("video.num_frames")) or 0) or None,
+        whole_items=flags.get("disable-chunked-mm-input") is True,
+    )
+
+
+def _attention_backend(flags: Flags) -> str | None:
+    name = flags.get("attention-backend") or settings_flag(flags, "attention-config").get("backend")
+    return None if str(name).upper() in ("NONE", "AUTO") else str(name).upper()
 
 
 def _graphs_off(flags: Flags) -> bool:
@@ -105,5 +146,14 @@ def _speculation(flags: Flags, draft: ModelShape | None) -> Speculation | None:
     config = _speculative_config(flags)
     if not config:
         return None
-    method = config.get("method") or ("draft_model" if draft_model_id(flags) else "ngram")
-    return Speculation(str(method), count_flag(config, "num_speculative_tokens", 1), draft)
+    method = str(config.get("method") or _implied_method(str(config.get("model")).lower()))
+    method = "mtp" if method.endswith("_mtp") else method.strip("[]")  # older names
+    tokens = count_flag(config, "num_speculative_tokens", 1)
+    return Speculation(method, tokens, draft, bool(draft_model_id(flags) or config.get("subfolder")))
+
+
+def _implied_method(checkpoint: str) -> str:
+    marks = {"eagle-": "eagle", "eagle3": "eagle3", "dflash": "dflash"}
+    if checkpoint in ("ngram", "[ngram]"):
+        return "ngram"
+    return next((method for mark, method in marks.items() if mark in checkpoint), "draft_model")

@@ -3,7 +3,8 @@
 import json
 import re
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 from itertools import takewhile
@@ -23,7 +24,17 @@ Flags = Mapping[str, Any]
 
 _FLAG = re.compile(r"--?[A-Za-z]")
 _JOINED_SHORT_FLAG = re.compile(r"^(-[Onr](?=\d)|-q(?=\w))")  # -O3, -qfp8
-_SUFFIXES = {"k": 10**3, "m": 10**6, "g": 10**9, "K": 2**10, "M": 2**20, "G": 2**30, "": 1}
+_SUFFIXES = {
+    "k": 10**3,
+    "m": 10**6,
+    "g": 10**9,
+    "K": 2**10,
+    "M": 2**20,
+    "G": 2**30,
+    "t": 10**12,
+    "T": 2**40,
+    "": 1,
+}
 
 
 class _Mention(NamedTuple):
@@ -126,6 +137,34 @@ def switch_flag(flags: Flags, name: str, default: bool) -> bool:
     if not isinstance(value, bool):
         raise PlimsollError(f"--{name} takes no value: remove {value!r}")
     return value
+
+
+def settings_flag(flags: Flags, name: str) -> dict[str, str]:
+    """A JSON flag's values as text, by dotted path, however it was spelt. Empty if it cannot be read."""
+    value = flags.get(name, {})
+    if isinstance(value, str):  # vLLM takes 80m for a number, which JSON does not
+        value = re.sub(r"(:\s*)(\d[\d.]*[kmgtKMGT])(?=\s*[,}])", r'\1"\2"', value)
+    try:
+        return dict(_leaves("", value))
+    except RecursionError:
+        return {}
+
+
+def _leaves(path: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(ValueError):
+            value = json.loads(value)
+    if isinstance(value, dict | list):
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(f"{path}.{key}".removeprefix(".").replace("-", "_"), each)
+    elif path:
+        yield path, str(value)
+
+
+def number(text: object) -> float | None:
+    """A quantity of zero or more, with vLLM's suffixes; None for anything else."""
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d*)?(?:[eE]\+?\d\d?)?|\.\d+)([kmgtKMGT]?)", str(text).strip())
+    return float(match[1]) * _SUFFIXES[match[2]] if match else None
 
 
 def mapping_flag(flags: Flags, name: str) -> dict[str, Any]:

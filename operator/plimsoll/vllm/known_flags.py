@@ -5,18 +5,23 @@ from plimsoll.vllm.releases import REMOVED_FLAGS
 # Taken into account by `engine_with_flags`.
 _ENGINE = (
     "async-scheduling",
+    "attention-backend",
+    "attention-config",
     "block-size",
     "compilation-config",
+    "disable-chunked-mm-input",
     "enable-expert-parallel",
     "enable-lora",
     "enable-prefix-caching",
     "enforce-eager",
     "gpu-memory-utilization",
     "language-model-only",
+    "limit-mm-per-prompt",
     "max-lora-rank",
     "max-loras",
     "max-num-batched-tokens",
     "max-num-seqs",
+    "mm-processor-kwargs",
     "optimization-level",
     "spec-method",
     "spec-model",
@@ -32,6 +37,14 @@ _LAYOUT = (
     "pipeline-parallel-size",
     "quantization",
     "tensor-parallel-size",
+)
+# Read by `host_memory`.
+_HOST_MEMORY = (
+    "kv-offloading-backend",
+    "kv-offloading-size",
+    "kv-transfer-config",
+    "mm-processor-cache-gb",
+    "mm-processor-cache-type",
 )
 # They change memory or speed in ways that we cannot size.
 UNSIZED = (
@@ -99,6 +112,7 @@ _OTHERS = (
 )
 
 SHORT_NAMES = {
+    "-ac": "attention-config",
     "-asc": "api-server-count",
     "-cc": "compilation-config",
     "-dc": "diffusion-config",
@@ -125,5 +139,15 @@ NOT_ABBREVIATIONS = {"device"}  # whole flags that begin like one that we know
 TAKE_SEVERAL_VALUES = {"served-model-name"}
 
 KNOWN_FLAGS = frozenset().union(
-    _ENGINE, _LAYOUT, UNSIZED, DATA_PARALLEL, ADDRESS, CACHE_SIZE, TASK, _OTHERS, ALIASES, REMOVED_FLAGS
+    _ENGINE,
+    _LAYOUT,
+    _HOST_MEMORY,
+    UNSIZED,
+    DATA_PARALLEL,
+    ADDRESS,
+    CACHE_SIZE,
+    TASK,
+    _OTHERS,
+    ALIASES,
+    REMOVED_FLAGS,
 )

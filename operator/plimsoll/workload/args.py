@@ -1,5 +1,6 @@
 """A plan as vLLM's command line."""
 
+import json
 from posixpath import join
 
 from plimsoll.api.deployment import InferenceDeploymentSpec, ModelSpec
@@ -11,6 +12,7 @@ from plimsoll.sizing.replica import Version
 from plimsoll.vllm import releases
 from plimsoll.vllm.flags import Flags, without_flags
 from plimsoll.vllm.image import Image
+from plimsoll.vllm.pooling import named_task, scoring_overrides
 from plimsoll.workload.middleware import middleware
 from plimsoll.workload.user_flags import drain_seconds
 
@@ -87,6 +89,7 @@ def engine_args(
     if record.kv_cache == "fp8":
         args += ["--kv-cache-dtype", "fp8"]
     args += _model_args(spec.model, flags, image)
+    args += _task_args(spec.model, flags, native, record, image)
     if image.is_at_least(releases.EXTENSIBLE_CACHE_SINCE):
         args += ["--no-enable-extensible-kv-cache"]  # the classic sizing, which measurements cover
     if (spec.model.task or native.task) == "generate" and not image.is_at_least(
@@ -136,10 +139,22 @@ def _model_args(model: ModelSpec, flags: Flags, image: Image) -> list[str]:
         args += ["--load-format", "runai_streamer"]
     if model.trust_remote_code or flags.get("trust-remote-code"):
         args += ["--trust-remote-code"]
-    if model.task and image.is_before(releases.RUNNER_SINCE):
-        args += ["--task", model.task] if image.is_at_least(releases.TASK_SINCE) else []
-    elif model.task == "generate":
+    return args
+
+
+def _task_args(
+    model: ModelSpec, flags: Flags, native: ModelShape, record: PlanRecord, image: Image
+) -> list[str]:
+    is_new, task, args = record.pod_version >= 2, model.task, []
+    if is_new and task is None and native.task == named_task(model.id) == "embed":
+        task = "embed"  # vLLM tells only by files that a copy of the weights may lack
+    if task and image.is_before(releases.RUNNER_SINCE):
+        args += ["--task", task] if image.is_at_least(releases.TASK_SINCE) else []
+    elif task == "generate":
         args += ["--runner", "generate"]
-    elif model.task:
-        args += ["--runner", "pooling", "--convert", "embed" if model.task == "embed" else "classify"]
+    elif task:
+        args += ["--runner", "pooling", "--convert", "embed" if task == "embed" else "classify"]
+    scores = is_new and (task or native.task) == "score" and "hf-overrides" not in flags
+    if scores and (overrides := scoring_overrides(model.id, native)):
+        args += ["--hf-overrides", json.dumps(overrides, separators=(",", ":"))]
     return args

@@ -10,13 +10,14 @@ from plimsoll.api.record import PlanRecord
 from plimsoll.cluster.pools import Pool
 from plimsoll.planning.sizing import Layout
 from plimsoll.sizing.architecture.model import shape_from_json
+from plimsoll.sizing.hardware.gpus import GIB
 from plimsoll.vllm.flags import Flags
 from plimsoll.vllm.image import Image, read_image
 from plimsoll.workload.args import HOST_IP_VARIABLE, WEIGHTS_MOUNT, drains, engine_args
 from plimsoll.workload.merge import merged
 from plimsoll.workload.middleware import drain_command, middleware, with_middleware
 from plimsoll.workload.names import common_labels, pod_selector, server_selector
-from plimsoll.workload.scheduling import customised, group_placement, placement, requests
+from plimsoll.workload.scheduling import customised, flagged_memory, group_placement, placement, requests
 from plimsoll.workload.user_flags import drain_seconds, user_flags
 
 _HOME = "/home/vllm"
@@ -58,11 +59,15 @@ def pod_template(
     """The pod that serves this plan, under the pool's and the resource's templates."""
     image, flags = read_image(record.image, spec.engine.version), user_flags(spec)
     layout = Layout.of_record(record)
-    volumes, mounts = _storage(spec.model, layout.gpus_per_pod)
-    resources = requests(spec, pool, layout, download_bytes(record.model_shape, record.draft_shape))
+    host = flagged_memory(flags, layout, record.pod_version)
+    volumes, mounts = _storage(spec.model, 2 * layout.gpus_per_pod + math.ceil(host.shared_bytes / GIB))
+    to_download = download_bytes(record.model_shape, record.draft_shape)
+    resources = requests(spec, pool, layout, to_download, host.total_bytes)
     disk_backed = [volume["name"] for volume in volumes if volume.get("emptyDir") == {}]
     sleep_seconds = _pre_stop_seconds(image, flags)
     container = _container(spec, flags, record, image, sleep_seconds)
+    if layout.gpus > 1 or host.shared_bytes:
+        container["lifecycle"]["postStart"] = _CLEAR_SHARED_MEMORY
     pod_spec = {
         "containers": [container | {"resources": resources, "volumeMounts": mounts}],
         "volumes": volumes,
@@ -153,9 +158,6 @@ def _container(
     spec: InferenceDeploymentSpec, flags: Flags, record: PlanRecord, image: Image, sleep_seconds: int
 ) -> Object:
     pre_stop = drain_command(sleep_seconds) if middleware(spec, record) else ["sleep", str(sleep_seconds)]
-    lifecycle: Object = {"preStop": {"exec": {"command": pre_stop}}}
-    if record.tensor_parallel * record.pipeline_parallel > 1:
-        lifecycle["postStart"] = _CLEAR_SHARED_MEMORY
     return {
         "name": names.ENGINE_CONTAINER,
         "image": image.name,
@@ -166,7 +168,7 @@ def _container(
         "startupProbe": _probe(startup_seconds(record)),
         "readinessProbe": _probe(15),
         "livenessProbe": _probe(60),
-        "lifecycle": lifecycle,
+        "lifecycle": {"preStop": {"exec": {"command": pre_stop}}},
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
@@ -203,10 +205,10 @@ def _environment(spec: InferenceDeploymentSpec, record: PlanRecord) -> list[Obje
     return list({variable["name"]: variable for variable in variables}.values())
 
 
-def _storage(model: ModelSpec, gpus: int) -> tuple[list[Object], list[Object]]:
+def _storage(model: ModelSpec, shared_gib: int) -> tuple[list[Object], list[Object]]:
     cache = {"persistentVolumeClaim": model.cache.to_object()} if model.cache else {"emptyDir": {}}
     sources: dict[str, tuple[str, Object]] = {
-        "shm": ("/dev/shm", {"emptyDir": {"medium": "Memory", "sizeLimit": f"{2 * gpus}Gi"}}),
+        "shm": ("/dev/shm", {"emptyDir": {"medium": "Memory", "sizeLimit": f"{shared_gib}Gi"}}),
         "tmp": ("/tmp", {"emptyDir": {}}),
         "home": (_HOME, {"emptyDir": {}}),
         "cache": (f"{_HOME}/.cache", cache),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.names import ENGINE_CONTAINER
+from plimsoll.api.record import LATEST_POD_VERSION
 from plimsoll.api.resource import Resource
 from plimsoll.api.validation import SpecError
 from plimsoll.cluster.needs import Needs, Selector, needs_of
@@ -24,7 +25,7 @@ from plimsoll.vllm.image import Image
 from plimsoll.workload.args import check_release
 from plimsoll.workload.names import label_value
 from plimsoll.workload.pod import download_bytes
-from plimsoll.workload.scheduling import customised, placement, requests
+from plimsoll.workload.scheduling import customised, flagged_memory, placement, requests
 from plimsoll.workload.templates import check_template
 from plimsoll.workload.user_flags import user_flags, with_stretched_context
 
@@ -51,6 +52,7 @@ def plan_request(
     running_context: int = 0,
     volume_selectors: tuple[Selector, ...] = (),
     avoided_nodes: Sequence[str] = (),
+    pod_version: int = LATEST_POD_VERSION,
 ) -> PlanRequest:
     """Raises SpecError for what cannot be honoured. `volume_selectors` say where its volumes are."""
     spec = resource.spec
@@ -60,7 +62,11 @@ def plan_request(
     to_download = download_bytes(model.shape, model.draft_shape)
 
     def needs(pool: Pool, layout: Layout) -> Needs:
-        container = {"name": ENGINE_CONTAINER, "resources": requests(spec, pool, layout, to_download)}
+        more_bytes = flagged_memory(flags, layout, pod_version).total_bytes
+        container = {
+            "name": ENGINE_CONTAINER,
+            "resources": requests(spec, pool, layout, to_download, more_bytes),
+        }
         template = {"spec": {"containers": [container], **placement(pool)}}
         found = needs_of(customised(template, spec, pool, layout, image, avoided_nodes)["spec"])
         selectors = (*found.constraints.selectors, *volume_selectors, meaning_selector(layout.slice))
@@ -97,7 +103,7 @@ def _remembering(needs: Callable[[Pool, Layout], Needs]) -> Callable[[Pool, Layo
     known: dict[object, tuple[Pool, Needs]] = {}
 
     def remembered(pool: Pool, layout: Layout) -> Needs:
-        found = known.get(key := (pool.name, layout.gpus_per_pod, layout.nodes > 1, layout.slice))
+        found = known.get(key := (pool.name, layout.gpus_per_pod, layout.nodes, layout.slice))
         if found is None or found[0] is not pool:  # a running shape's pool has its recorded settings
             found = known[key] = pool, needs(pool, layout)
         return found[1]

@@ -16,6 +16,8 @@ from plimsoll.cluster.slices import GKE_PARTITION_LABEL
 from plimsoll.planning.request import COMPILE_CACHE_GIB
 from plimsoll.planning.sizing import Layout
 from plimsoll.sizing.hardware.gpus import GIB
+from plimsoll.vllm.flags import Flags
+from plimsoll.vllm.host_memory import HostMemory, host_memory
 from plimsoll.vllm.image import Image
 from plimsoll.workload.merge import merged
 
@@ -25,9 +27,17 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
-def requests(spec: InferenceDeploymentSpec, pool: Pool, layout: Layout, download_bytes: int) -> Object:
+def flagged_memory(flags: Flags, layout: Layout, pod_version: int) -> HostMemory:
+    """The host memory that a pod is given for its flags."""
+    return host_memory(flags, layout.gpus, layout.nodes) if pod_version >= 2 else HostMemory()
+
+
+def requests(
+    spec: InferenceDeploymentSpec, pool: Pool, layout: Layout, download_bytes: int, more_bytes: float
+) -> Object:
     """A core and a worker's memory for each GPU, and as much again for the API server and scheduler.
 
+    `more_bytes` is the memory that its flags ask for.
     There is no memory limit: weights are read through the page cache, and a limit would slow that.
     """
     downloads_to_node = spec.model.source is None and spec.model.cache is None
@@ -38,6 +48,7 @@ def requests(spec: InferenceDeploymentSpec, pool: Pool, layout: Layout, download
         devices |= {name: str(count) for name, count in pool.spec.network.resources.items()}
     # Clouds give one GPU as few as 16 cores, which seven slices must share.
     cores, memory_gib = (2, 8) if layout.slice else (2 + gpus, 6 + 6 * gpus)
+    memory_gib += math.ceil(more_bytes / GIB)
     host = {"cpu": str(cores), "memory": f"{memory_gib}Gi", "ephemeral-storage": f"{disk_gib}Gi"}
     return {"requests": host | devices, "limits": devices}
 

@@ -11,6 +11,7 @@ from plimsoll.sizing.replica import Engine
 from plimsoll.vllm import known_flags
 from plimsoll.vllm.engine_args import engine_with_flags
 from plimsoll.vllm.flags import Flags, count_flag, mapping_flag, read_flags, switch_flag
+from plimsoll.vllm.pooling import POOLING_OVERRIDES, named_task
 
 _UNSIZED = "we cannot size its effect; remove it"
 _FIXED_ADDRESS = "the Service, probes and scrapes expect plain HTTP on port 8000; remove it"
@@ -95,11 +96,14 @@ def user_flags(spec: InferenceDeploymentSpec) -> Flags:
 
 def _refused_values(spec: InferenceDeploymentSpec, flags: Flags) -> dict[str, str]:
     refused = {}
+    pools = (spec.model.task or named_task(spec.model.id)) in ("embed", "score")
     if flags.get("dtype") in ("float", "float32"):
         refused["dtype"] = "plans are for 16-bit or smaller weights; use precision.weights"
     if switch_flag(flags, "enable-extensible-kv-cache", False):
         refused["enable-extensible-kv-cache"] = "no measurement covers it; remove it"
-    if not switch_flag(flags, "enable-chunked-prefill", True):
+    if (
+        not switch_flag(flags, "enable-chunked-prefill", True) and not pools
+    ):  # those are sized for whole prompts
         refused["no-enable-chunked-prefill"] = _UNSIZED
     load_format = str(flags.get("load-format", "auto"))
     if load_format in ("bitsandbytes", "gguf"):
@@ -113,7 +117,7 @@ def _refused_values(spec: InferenceDeploymentSpec, flags: Flags) -> dict[str, st
         fix = "it changes the model's config; give the config as changed in model.configFrom too"
         if "hf-config-path" in flags:
             refused["hf-config-path"] = fix
-        if not overridden <= _CONTEXT_OVERRIDES:
+        if not overridden <= _CONTEXT_OVERRIDES | (POOLING_OVERRIDES if pools else set()):
             refused["hf-overrides"] = fix
     return refused
 

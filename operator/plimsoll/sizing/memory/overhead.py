@@ -109,9 +109,9 @@ def _block_values(replica: Replica, group: LayerGroup) -> float:
 def encoder_bytes(replica: Replica, stage: Stage) -> float:
     """The towers' peak on as many of the largest inputs as one step takes."""
     engine, peak = replica.engine, 0.0
-    if engine.text_only or not stage.first:
+    if not stage.first:
         return 0
-    for tower in replica.model.towers:
+    for tower in replica.towers:
         positions = max(engine.max_num_batched_tokens, tower.max_item_tokens) * tower.patches_per_token
         inner = 2 * shard(tower.intermediate_size, replica.tensor_parallel if tower.sharded else 1)
         peak = max(peak, positions * (inner + _LIVE_HIDDEN_STATES * tower.hidden_size))

@@ -114,8 +114,9 @@ def _model_bytes(replica: Replica, model: ModelShape, stage: Stage) -> float:
         total += model.embedding(tp).bytes
     if answers and model.task == "generate" and (model.has_own_head or not embeds):
         total += model.head(tp).bytes
-    if not replica.engine.text_only:  # every stage builds the towers, though only the first runs them
-        total += sum(tower.parameters / (tp if tower.sharded else 1) for tower in model.towers) * width
+    # Every stage builds the towers, though only the first runs them.
+    towers = replica.towers if model is replica.model else model.towers
+    total += sum(tower.parameters / (tp if tower.sharded else 1) for tower in towers) * width
     return total * model.weight_scale + model.rotary_values * width
 
 
