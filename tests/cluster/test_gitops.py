@@ -31,14 +31,21 @@ def test_the_plain_manifests_install_what_the_chart_does(cluster):
     done = cluster.sandbox.kubectl(*SERVER_SIDE, "--dry-run=server", "-ojson", "-k", REPOSITORY / "deploy")
     assert done.returncode == 0, done.stderr
     objects = json.loads(done.stdout)["items"]
-    crds = [each for each in objects if each["kind"] == "CustomResourceDefinition"]
-    assert [each["metadata"]["annotations"]["kustomize.toolkit.fluxcd.io/prune"] for each in crds] == [
-        "disabled" for _ in custom_resource_definitions()
-    ]
     assert {"Deployment", "ClusterRoleBinding", "Namespace"} <= {each["kind"] for each in objects}
     for each in objects:
         live = cluster.get(each["kind"], each["metadata"]["name"], OPERATOR_NAMESPACE)
         assert all(each.get(part) == live.get(part) for part in ("spec", "rules", "subjects")), each["kind"]
+
+
+@pytest.mark.usefixtures("release")
+def test_no_way_of_removing_the_operator_takes_the_crds(cluster):
+    for source in (("-k", REPOSITORY / "deploy"), ("-f", REPOSITORY / "deploy" / "plimsoll.yaml")):
+        done = cluster.sandbox.kubectl("delete", "--dry-run=server", "-oname", *source)
+        assert "deployment.apps/plimsoll" in done.stdout, done.stderr
+        assert "customresourcedefinition" not in done.stdout
+    uninstalled = helm(cluster.sandbox, "get", "manifest", "plimsoll", f"-n{OPERATOR_NAMESPACE}").stdout
+    kinds = {each["kind"] for each in yaml.safe_load_all(uninstalled) if each}
+    assert kinds & {"Deployment", "CustomResourceDefinition", "Namespace"} == {"Deployment"}
 
 
 @pytest.fixture

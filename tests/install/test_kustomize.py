@@ -65,10 +65,11 @@ def test_the_crds_are_marked_never_to_be_pruned_and_otherwise_unchanged():
     assert by_name(build(REPOSITORY / "crds")) == by_name(expected)
 
 
-def test_deploy_is_the_crds_and_the_plain_manifest_with_the_namespace_first():
+def test_deploy_is_the_plain_manifest_with_the_namespace_first_and_no_crd_to_delete():
     built = build(REPOSITORY / "deploy")
     plain = load((REPOSITORY / "deploy" / "plimsoll.yaml").read_text(encoding="utf-8"))
-    assert by_name(built) == by_name([*build(REPOSITORY / "crds"), *plain])
+    assert by_name(built) == by_name(plain)
+    assert "CustomResourceDefinition" not in {each["kind"] for each in built}
     assert built[0]["kind"] == "Namespace"
 
 
@@ -81,11 +82,11 @@ def test_new_name_replaces_the_image_and_keeps_its_tag(checkout):
 def test_the_folders_of_the_flux_example_build_with_its_settings(checkout):
     """Flux writes a kustomization where there is none, and adds its `images` and `targetNamespace` to it."""
     example = load((GITOPS / "flux" / "plimsoll.yaml").read_text())
-    operator, pools, models = (each["spec"] for each in example if each["kind"] == "Kustomization")
+    crds, operator, pools, models = (each["spec"] for each in example if each["kind"] == "Kustomization")
 
     def as_flux(spec):
         folder = checkout / spec["path"]
-        file = folder / "kustomization.yaml"
+        file = next((folder / name for name in NAMES if (folder / name).exists()), folder / NAMES[0])
         if not file.exists():
             run("kustomize", "create", "--autodetect", "--recursive", folder=folder)
         settings = {"images": spec.get("images"), "namespace": spec.get("targetNamespace")}
@@ -98,6 +99,7 @@ def test_the_folders_of_the_flux_example_build_with_its_settings(checkout):
         return by_name(each for file in found for each in load(file.read_text()))
 
     assert operator_image(as_flux(operator).values()) == f"{operator['images'][0]['newName']}:{__version__}"
+    assert as_flux(crds).keys() == files(crds).keys() != set()
     assert as_flux(pools) == files(pools) != {}
     expected = files(models)
     for each in expected.values():

@@ -44,10 +44,12 @@ def test_argo_cd_syncs_pools_first_and_ignores_only_autoscaled_counts():
     assert not any("replicas" in each["spec"] for each in external)
 
 
-def test_flux_waits_for_the_operator_then_the_pools():
+def test_flux_waits_for_the_crds_the_operator_then_the_pools():
     steps = [each for each in documents("examples/gitops/flux/*.yaml") if each["kind"] == "Kustomization"]
     kinds = [{each["kind"] for each in documents(f"{step['spec']['path']}/*.yaml")} for step in steps]
-    for found, kind in zip(kinds, ("Deployment", "GPUPool", "InferenceDeployment"), strict=True):
+    order = ("CustomResourceDefinition", "Deployment", "GPUPool", "InferenceDeployment")
+    assert not steps[0]["spec"]["prune"]
+    for found, kind in zip(kinds, order, strict=True):
         assert kind in found
     for earlier, later in pairwise(steps):
         assert earlier["spec"]["wait"]

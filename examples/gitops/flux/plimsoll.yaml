@@ -1,4 +1,4 @@
-# The CRDs and the operator, then the pools, then the models. Flux reads their health from status as it is.
+# The CRDs, the operator, the pools, then the models. Flux reads their health from status as it is.
 # Replace the repository, its revision and the image with yours.
 apiVersion: source.toolkit.fluxcd.io/v1
 kind: GitRepository
@@ -13,9 +13,23 @@ spec:
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
 metadata:
+  name: plimsoll-crds
+  namespace: flux-system
+spec:
+  interval: 10m
+  sourceRef: {kind: GitRepository, name: plimsoll}
+  path: ./crds
+  prune: false    # every model would go with them
+  wait: true
+  timeout: 2m
+---
+apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata:
   name: plimsoll
   namespace: flux-system
 spec:
+  dependsOn: [{name: plimsoll-crds}]
   interval: 10m
   sourceRef: {kind: GitRepository, name: plimsoll}
   path: ./deploy
