@@ -253,6 +253,7 @@ spec:
             - --scrape-interval=15s
             - --node-wait=15m
             - --pool-avoid=30m
+            - --max-gpus=32
             - --log-level=info
             - --operator-namespace=plimsoll-system
           env:

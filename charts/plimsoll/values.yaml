@@ -38,6 +38,8 @@ placement:
   nodeWait: 15m
   # How long a pool that supplied no node is then avoided.
   poolAvoid: 30m
+  # The most GPUs started for a resource that states neither replicas nor scaling.maxReplicas.
+  maxGPUs: 32
 
 # What authors of InferenceDeployments may do: see docs/tenants.md.
 tenants:
@@ -81,6 +83,7 @@ monitoring:
       sloMissed: {enabled: true, severity: critical, for: 5m, threshold: 0.5}
       headroomLow: {enabled: true, severity: warning, for: 10m, threshold: 0.1}
       deploymentStalled: {enabled: true, severity: warning, for: 10m}
+      drainBlocked: {enabled: true, severity: warning, for: 5m}
       replicasMissing: {enabled: true, severity: warning, for: 45m}
       oomRestarts: {enabled: true, severity: warning, for: 0s, threshold: 1}
       gpuFault: {enabled: true, severity: warning, for: 5m}

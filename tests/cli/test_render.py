@@ -54,3 +54,16 @@ def test_render_holds_the_same_line_as_the_operator(render):
 def test_a_namespace_that_kubernetes_refuses_is_bad_input(render):
     done = render(infd("chat"), "-n", "Team A")
     assert (done.code, done.out, "'Team A' is no namespace" in done.err) == (2, "", True)
+
+
+@pytest.mark.parametrize("command", ["plan", "explain", "render"])
+def test_every_preview_warns_of_the_gpu_ceiling_that_it_is_given(planner, command):
+    def said(rate, *flags):
+        manifest = infd("chat", traffic={"requestsPerSecond": rate})
+        done = planner.run(command, "-f", "-", *flags, stdin=json.dumps(manifest))
+        assert done.code == 0
+        return " ".join((done.out + done.err).split())
+
+    assert "the operator starts no more than 32 for" in said(1000)
+    assert "the operator starts no more" not in said(1000, "--max-gpus=500")
+    assert "the operator starts no more than 2 for" in said(100, "--max-gpus=2")

@@ -68,7 +68,8 @@ TROUBLE = {
     "down": (LOADING, "DeploymentDown", "ReplicasMissing"),
     "first-start": (LOADING, "ReplicasMissing"),
     "waking": (LOADING, "ReplicasMissing"),
-    "paused": (replace(LOADING, state=("Paused", "Paused")),),
+    "paused": (replace(LOADING, state=("Ready", "Paused")),),
+    "cordoned": (Deployment(state=("Stalled", "DrainBlocked")), "DrainBlocked"),
     "no-plan": (Deployment(None, None, state=("Stalled", "DoesNotFit")), "DeploymentStalled"),
     "no-room": (Deployment(ready=1, state=("Stalled", "ReplicasMissing")), "DeploymentStalled"),
     "slow": (reporting(latencies={"tpot": Latency(0.09, 99, 0.04, missed=True)}), "SLOMissed"),
@@ -152,6 +153,7 @@ def test_every_alert_is_quiet_in_health_and_fires_on_its_trouble(cluster, export
             return firing
 
         firing = cluster.wait_for(all_firing, "each trouble's alerts, and no other")
+        assert prometheus.query('plimsoll_deployment_state{deployment="paused", state="Paused"}')
         assert set(prometheus.rule_health().values()) == {"ok"}
 
         server.shutdown()

@@ -8,8 +8,10 @@ from typer.testing import CliRunner
 
 from plimsoll import __version__
 from plimsoll.api.crds import custom_resource_definitions
+from plimsoll.api.names import DEFAULT_MAX_GPUS
 from plimsoll.cli.main import app
 from tests.cluster.harness import CHART, OPERATOR_NAMESPACE, REPOSITORY, RESTRICTED, helm, http_get, values
+from tests.manifests import infd
 
 OPERATOR_ACCOUNT = f"system:serviceaccount:{OPERATOR_NAMESPACE}:plimsoll"
 
@@ -108,7 +110,7 @@ def test_every_value_reaches_an_object_that_the_server_accepts(cluster, tmp_path
                 "caFrom": {"name": "authority", "key": "root.pem"},
             },
         },
-        "placement": {"nodeWait": "5m", "poolAvoid": "1h"},
+        "placement": {"nodeWait": "5m", "poolAvoid": "1h", "maxGPUs": 2_000_000},
         "metrics": {"port": 8443, "service": {"annotations": {"a": "b"}}},
         "serviceAccount": {"create": False, "name": "existing"},
         "extraArgs": ["--log-level=error"],
@@ -140,6 +142,7 @@ def test_every_value_reaches_an_object_that_the_server_accepts(cluster, tmp_path
         "--scrape-interval=30s",
         "--node-wait=5m",
         "--pool-avoid=1h",
+        "--max-gpus=2000000",
         "--log-level=debug",
         "--prometheus-url=https://prometheus.monitoring.svc:9090",
         "--prometheus-ca-file=/etc/plimsoll/prometheus/ca",
@@ -171,6 +174,7 @@ def test_every_value_reaches_an_object_that_the_server_accepts(cluster, tmp_path
     [
         ("telemetry.scrapeIntervall=5s", "scrapeIntervall"),
         ("telemetry.scrapeInterval=soon", "scrapeInterval"),
+        ("placement.maxGPUs=0", "maxGPUs"),
         ("metrics.port=80", "port"),
         ("serviceAccount.create=false", "serviceAccount.name"),
         ("telemetry.prometheus.tokenFrom.name=reader", "telemetry.prometheus.url"),
@@ -184,6 +188,30 @@ def test_a_bad_value_is_refused_by_name(sandbox, setting, named):
     done = helm(sandbox, "template", "plimsoll", CHART, f"--set={setting}", check=False)
     assert done.returncode != 0
     assert named in done.stderr
+
+
+def test_the_values_of_the_last_release_still_render(sandbox):
+    """`helm upgrade --reuse-values` gives the new templates no default for a value added since."""
+    added = ("placement.maxGPUs", "monitoring.prometheusRule.alerts.drainBlocked")
+    objects = render(
+        sandbox, "--set=monitoring.prometheusRule.enabled=true", *(f"--set={each}=null" for each in added)
+    )
+    assert "--max-gpus" not in json.dumps(objects["Deployment", "plimsoll"])
+    (group,) = objects["PrometheusRule", "plimsoll"]["spec"]["groups"]
+    alerts = {rule["alert"] for rule in group["rules"]}
+    assert alerts & {"PlimsollDrainBlocked", "PlimsollDeploymentStalled"} == {"PlimsollDeploymentStalled"}
+
+
+def test_the_charts_gpu_ceiling_is_the_commands():
+    assert yaml.safe_load((CHART / "values.yaml").read_text())["placement"]["maxGPUs"] == DEFAULT_MAX_GPUS
+
+
+def test_the_operator_holds_a_plan_at_the_ceiling_that_it_is_given(cluster, new_operator):
+    new_operator("--max-gpus=1").start()
+    cluster.add_nodes("h100")
+    cluster.apply(infd("chat", tp=1, traffic={"requestsPerSecond": 50}))
+    cluster.wait_for(lambda: "no more than 1 for" in str(cluster.get("infd", "chat")["status"]["conditions"]))
+    assert cluster.list("deployments") == []
 
 
 def test_the_operator_answers_the_charts_probes_and_stops_on_sigterm(release, operator):

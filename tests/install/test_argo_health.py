@@ -76,10 +76,10 @@ def test_every_reason_is_shown_even_while_old_pods_serve(kind, state, health, ve
         assert (argo_health(each), kstatus(each)) == ((health, f"{reason}: 100% why"), verdict)
 
 
-@pytest.mark.parametrize(("state", "verdict"), [("Ready", "Current"), ("Paused", "InProgress")])
-def test_paused_is_suspended_with_or_without_replicas(state, verdict):
-    paused = resource(status_in(state, "Paused", Paused=True))
-    assert (argo_health(paused), kstatus(paused)) == (("Suspended", "Paused: 100% why"), verdict)
+@pytest.mark.parametrize("serves", [True, False])
+def test_paused_is_suspended_and_keeps_flux_waiting_for_nothing(serves):
+    paused = resource(status_in("Ready", "Paused", Paused=True, Available=serves))
+    assert (argo_health(paused), kstatus(paused)) == (("Suspended", "Paused: 100% why"), "Current")
 
 
 @pytest.mark.parametrize("script", ["return string.len('a')", "return ('a'):len()", "return math.floor(1)"])

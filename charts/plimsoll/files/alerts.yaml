@@ -44,11 +44,22 @@ deploymentStalled:
   alert: PlimsollDeploymentStalled
   expr: |
     max by (namespace, deployment) (plimsoll_deployment_state{state="Stalled"})
+    unless on (namespace, deployment) ALERTS{alertname="PlimsollDrainBlocked"}
   summary: An InferenceDeployment gets no further without a change.
   description: >-
     {{ $labels.namespace }}/{{ $labels.deployment }} is Stalled
     {{- with printf "plimsoll_deployment_state{namespace=%q,deployment=%q}" $labels.namespace $labels.deployment | query }}
     ({{ . | first | label "reason" }}){{ end }}. For the fix, run:
+    kubectl describe infd -n {{ $labels.namespace }} {{ $labels.deployment }}
+
+drainBlocked:
+  alert: PlimsollDrainBlocked
+  expr: |
+    max by (namespace, deployment) (plimsoll_deployment_state{reason="DrainBlocked"})
+  summary: A node's drain waits for a model's only replica, which has nowhere to go.
+  description: >-
+    The only replica of {{ $labels.namespace }}/{{ $labels.deployment }} holds up a drain, as no pool has room for
+    its replacement. For the node and the room needed, run:
     kubectl describe infd -n {{ $labels.namespace }} {{ $labels.deployment }}
 
 replicasMissing:

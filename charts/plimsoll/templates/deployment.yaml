@@ -52,6 +52,9 @@ spec:
             - --scrape-interval={{ .Values.telemetry.scrapeInterval }}
             - --node-wait={{ .Values.placement.nodeWait }}
             - --pool-avoid={{ .Values.placement.poolAvoid }}
+            {{- with .Values.placement.maxGPUs }}
+            - --max-gpus={{ int64 . }}
+            {{- end }}
             - --log-level={{ .Values.logLevel }}
             {{- with $prometheus.url }}
             - {{ printf "--prometheus-url=%s" . | quote }}

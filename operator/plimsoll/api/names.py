@@ -22,6 +22,7 @@ REPLAN_ANNOTATION = f"{GROUP}/replan"
 ENGINE_CONTAINER = "vllm"
 ENGINE_PORT = 8000
 API_KEY_VARIABLE = "VLLM_API_KEY"
+DEFAULT_MAX_GPUS = 32  # for a resource that states no bound of its own
 GPU_RESOURCE = "nvidia.com/gpu"
 MIG_RESOURCE_PREFIX = "nvidia.com/mig-"  # and the profile, under the mixed strategy
 

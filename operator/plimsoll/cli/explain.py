@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from plimsoll.cli.options import AllowPrivileged, Context, Recursive, VllmImage
+from plimsoll.api.names import DEFAULT_MAX_GPUS
+from plimsoll.cli.options import AllowPrivileged, Context, MaxGpus, Recursive, VllmImage
 from plimsoll.errors import PlimsollError
 
 if TYPE_CHECKING:
@@ -67,6 +68,7 @@ def explain(
     ] = None,
     vllm_image: VllmImage = None,
     allow_privileged: AllowPrivileged = False,
+    max_gpus: MaxGpus = DEFAULT_MAX_GPUS,
 ) -> None:
     """Lay one decision open: memory, bottleneck, candidates, savings. Exits with 1 if it cannot be placed."""
     from plimsoll.explanation.assemble import Market
@@ -87,6 +89,7 @@ def explain(
         namespace or "default",
         vllm_image,
         allow_privileged=allow_privileged,
+        max_gpus=max_gpus,
         recursive=recursive,
     )
     if files:

@@ -28,6 +28,14 @@ AllowPrivileged = Annotated[
     bool,
     typer.Option("--allow-privileged", help="Let InferenceDeployments ask for privileged and host access."),
 ]
+MaxGpus = Annotated[
+    int,
+    typer.Option(
+        "--max-gpus",
+        min=1,
+        help="The most GPUs that the operator starts for a resource that states no bound.",
+    ),
+]
 OperatorNamespace = Annotated[
     str,
     typer.Option("--operator-namespace", help="Where the operator's pods run; NetworkPolicies let them in."),

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from plimsoll.cli.options import AllowPrivileged, Context, Files, Namespace, Recursive, VllmImage
+from plimsoll.api.names import DEFAULT_MAX_GPUS
+from plimsoll.cli.options import AllowPrivileged, Context, Files, MaxGpus, Namespace, Recursive, VllmImage
 from plimsoll.errors import PlimsollError
 
 
@@ -38,6 +39,7 @@ def plan(
     namespace: Namespace = "default",
     vllm_image: VllmImage = None,
     allow_privileged: AllowPrivileged = False,
+    max_gpus: MaxGpus = DEFAULT_MAX_GPUS,
 ) -> None:
     """Show where each InferenceDeployment would run, and why. Exits with 1 if one cannot be placed."""
     from plimsoll.manifests.inventory import read_inventory
@@ -48,7 +50,7 @@ def plan(
 
     try:
         amount = None if max_monthly_cost is None else parse_amount(max_monthly_cost)
-        policy = policy_of(vllm_image, allow_privileged=allow_privileged)
+        policy = policy_of(vllm_image, allow_privileged=allow_privileged, max_gpus=max_gpus)
         if base and cluster:
             raise PlimsollError(
                 "--base and --cluster both say what runs now: use --base for earlier files, "

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import typer
 
-from plimsoll.api.names import OPERATOR_NAMESPACE
+from plimsoll.api.names import DEFAULT_MAX_GPUS, OPERATOR_NAMESPACE
 from plimsoll.cli.options import (
     AllowPrivileged,
     Files,
+    MaxGpus,
     Namespace,
     OperatorNamespace,
     Recursive,
@@ -22,6 +23,7 @@ def render(
     namespace: Namespace = "default",
     vllm_image: VllmImage = None,
     allow_privileged: AllowPrivileged = False,
+    max_gpus: MaxGpus = DEFAULT_MAX_GPUS,
     operator_namespace: OperatorNamespace = OPERATOR_NAMESPACE,
     scraper_namespaces: ScraperNamespaces = None,
 ) -> None:
@@ -30,7 +32,12 @@ def render(
     from plimsoll.preview.files import plan_offline, read_inputs
 
     inventory, policy = read_inputs(
-        files, namespace, vllm_image, allow_privileged=allow_privileged, recursive=recursive
+        files,
+        namespace,
+        vllm_image,
+        allow_privileged=allow_privileged,
+        max_gpus=max_gpus,
+        recursive=recursive,
     )
     policy = replace(
         policy, operator_namespace=operator_namespace, scraper_namespaces=tuple(scraper_namespaces or ())
@@ -39,8 +46,11 @@ def render(
     for assumption in plans.assumptions:
         typer.echo(assumption, err=True)
     for each in plans.deployments:
+        name, plan = "/".join(each.resource.key), each.outcome.plan
         if not each.is_placed:
-            typer.echo(f"{'/'.join(each.resource.key)}: {each.outcome.state.notice.message}", err=True)
+            typer.echo(f"{name}: {each.outcome.state.notice.message}", err=True)
+        for warning in plan.warnings if plan else ():
+            typer.echo(f"{name}: warning: {warning}", err=True)
         for made in each.outcome.objects:
             typer.echo(f"---\n{as_yaml(made)}", nl=False)
     raise typer.Exit(plans.exit_code)

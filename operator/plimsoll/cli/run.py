@@ -5,8 +5,15 @@ from typing import Annotated, Literal
 
 import typer
 
-from plimsoll.api.names import OPERATOR_NAMESPACE
-from plimsoll.cli.options import AllowPrivileged, Context, OperatorNamespace, ScraperNamespaces, VllmImage
+from plimsoll.api.names import DEFAULT_MAX_GPUS, OPERATOR_NAMESPACE
+from plimsoll.cli.options import (
+    AllowPrivileged,
+    Context,
+    MaxGpus,
+    OperatorNamespace,
+    ScraperNamespaces,
+    VllmImage,
+)
 
 
 def run(
@@ -47,6 +54,7 @@ def run(
     ] = "3m",
     vllm_image: VllmImage = None,
     allow_privileged: AllowPrivileged = False,
+    max_gpus: MaxGpus = DEFAULT_MAX_GPUS,
     read_hub_tokens: Annotated[
         bool,
         typer.Option("--read-hub-tokens", help="Read the Secret in model.tokenFrom, to size gated models."),
@@ -79,6 +87,7 @@ def run(
         vllm_image or DEFAULT_IMAGE,
         _seconds("--node-wait", node_wait),
         _seconds("--pool-avoid", pool_avoid),
+        max_gpus=max_gpus,
         allow_privileged=allow_privileged,
         read_hub_tokens=read_hub_tokens,
         operator_namespace=operator_namespace,

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from plimsoll.api.names import ACCOUNT_LABEL
+from plimsoll.api.names import ACCOUNT_LABEL, DEFAULT_MAX_GPUS
 from plimsoll.api.resource import Key, Resource
 from plimsoll.cluster.labels import identify
 from plimsoll.cluster.ledger import Ledger
@@ -25,9 +25,16 @@ from plimsoll.workload.privileges import service_accounts
 from plimsoll.workload.templates import priority_class
 
 
-def policy_of(vllm_image: str | None, *, allow_privileged: bool = False) -> Policy:
+def policy_of(
+    vllm_image: str | None, *, allow_privileged: bool = False, max_gpus: int = DEFAULT_MAX_GPUS
+) -> Policy:
     """The operator's settings, as a command was told them."""
-    return Policy(vllm_image or DEFAULT_IMAGE, allow_privileged=allow_privileged, holds_at_max_gpus=False)
+    return Policy(
+        vllm_image or DEFAULT_IMAGE,
+        allow_privileged=allow_privileged,
+        max_gpus=max_gpus,
+        holds_at_max_gpus=False,
+    )
 
 
 def read_inputs(
@@ -36,10 +43,11 @@ def read_inputs(
     vllm_image: str | None,
     *,
     allow_privileged: bool = False,
+    max_gpus: int = DEFAULT_MAX_GPUS,
     recursive: bool = False,
 ) -> tuple[Inventory, Policy]:
     """The manifests and settings that a command was given."""
-    policy = policy_of(vllm_image, allow_privileged=allow_privileged)
+    policy = policy_of(vllm_image, allow_privileged=allow_privileged, max_gpus=max_gpus)
     return read_inventory(paths, namespace, recursive=recursive), policy
 
 

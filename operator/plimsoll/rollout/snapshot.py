@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from plimsoll.api.names import OPERATOR_NAMESPACE
+from plimsoll.api.names import DEFAULT_MAX_GPUS, OPERATOR_NAMESPACE
 from plimsoll.api.record import PlanRecord
 from plimsoll.api.resource import Resource
 from plimsoll.cluster.needs import Selector
@@ -31,7 +31,7 @@ class Policy:
     read_hub_tokens: bool = False  # the Secret in model.tokenFrom, for sizing
     operator_namespace: str = OPERATOR_NAMESPACE
     scraper_namespaces: tuple[str, ...] = ()  # let through NetworkPolicies, as the operator is
-    max_gpus: int = 32  # for a resource that states no bound of its own
+    max_gpus: int = DEFAULT_MAX_GPUS
     holds_at_max_gpus: bool = True  # a preview only warns, so that it can show the whole cost
     surge_replicas: int = 1  # that an edit starts at a time
 

@@ -200,8 +200,9 @@ def _plan_families(plans: Mapping[DeploymentKey, PlanInfo]) -> Iterator[Metric]:
 
 def _state_family(states: Mapping[DeploymentKey, tuple[str, str]]) -> Metric:
     family = _gauge("deployment_state", "1 for the state in status.", *_DEPLOYMENT, "state", "reason")
-    for key, state in states.items():
-        family.add_metric((*key, *state), 1)
+    for key, (state, reason) in states.items():
+        # A paused resource holds Ready only so that no pipeline waits for it.
+        family.add_metric((*key, "Paused" if reason == "Paused" else state, reason), 1)
     return family
 
 
