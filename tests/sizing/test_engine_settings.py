@@ -11,6 +11,7 @@ from plimsoll.sizing.architecture.reading import shape_from_config
 from plimsoll.sizing.hardware.gpus import find_gpu
 from plimsoll.sizing.legality import why_illegal
 from plimsoll.sizing.memory.estimate import estimate_memory
+from plimsoll.sizing.speed.step import StepModel
 from plimsoll.vllm.engine_args import engine_with_flags, replica_from_flags
 from plimsoll.vllm.flags import read_flags
 from tests.sizing.model_configs import GEMMA_4, LLAMA_8B, decoder
@@ -118,3 +119,72 @@ def head(hidden=4096, heads=32, vocabulary=128256):
 def test_speculation_must_suit_the_model(model, config, draft, words):
     config = json.dumps(config | {"num_speculative_tokens": 3})
     assert_verdict(served(model, "-tp=2", "-sc", config, draft=draft), words)
+
+
+QWEN_MOE = lookup("Qwen/Qwen3-235B-A22B-FP8")  # 4 KV heads
+
+
+@pytest.mark.parametrize(
+    ("model", "tp", "ways", "words"),
+    [
+        (R1, 8, 8, None),
+        (R1, 4, 8, "does not divide TP 4"),
+        (QWEN_MOE, 8, 2, None),
+        (QWEN_MOE, 8, 4, "each of the 4 KV heads"),
+        (QWEN_MOE, 4, 2, "each of the 4 KV heads"),
+        (lookup("openai/gpt-oss-120b"), 16, 2, "sliding window"),
+    ],
+)
+def test_context_parallelism_deals_out_only_copies(model, tp, ways, words):
+    assert_verdict(served(model, f"-tp={tp}", f"-dcp={ways}"), words)
+
+
+@pytest.mark.parametrize(("model", "ways"), [(R1, 8), (QWEN_MOE, 2)])
+def test_context_parallelism_multiplies_the_cache_and_costs_exchanges(model, ways):
+    plain, dealt = (served(model, "-tp=8", f"-dcp={each}", gpu="h200") for each in (1, ways))
+    tokens = estimate_memory(plain).kv_cache_tokens
+    assert estimate_memory(dealt).kv_cache_tokens == pytest.approx(ways * tokens, rel=0.001)
+    before, after = StepModel(plain), StepModel(dealt)
+    assert after.decode_attention(1000).bytes == before.decode_attention(1000).bytes / ways
+    assert after.seconds(1, 1, 0) > before.seconds(1, 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("args", "convolution", "state"),
+    [
+        ([], 2, 4),
+        (["--mamba-ssm-cache-dtype=float16"], 2, 2),
+        (["--mamba-cache-dtype=bfloat16"], 2, 4),  # the config's FP32 state stands
+        (["--mamba-cache-dtype=float32"], 4, 4),
+        (["--mamba-cache-dtype=float32", "--mamba-ssm-cache-dtype=bfloat16"], 4, 2),
+    ],
+)
+def test_the_recurrent_state_has_the_types_asked_for(args, convolution, state):
+    mixer = next(each.recurrent for each in served(QWEN_VL, *args).model.groups if each.recurrent)
+    assert mixer.state_bytes() == 8192 * 3 * convolution + 32 * 128 * 128 * state
+
+
+def test_an_encoder_in_data_mode_is_whole_on_each_gpu():
+    split, whole = (served(QWEN_VL, "-tp=4", f"--mm-encoder-tp-mode={each}") for each in ("weights", "data"))
+    more = estimate_memory(whole).weights_bytes - estimate_memory(split).weights_bytes
+    assert more == pytest.approx(2 * QWEN_VL.towers[0].parameters * 3 / 4, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("args", "is_more"),
+    [
+        (["--max-cudagraph-capture-size=2048"], True),
+        (["-cc.max_cudagraph_capture_size=64"], False),
+        (["--cudagraph-capture-sizes", "1", "2", "8"], False),
+        (['-cc={"cudagraph_capture_sizes":[1,2]}'], False),
+        (["--performance-mode=interactivity"], True),
+    ],
+)
+def test_graphs_take_memory_by_their_sizes(args, is_more):
+    usual, stated = (estimate_memory(served(LLAMA, *each)).cuda_graph_bytes for each in ([], args))
+    assert stated > usual if is_more else stated < usual
+
+
+def test_another_kernel_makes_the_estimate_less_sure():
+    reasons = estimate_memory(served(R1, "-tp=8", "--moe-backend=triton")).extrapolations
+    assert any("--moe-backend" in each for each in reasons)

@@ -1,5 +1,7 @@
 """Our flags against those of real vLLM releases, as tools/check_vllm_flags.py --record stored them."""
 
+from pathlib import Path
+
 import pytest
 
 from plimsoll.sizing.legality import EXPERT_PARALLEL_SINCE, NODES_SINCE
@@ -72,3 +74,11 @@ def test_every_flag_that_we_refuse_is_one_that_we_read():
 
 def test_every_flag_that_we_know_is_real():
     assert {f"--{name}" for name in KNOWN_FLAGS} <= set().union(*(each.facts for each in RELEASES))
+
+
+def test_every_flag_of_the_default_release_is_read_or_was_found_to_move_no_memory():
+    # A new release's flags go into vllm/known_flags.py if they move memory, and else into this file.
+    passed_on = set(Path(__file__).with_name("passed_on_flags.txt").read_text().split())
+    default = next(each for each in RELEASES if parse_version(each.version) == DEFAULT_VLLM_VERSION)
+    flags = {fact[2:] for fact in default.facts if fact.startswith("--") and ":" not in fact}
+    assert flags - KNOWN_FLAGS == passed_on

@@ -135,7 +135,9 @@ def test_first_version_pods_gain_nothing():
     assert container(template)["resources"] == container(render(old))["resources"]
 
 
-@pytest.mark.parametrize("fields", [{"model": {"id": SMALL, "task": "score"}}])
+@pytest.mark.parametrize(
+    "fields", [{"model": {"id": SMALL, "task": "score"}}, {"engine": {"args": ["--use-fp64-gumbel"]}}]
+)
 def test_what_runs_is_spared_the_checks_of_a_new_engine(fields, monkeypatch):
     with monkeypatch.context() as earlier_release:
         earlier_release.setattr("plimsoll.rollout.target.check_new_engine", lambda *_: None)
@@ -145,3 +147,21 @@ def test_what_runs_is_spared_the_checks_of_a_new_engine(fields, monkeypatch):
     world.apply(infd("chat", replicas=2, **fields)).settle()
     assert before < world.serving("chat")
     assert not World(h100=1).apply(infd("chat", **fields)).settle().serving("chat")
+
+
+def test_a_flag_whose_memory_cannot_be_sized_is_refused():
+    assert outcome(SMALL, "engine: {args: [--all2all-backend=auto, --no-enable-trace-replay]}").plan
+    with pytest.raises(SpecError, match="--all2all-backend is not taken here"):
+        outcome(SMALL, "engine: {args: [--all2all-backend=deepep_low_latency]}")
+
+
+def test_the_plan_counts_the_type_of_the_recurrent_state():
+    def concurrency(*args):
+        spec = {
+            "engine": {"args": list(args)},
+            "model": {"maxContext": 2048},
+            "placement": {"gpus": ["h200"]},
+        }
+        return outcome("Qwen/Qwen3.6-35B-A3B", spec).plan.memory.max_concurrency
+
+    assert concurrency("--mamba-ssm-cache-dtype=float16") > 1.2 * concurrency()

@@ -69,6 +69,12 @@ WORDING: Mapping[Cause, str] = {
         "expert parallelism needs a mixture of experts, and this model is dense"
     ),
     Illegal.TOO_FEW_EXPERTS: "{experts} experts cannot be dealt to {tp} GPUs",
+    Illegal.CONTEXT_PARALLEL_DEGREE: "--decode-context-parallel-size {ways} does not divide TP {tp}",
+    Illegal.CONTEXT_PARALLEL_HEADS: (
+        "--decode-context-parallel-size {ways} needs that many GPUs for each of the {attention.kv_heads} KV "
+        "heads, and must divide the query heads of each; this is TP {tp} with {attention.heads} query heads"
+    ),
+    Illegal.CONTEXT_PARALLEL_WINDOW: "--decode-context-parallel-size cannot deal out a sliding window",
     Illegal.VOCABULARY: "TP {tp} does not divide the vocabulary of {tokens:,}",
     Illegal.ATTENTION_HEADS: "TP {tp} does not divide the {heads} attention heads",
     Illegal.KV_HEADS: "TP {tp} neither divides nor is a multiple of the {heads} KV heads",

@@ -154,6 +154,9 @@ def _without_a_flag(engine: Engine) -> list[tuple[str, Engine]]:
         "--max-num-seqs": replace(engine, max_num_seqs=CHOOSE),
         "--max-num-batched-tokens": replace(engine, max_num_batched_tokens=CHOOSE),
         "--enable-expert-parallel": replace(engine, expert_parallel=False),
+        "--decode-context-parallel-size": replace(engine, context_parallel=1),
+        "--speculative-config": replace(engine, speculation=None),
+        "--attention-backend": replace(engine, attention_backend=None),
     }
     return [(flag, other) for flag, other in without.items() if other != engine]
 

@@ -89,6 +89,7 @@ def _split_faults(replica: Replica) -> Iterator[Rejection]:
     yield from _layout_faults(replica)
     if replica.engine.expert_parallel and not model.is_moe:
         yield Rejection(Illegal.EXPERT_PARALLEL_ON_DENSE)
+    yield from _context_parallel_faults(replica)
     if tp == 1:
         return
     for group in model.groups:
@@ -100,6 +101,20 @@ def _split_faults(replica: Replica) -> Iterator[Rejection]:
             yield from _width_faults("MLP", group.mlp.intermediate_size, group.mlp.format, tp)
         if group.experts:
             yield from _expert_faults(replica, group.experts)
+
+
+def _context_parallel_faults(replica: Replica) -> Iterator[Rejection]:
+    """The cache can be dealt out only among GPUs that would otherwise hold copies of it."""
+    tp, ways = replica.tensor_parallel, replica.engine.context_parallel
+    if ways == 1:
+        return
+    if tp % ways:
+        yield Rejection(Illegal.CONTEXT_PARALLEL_DEGREE, tp=tp, ways=ways)
+    for each in _attentions(replica):
+        if each.window or each.chunk:
+            yield Rejection(Illegal.CONTEXT_PARALLEL_WINDOW)
+        if ways > tp // each.kv_heads or each.heads // each.kv_heads % ways:
+            yield Rejection(Illegal.CONTEXT_PARALLEL_HEADS, tp=tp, ways=ways, attention=each)
 
 
 def _mixer_faults(group: LayerGroup, tp: int) -> Iterator[Rejection]:

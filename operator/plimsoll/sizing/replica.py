@@ -54,6 +54,9 @@ class Engine:
     block_size: int = 16
     text_only: bool = False  # a multimodal model served without its towers
     media: Media = field(default_factory=Media)
+    context_parallel: int = 1  # GPUs of a TP group that a request's cache is dealt to
+    graph_sizes: tuple[int, ...] = ()  # of the steps that CUDA graphs are captured for; empty: vLLM's own
+    unmeasured_flags: tuple[str, ...] = ()
     attention_backend: str | None = None  # None: vLLM chooses
     lora: Lora | None = None
     speculation: Speculation | None = None

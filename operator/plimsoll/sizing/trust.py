@@ -87,6 +87,7 @@ def _of_settings(replica: Replica, mix: Mix) -> list[str]:
     engine = replica.engine
     reasons = {
         "few measured runs in eager mode": engine.enforce_eager,
+        "no measured runs with decode context parallelism": engine.context_parallel > 1,
         "no measured runs with LoRA adapters": engine.lora,
         "speculative decoding's acceptance rate is assumed": engine.speculation,
         "no measured runs with a shared prefix": engine.prefix_caching and any(c.shared_prefix for c in mix),

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from plimsoll.errors import PlimsollError
+from plimsoll.sizing.architecture.layers import Recurrent
 from plimsoll.sizing.architecture.model import ModelShape, with_weight_dtype
 from plimsoll.sizing.hardware.gpus import GIB, GPU
 from plimsoll.sizing.legality import whole_item_tokens
@@ -19,9 +20,12 @@ from plimsoll.vllm.flags import (
     settings_flag,
     switch_flag,
 )
+from plimsoll.vllm.known_flags import UNMEASURED
 from plimsoll.vllm.releases import HIGHER_UTILIZATION_SINCE, LARGEST_BATCHES_SINCE, has_large_a100_batches
 
 _LEAST_PIXELS_PER_TOKEN = 28 * 28
+_USUAL_LARGEST_GRAPH = 512
+_LARGEST_GRAPH = 2**17  # beyond any step
 
 
 def replica_from_flags(
@@ -35,7 +39,7 @@ def replica_from_flags(
     is_automatic = flags.get("max-model-len") in ("auto", "-1")
     max_context = model.max_context if is_automatic else count_flag(flags, "max-model-len", model.max_context)
     replica = Replica(
-        model=model,
+        model=model_with_flags(model, flags),
         gpu=gpu,
         engine=engine_with_flags(_default_engine(gpu, version, max_context), flags),
         tensor_parallel=count_flag(flags, "tensor-parallel-size", 1),
@@ -47,6 +51,33 @@ def replica_from_flags(
         return replica
     tokens = max(replica.engine.max_num_batched_tokens, whole_item_tokens(replica))
     return replace(replica, engine=replace(replica.engine, max_num_batched_tokens=tokens))
+
+
+def model_with_flags(model: ModelShape, flags: Flags) -> ModelShape:
+    """The model with the types of recurrent state and the split of encoders that are asked for."""
+    if flags.get("mm-encoder-tp-mode") == "data" or flags.get("enable-multimodal-encoder-data-parallel"):
+        model = replace(model, towers=tuple(replace(tower, sharded=False) for tower in model.towers))
+    both, state = state_types(flags)
+    if not both and state is None:
+        return model
+
+    def retyped(mixer: Recurrent) -> Recurrent:
+        return replace(mixer, fp32_state=state is not False, fp32_convolution=bool(both))
+
+    groups = (replace(each, recurrent=each.recurrent and retyped(each.recurrent)) for each in model.groups)
+    return replace(model, groups=tuple(groups))
+
+
+def state_types(flags: Flags) -> tuple[bool | None, bool | None]:
+    """Whether FP32 is asked for the whole recurrent cache, and for its state alone. None: no say."""
+    return _is_fp32(flags, "mamba-cache-dtype"), _is_fp32(flags, "mamba-ssm-cache-dtype")
+
+
+def _is_fp32(flags: Flags, name: str) -> bool | None:
+    dtype = flags.get(name, "auto")
+    if dtype not in ("auto", "float32", "float16", "bfloat16"):
+        raise PlimsollError(f"--{name} takes auto, float32, float16 or bfloat16, not {dtype!r:.40}")
+    return None if dtype == "auto" else dtype == "float32"
 
 
 def _kv_dtype(flags: Flags, model: ModelShape) -> KVDtype:
@@ -93,6 +124,9 @@ def engine_with_flags(engine: Engine, flags: Flags, draft: ModelShape | None = N
         block_size=count_flag(flags, "block-size", engine.block_size),
         text_only=switch_flag(flags, "language-model-only", engine.text_only),
         media=_media(flags),
+        context_parallel=count_flag(flags, "decode-context-parallel-size", engine.context_parallel),
+        graph_sizes=_graph_sizes(flags),
+        unmeasured_flags=tuple(name for name in UNMEASURED if flags.get(name, False) not in (False, "auto")),
         attention_backend=_attention_backend(flags),
         lora=lora if switch_flag(flags, "enable-lora", False) else engine.lora,
         speculation=_speculation(flags, draft) or engine.speculation,
@@ -119,6 +153,23 @@ def _media(flags: Flags) -> Media:
 def _attention_backend(flags: Flags) -> str | None:
     name = flags.get("attention-backend") or settings_flag(flags, "attention-config").get("backend")
     return None if str(name).upper() in ("NONE", "AUTO") else str(name).upper()
+
+
+def _graph_sizes(flags: Flags) -> tuple[int, ...]:
+    config = settings_flag(flags, "compilation-config")
+    listed = [text for path, text in config.items() if path.startswith("cudagraph_capture_sizes")]
+    listed += flags.get("cudagraph-capture-sizes", ())
+    largest = flags.get("max-cudagraph-capture-size") or config.get("max_cudagraph_capture_size")
+    if len(older := flags.get("cuda-graph-sizes", ())) == 1:  # alone, it is the largest
+        (largest,) = older
+    else:
+        listed += older
+    if sizes := {int(number(each) or 0) for text in listed for each in text.split(",")} - {0}:
+        return tuple(sorted(sizes))
+    is_fine = flags.get("performance-mode") == "interactivity"
+    most = min(int(number(largest) or is_fine * _USUAL_LARGEST_GRAPH), _LARGEST_GRAPH)
+    ladder = {*(range(1, 33) if is_fine else (1, 2, 4)), *range(8, 256, 8), *range(256, most + 1, 16)}
+    return tuple(sorted(each for each in ladder if each <= most))
 
 
 def _graphs_off(flags: Flags) -> bool:

@@ -1,4 +1,4 @@
-"""Every flag of `vllm serve` that we read, by its long name. Any other is passed on unread."""
+"""Every flag of `vllm serve` that we read, by its long name. Any other moves no memory, and is passed on."""
 
 from plimsoll.vllm.releases import REMOVED_FLAGS
 
@@ -9,6 +9,9 @@ _ENGINE = (
     "attention-config",
     "block-size",
     "compilation-config",
+    "cuda-graph-sizes",
+    "cudagraph-capture-sizes",
+    "decode-context-parallel-size",
     "disable-chunked-mm-input",
     "enable-expert-parallel",
     "enable-lora",
@@ -17,18 +20,75 @@ _ENGINE = (
     "gpu-memory-utilization",
     "language-model-only",
     "limit-mm-per-prompt",
+    "max-cudagraph-capture-size",
     "max-lora-rank",
     "max-loras",
     "max-num-batched-tokens",
     "max-num-seqs",
     "mm-processor-kwargs",
     "optimization-level",
+    "performance-mode",
     "spec-method",
     "spec-model",
     "spec-tokens",
     "speculative-config",
 )
-# And, with those, by `replica_from_flags`.
+# By `model_with_flags`.
+_MODEL = (
+    "enable-multimodal-encoder-data-parallel",
+    "mamba-cache-dtype",
+    "mamba-ssm-cache-dtype",
+    "mm-encoder-tp-mode",
+)
+# They swap kernels or their workspaces, or only save memory. The plan is as without them, and less sure.
+UNMEASURED = (
+    "dcp-comm-backend",
+    "disable-custom-all-reduce",
+    "enable-batch-sharded-sampling",
+    "enable-cumem-allocator",
+    "enable-hc-sp",
+    "enable-mixed-moe-lora-format",
+    "enable-mm-embeds",
+    "enable-moe-shared-loras",
+    "enable-prompt-embeds",
+    "enable-sleep-mode",
+    "fully-sharded-loras",
+    "kernel-config",
+    "kv-sharing-fast-prefill",
+    "linear-backend",
+    "lora-target-modules",
+    "max-expert-lora-rank",
+    "mm-encoder-attn-backend",
+    "mm-encoder-attn-dtype",
+    "model-impl",
+    "moe-backend",
+    "video-pruning-rate",
+)
+# They take memory that we cannot size, but for the values given. An engine that runs with one keeps it.
+UNSIZED_IN_NEW_ENGINES: dict[str, tuple[str, ...]] = {
+    "all2all-backend": ("auto", "allgather_reducescatter"),
+    "async-scheduling-depth": ("2",),
+    "aux-output-config": (),
+    "dcp-q-replicate": (),
+    "ec-transfer-config": (),
+    "enable-return-routed-experts": (),
+    "enable-shm-tensor-arena": (),
+    "enable-tower-connector-lora": (),
+    "enable-trace-replay": (),
+    "engram-config": (),
+    "mamba-cache-mode": ("none", "align"),
+    "mm-processor-device": ("auto", "cpu"),
+    "mm-tensor-ipc": ("direct_rpc",),
+    "model-class-overrides": (),
+    "monokernel": (),
+    "return-sampling-mask": (),
+    "sleep-mode-offload-cudagraph": (),
+    "specialize-active-lora": (),
+    "use-fp64-gumbel": (),
+    "weight-transfer-config": (),
+    "worker-cls": ("auto",),
+}
+# Taken into account by `replica_from_flags`.
 _LAYOUT = (
     "dtype",
     "kv-cache-dtype",
@@ -49,7 +109,6 @@ _HOST_MEMORY = (
 # They change memory or speed in ways that we cannot size.
 UNSIZED = (
     "cpu-offload-gb",
-    "decode-context-parallel-size",
     "device-ids",
     "diffusion-config",
     "disable-hybrid-kv-cache-manager",
@@ -60,8 +119,6 @@ UNSIZED = (
     "encoder-cache-size",
     "kv-cache-dtype-skip-layers",
     "mamba-block-size",
-    "mamba-cache-dtype",
-    "mamba-ssm-cache-dtype",
     "max-num-active-seqs",
     "max-num-scheduled-tokens",
     "mm-encoder-only",
@@ -136,10 +193,13 @@ SHORT_NAMES = {
 }
 ALIASES = {"device-memory-utilization": "gpu-memory-utilization"}
 NOT_ABBREVIATIONS = {"device"}  # whole flags that begin like one that we know
-TAKE_SEVERAL_VALUES = {"served-model-name"}
+TAKE_SEVERAL_VALUES = {"served-model-name", "cudagraph-capture-sizes", "cuda-graph-sizes"}
 
 KNOWN_FLAGS = frozenset().union(
     _ENGINE,
+    _MODEL,
+    UNMEASURED,
+    UNSIZED_IN_NEW_ENGINES,
     _LAYOUT,
     _HOST_MEMORY,
     UNSIZED,

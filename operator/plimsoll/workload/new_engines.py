@@ -6,6 +6,7 @@ from plimsoll.api.deployment import InferenceDeploymentSpec, ModelSpec
 from plimsoll.api.validation import SpecError
 from plimsoll.sizing.architecture.model import ModelShape
 from plimsoll.vllm.flags import Flags, number, settings_flag
+from plimsoll.vllm.known_flags import UNSIZED_IN_NEW_ENGINES
 from plimsoll.vllm.pooling import named_task, scoring_overrides
 from plimsoll.workload.user_flags import user_flags
 
@@ -17,6 +18,10 @@ def check_new_engine(spec: InferenceDeploymentSpec, native: ModelShape) -> None:
     """Raises SpecError for what would not start, or would not be what was planned."""
     flags = user_flags(spec)
     _check_scoring(spec.model, flags, native)
+    for name, harmless in UNSIZED_IN_NEW_ENGINES.items():
+        if flags.get(name, False) not in (False, *harmless):
+            fix = "remove it" + f", or set it to {' or '.join(harmless)}" * bool(harmless)
+            raise SpecError(_ARGS, f"--{name} is not taken here: we cannot size the memory it takes; {fix}")
     for name in ("kv-offloading-size", "mm-processor-cache-gb"):
         if name in flags and number(flags[name]) is None:
             raise SpecError(_ARGS, f"--{name} takes a number of GiB, not {flags[name]!r:.40}")

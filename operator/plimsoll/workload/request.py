@@ -19,7 +19,7 @@ from plimsoll.sizing.architecture.model import ModelShape, shape_from_json, with
 from plimsoll.sizing.hardware.gpus import find_gpu, known_gpu
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Engine, KVDtype
 from plimsoll.sizing.traffic import Mix
-from plimsoll.vllm.engine_args import engine_with_flags
+from plimsoll.vllm.engine_args import engine_with_flags, model_with_flags
 from plimsoll.vllm.flags import Flags
 from plimsoll.vllm.image import Image
 from plimsoll.workload.args import check_release
@@ -139,6 +139,7 @@ def _demand(
     shape = with_stretched_context(
         with_task(shape, spec.model.task or shape.task), flags, spec.model.max_context
     )
+    shape = model_with_flags(shape, flags)
     mix = declared_mix(spec, shape)
     context = _max_context(spec, shape, mix, running_context)
     draft = shape_from_json(model.draft_shape) if model.draft_shape else None

@@ -9,7 +9,7 @@ from plimsoll.errors import PlimsollError
 from plimsoll.sizing.architecture.model import ModelShape
 from plimsoll.sizing.replica import Engine
 from plimsoll.vllm import known_flags
-from plimsoll.vllm.engine_args import engine_with_flags
+from plimsoll.vllm.engine_args import engine_with_flags, state_types
 from plimsoll.vllm.flags import Flags, count_flag, mapping_flag, read_flags, switch_flag
 from plimsoll.vllm.pooling import POOLING_OVERRIDES, named_task
 
@@ -78,6 +78,7 @@ def user_flags(spec: InferenceDeploymentSpec) -> Flags:
     try:
         flags = read_flags(args)
         engine_with_flags(Engine(1, 1, 1), flags)
+        state_types(flags)
         drain_seconds(flags)
         switch_flag(flags, "trust-remote-code", False)  # `--trust-remote-code false` must not turn it on
         refused = _refused_values(spec, flags) | {

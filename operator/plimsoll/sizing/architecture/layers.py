@@ -108,6 +108,7 @@ class Recurrent:
     conv_kernel: int
     fp32_state: bool = False
     format: Format = BF16
+    fp32_convolution: bool = False  # only ever by a flag
 
     def _channels(self, tp: int) -> tuple[int, int]:
         """Channels of the state, and of the convolution."""
@@ -117,6 +118,7 @@ class Recurrent:
     def state_bytes(self, tp: int = 1) -> int:
         """One sequence's state on one GPU."""
         inner, convolved = self._channels(tp)
+        convolved *= 1 + self.fp32_convolution
         return convolved * (self.conv_kernel - 1) * 2 + inner * self.state_size * (
             4 if self.fp32_state else 2
         )

@@ -1,7 +1,7 @@
 """How vLLM lays a stage's KV cache and recurrent state out in blocks."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 from plimsoll.sizing.architecture.formats import KV_VALUE_BYTES
@@ -62,7 +62,13 @@ def _group_size(counts: list[int]) -> int:
 
 
 def cache_layout(replica: Replica, stage: Stage) -> CacheLayout:
-    """The cache of one of `stage`'s GPUs."""
+    """The cache of one of `stage`'s GPUs. Under decode context parallelism it has a part of each block."""
+    whole, ways = _undivided_layout(replica, stage), replica.engine.context_parallel
+    spans = tuple((token_bytes / ways, kept) for token_bytes, kept in whole.spans)
+    return replace(whole, spans=spans, block_tokens=whole.block_tokens * ways)
+
+
+def _undivided_layout(replica: Replica, stage: Stage) -> CacheLayout:
     engine = replica.engine
     kinds: Counter[tuple[float, float]] = Counter()
     state_layers, state_page = 0, 0.0

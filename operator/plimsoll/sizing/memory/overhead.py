@@ -174,6 +174,8 @@ def cuda_graph_bytes(replica: Replica, stage: Stage) -> float:
         1024 if wide else min(2 * engine.max_num_seqs * per_sequence, 512), engine.max_num_batched_tokens
     )
     sizes = 3 + min(largest, 256) // 8 + max(0, largest - 256) // 16
+    if stated := [each for each in engine.graph_sizes if each <= engine.max_num_batched_tokens]:
+        largest, sizes = stated[-1], len(stated)
     layers = sum(count for _, count in stage.layers)
     full = _GRAPH_POOL_BYTES + layers * _GRAPH_LAYER_BYTES + replica.model.is_moe * _GRAPH_EXPERT_BYTES
     prefill_share = min(1, _PREFILL_GRAPH_TOKENS / engine.max_num_batched_tokens) if wide else 0

@@ -92,7 +92,7 @@ class StepModel:
         self._sample_seconds = logit_bytes / self._bandwidth + gathering
         self._activation_seconds = self._activation_bytes() / self._bandwidth
         self._floor_seconds = self._kernel_floors()
-        self._links = step_links(replica, work.all_reduces, calibration)
+        self._links = step_links(replica, work.all_reduces + self._context_exchanges(), calibration)
         self._graph_tokens = min(2 * engine.max_num_seqs, _LARGEST_GRAPH_TOKENS)
         self._queries = engine.speculation.tokens + 1 if engine.speculation else 1
         launch = calibration.eager_layer_seconds if engine.enforce_eager else calibration.launch_layer_seconds
@@ -126,12 +126,12 @@ class StepModel:
         """Attention for one new token after `position` earlier ones."""
         read_rate = self._bandwidth * self._attention.fraction * self._fit.attention_bandwidth_scale
         flop_rate = self._gpu.bf16_flops * self._kernels.prefill_attention_flops
-        read = 2 * self._work.state_bytes
+        read, ways = 2 * self._work.state_bytes, self._replica.engine.context_parallel
         seconds, flops = read / read_rate, 0.0
         for context in self._work.contexts:
             seen = context.seen(position)
-            seconds += seen * max(context.cache_bytes / read_rate, context.decode_flops / flop_rate)
-            read += seen * context.cache_bytes
+            seconds += seen * max(context.cache_bytes / ways / read_rate, context.decode_flops / flop_rate)
+            read += seen * context.cache_bytes / ways
             flops += seen * context.decode_flops
         return Cost(seconds, read, flops)
 
@@ -179,6 +179,11 @@ class StepModel:
             for weights, _, rows in used
         )
         return Parts(memory, compute, link, software, read / self._bandwidth, at_peak_flops)
+
+    def _context_exchanges(self) -> int:
+        """GPUs that share a cache gather each layer's queries, and merge its answers."""
+        layers = sum(group.count for group in self._replica.model.groups if group.attention)
+        return 2 * layers if self._replica.engine.context_parallel > 1 else 0
 
     def _launching_seconds(self, sequences: float, tokens: float) -> float:
         """CPU time to launch a step that no CUDA graph holds.
