@@ -139,6 +139,16 @@ def test_either_side_may_be_empty(planner):
     assert planner.plan([], base=[], output="markdown").code == 0
 
 
+def test_the_empty_output_of_a_failed_build_does_not_pass_as_a_deletion(planner, tmp_path):
+    (empty := tmp_path / "rendered.yaml").touch()
+    against = ("--base", planner.folder("base", [CHAT]), "-ojson")
+    for source in ("-", empty):
+        refused = planner.run("plan", "-f", source, *against)
+        assert (refused.code, "no object at all" in refused.err) == (2, True)
+    others = '{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "team"}}'
+    assert planner.run("plan", "-f", "-", *against, stdin=others).actions == {"chat": "Delete"}
+
+
 @pytest.mark.parametrize(
     "broken",
     [

@@ -80,6 +80,22 @@ def test_what_needs_attention_comes_gravest_first(running, capsys):
         assert part in text
 
 
+def test_a_move_shows_its_destination_and_what_has_yet_to_go(running, capsys):
+    still = running("chat")
+    plan = still["status"]["plan"]
+    shape = {"pool": "old", "gpu": "H200-SXM", "tensorParallel": 4}
+    old = plan["groups"][0] | shape | {"replicas": 3, "costPerHour": 30, "outgoing": True}
+    totals = {"groups": [*plan["groups"], old], "replicas": 4, "cost": plan["cost"] | {"perHour": 32}}
+    fleet = summarize([running("chat", changes=shape | totals)])
+    (row,) = fleet.to_object()["deployments"]
+    assert row.pop("outgoing") == [
+        {"pool": "old", "gpu": "H200-SXM", "layout": "TP4", "replicas": 3, "costPerMonth": 30 * 730}
+    ]
+    assert ([row], fleet.totals) == (summarize([still]).to_object()["deployments"], summarize([still]).totals)
+    print_report(status_report(fleet))
+    assert "moving from old TP4 3 ~21,900" in " ".join(capsys.readouterr().out.split())
+
+
 def test_long_names_stay_whole_within_100_columns(running, capsys):
     counts = {"observedGeneration": 1, "slices": [{"profile": "1g.10gb", "total": 56, "free": 49}]}
     pool = {"metadata": {"name": "p" * 63, "generation": 1}, "spec": {"gpu": "h100"}, "status": counts}

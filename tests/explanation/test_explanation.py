@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from plimsoll.explanation.assemble import explain_outcome, explain_status
+from plimsoll.planning.groups import ReplicaGroup, with_outgoing
 from plimsoll.reports.explain.facts import opening_facts
 from plimsoll.reports.model import problem
 from plimsoll.rollout.outcome import stalled
@@ -115,6 +116,17 @@ def test_status_wins_over_a_decision_that_disagrees():
     assert "another answer" in other.notes[0]
     edited = explain_status(replace(stored, generation=2), found.outcome.decision)
     assert "yet to act on the latest spec" in edited.notes[0]
+
+
+def test_during_a_move_the_new_shape_is_explained_and_the_old_one_noted():
+    found = planned(LLAMA_8B, CHAT, pool("h200"))
+    old = ReplicaGroup(planned(LLAMA_70B, CHAT, H100).outcome.decision.chosen.shape, 3)
+    in_force = with_outgoing(found.outcome.plan, [old])
+    moving = replace(found, outcome=replace(found.outcome, plan_in_force=in_force))
+    explanation = explain_status(as_stored(moving), found.outcome.decision)
+    assert (in_force.pool, explanation.plan) == ("h100", found.outcome.plan)
+    assert explanation.comparison
+    assert ["3 replicas in pool h100" in each for each in explanation.notes] == [True]
 
 
 def test_a_resource_without_a_status_is_not_called_placed():

@@ -14,6 +14,7 @@ from plimsoll.explanation.model import Explanation, State
 from plimsoll.explanation.roofline import roofline_of
 from plimsoll.explanation.savings import Checkpoints, savings_of
 from plimsoll.fleet.change import Change
+from plimsoll.messages.figures import counted, per_hour
 from plimsoll.planning.choice import Decision
 from plimsoll.planning.nearest import nearest_miss
 from plimsoll.rollout.outcome import Outcome
@@ -70,23 +71,29 @@ def explain_status(
     `why_not` says why there is none.
     """
     status = InferenceDeploymentStatus.model_validate(resource.status)
-    state, notes = _state(status), []
+    state, notes, plan = _state(status), [], status.plan and status.plan.without_outgoing()
     if status.observed_generation != resource.generation:
         decision, why_not = None, "the operator has yet to act on the latest spec"
-    elif decision and not _agrees(decision, status.plan):
+    elif decision and not _agrees(decision, plan):
         decision, why_not = None, "deciding again now gives another answer than the status holds"
     if not status.conditions:
         notes.append(_UNPLANNED)
     elif decision is None:
         notes.append(f"{_LEFT_OUT}, because {why_not}.")
+    notes += [
+        f"Left out, as a move replaces them: {counted(each.replicas, 'replica')} in pool {each.pool}, "
+        f"at {per_hour(each.cost_per_hour)}."
+        for each in (status.plan.groups if status.plan else ())
+        if each.outgoing
+    ]
     explanation = Explanation(
         namespace=resource.namespace,
         name=resource.name,
-        placed=state is not None and _is_placed(status.plan, state),
+        placed=state is not None and _is_placed(plan, state),
         state=state,
-        plan=status.plan,
+        plan=plan,
         observed=status.headroom,
-        candidates=stored_candidates(status.plan, status.alternatives),
+        candidates=stored_candidates(plan, status.alternatives),
         advice=status.advice,
         notes=notes,
     )

@@ -54,6 +54,7 @@ class Inventory:
     priorities: dict[str, int] = field(default_factory=dict)
     allowed_accounts: set[Key] = field(default_factory=set)
     unread_folders: list[str] = field(default_factory=list)
+    objects: int = 0  # of every kind
 
     def require_resources(self) -> None:
         """Raises PlimsollError if there is no InferenceDeployment."""
@@ -100,6 +101,7 @@ def take_inventory(manifests: Iterable[Manifest], namespace: str) -> Inventory:
     check_namespace(namespace)
     inventory, errors = Inventory(), []
     for manifest in manifests:
+        inventory.objects += 1
         try:
             with located(manifest):
                 _add(inventory, manifest, namespace)

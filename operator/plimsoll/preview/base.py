@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from plimsoll.cluster.view import ClusterView
 from plimsoll.errors import PlimsollError
@@ -27,9 +28,7 @@ def plan_against_base(
     """What the operator would do with the files, on a cluster where the base runs. Either may be empty."""
     if "-" in paths and "-" in base_paths:
         raise PlimsollError("-f and --base cannot both read standard input: save one of them to a file")
-    head = read_inventory(
-        [path for path in paths if not is_empty_folder(path)], namespace, recursive=recursive
-    )
+    head = _read_head(paths, namespace, recursive)
     base, reading_notes = read_base(base_paths, namespace, head, recursive=recursive)
     before, notes = _run_base(base, policy)
     bare, assumptions = view_of(head)
@@ -56,6 +55,18 @@ def plan_against_base(
     # Over the files' own nodes, so that those which the base added count as they do without a base.
     idle = idle_cost(bare, snapshots, after.outcomes)
     return Plans([*kept, *deleted], [*assumptions, *assumed_of(kept), *notes, *reading_notes], idle)
+
+
+def _read_head(paths: Sequence[str], namespace: str, recursive: bool) -> Inventory:
+    """A `kustomize build` that fails prints nothing, which must not pass as a plan to delete everything."""
+    named = [path for path in paths if not is_empty_folder(path)]
+    head = read_inventory(named, namespace, recursive=recursive)
+    if not head.objects and any(not Path(path).is_dir() for path in named):
+        raise PlimsollError(
+            "-f gives no object at all: check the command that made it, "
+            "or name an empty folder to plan the removal of everything"
+        )
+    return head
 
 
 def _run_base(base: Inventory, policy: Policy) -> tuple[Forecast, list[str]]:

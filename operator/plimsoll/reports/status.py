@@ -81,6 +81,9 @@ def _deployment_rows(deployments: Sequence[DeploymentSummary]) -> Iterator[Row]:
             each.state,
         )
         yield Row(cells, _STATE_TONES.get(each.state))
+        for old in each.outgoing or ():
+            cost = f"{'~' * each.reference_prices}{old.cost_per_month:,.0f}"
+            yield Row(("", "moving from", old.pool, old.layout, str(old.replicas), cost, "", ""), "aside")
 
 
 def _totals(fleet: FleetStatus) -> str:

@@ -21,8 +21,18 @@ class PoolSummary(Output):
     counts: PoolCounts | None = None
 
 
+class Outgoing(Output):
+    """Replicas that a move has yet to replace."""
+
+    pool: str
+    gpu: str
+    layout: str
+    replicas: int
+    cost_per_month: float
+
+
 class DeploymentSummary(Output):
-    """An InferenceDeployment, from its status."""
+    """An InferenceDeployment, from its status. During a move, the plan's figures are the new shape's."""
 
     namespace: str
     name: str
@@ -38,6 +48,7 @@ class DeploymentSummary(Output):
     reference_prices: bool = False
     headroom_percent: int | None = None
     bottleneck: str | None = None
+    outgoing: list[Outgoing] | None = None
 
 
 class Attention(Output):

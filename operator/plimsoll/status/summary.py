@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from plimsoll.api.base import Object
 from plimsoll.api.pool import PoolCounts
 from plimsoll.api.resource import Resource
-from plimsoll.api.status import Condition, GPUPoolStatus, InferenceDeploymentStatus, Plan
+from plimsoll.api.status import Condition, GPUPoolStatus, InferenceDeploymentStatus, Plan, PlanGroup
 from plimsoll.cluster.pools import Pool, pool_from_spec
 from plimsoll.errors import PlimsollError
 from plimsoll.messages.figures import HOURS_PER_MONTH, counted, split_name
@@ -19,6 +19,7 @@ from plimsoll.status.model import (
     Attention,
     DeploymentSummary,
     FleetStatus,
+    Outgoing,
     PoolSummary,
     Severity,
     Totals,
@@ -123,16 +124,28 @@ def _deployment(resource: Resource) -> tuple[DeploymentSummary, list[Attention]]
     return summary, found
 
 
-def _planned(plan: Plan) -> Object:
-    return {
-        "pool": plan.pool,
-        "gpu": plan.gpu,
-        "layout": plan.mig_profile
-        or split_name(plan.tensor_parallel, plan.pipeline_parallel, plan.expert_parallel),
+def _planned(stored: Plan) -> Object:
+    plan = stored.without_outgoing()
+    outgoing = [
+        Outgoing(**_shape(each), replicas=each.replicas, cost_per_month=_monthly(each.cost_per_hour))
+        for each in stored.groups
+        if each.outgoing
+    ]
+    return _shape(plan) | {
         "planned_replicas": plan.replicas + plan.missing_replicas,
-        "cost_per_month": round(plan.cost.per_hour * HOURS_PER_MONTH, 2),
+        "cost_per_month": _monthly(plan.cost.per_hour),
         "reference_prices": plan.cost.reference_prices,
+        "outgoing": outgoing or None,
     }
+
+
+def _shape(held: Plan | PlanGroup) -> Object:
+    split = split_name(held.tensor_parallel, held.pipeline_parallel, held.expert_parallel)
+    return {"pool": held.pool, "gpu": held.gpu, "layout": held.mig_profile or split}
+
+
+def _monthly(cost_per_hour: float) -> float:
+    return round(cost_per_hour * HOURS_PER_MONTH, 2)
 
 
 def _findings(status: InferenceDeploymentStatus, holding: dict[str, Condition]) -> Iterator[_Finding]:
