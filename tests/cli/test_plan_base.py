@@ -125,8 +125,10 @@ def test_a_rollout_that_may_not_stop_the_last_replica_is_blocked(planner):
     assert result.json["deployments"][0]["problem"]["reason"] == "DowntimeForbidden"
 
 
-def test_a_paused_resource_keeps_its_pods_and_its_cost(planner):
-    result = planner.plan([infd("chat", LARGE, paused=True)], base=[CHAT])
+@pytest.mark.parametrize("was_paused", [False, True])
+def test_a_paused_resource_keeps_its_pods_and_its_cost(planner, was_paused):
+    base = CHAT | {"spec": CHAT["spec"] | {"paused": was_paused}}
+    result = planner.plan([infd("chat", LARGE, paused=True)], base=[base])
     assert (result.actions, result.json["costPerMonth"]) == ({"chat": "Unchanged"}, H100_MONTH)
 
 

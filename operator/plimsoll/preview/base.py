@@ -71,7 +71,7 @@ def _read_head(paths: Sequence[str], namespace: str, recursive: bool) -> Invento
 
 def _run_base(base: Inventory, policy: Policy) -> tuple[Forecast, list[str]]:
     view, _ = view_of(base)
-    snapshots = [with_model(each, base.config_maps) for each in snapshots_of(base, view, policy)]
+    snapshots = [with_model(_unpaused(each), base.config_maps) for each in snapshots_of(base, view, policy)]
     found, notes = forecast(snapshots, view, PaperCluster(), waits=False), []
     for key, outcome in found.outcomes.items():
         name, reason = "/".join(key), outcome.state.notice.reason
@@ -80,6 +80,15 @@ def _run_base(base: Inventory, policy: Policy) -> tuple[Forecast, list[str]]:
         elif outcome.plan is None and outcome.state.kind == "Stalled":
             notes.append(f"In the base, {name} cannot be placed ({reason}), so it is taken as not running.")
     return found, notes
+
+
+def _unpaused(snapshot: Snapshot) -> Snapshot:
+    """A pause stops no pod, so one in the base still holds its GPUs and counts towards a cost limit."""
+    resource = snapshot.resource
+    if not isinstance(resource.raw_spec, dict):
+        return snapshot
+    spec = {name: value for name, value in resource.raw_spec.items() if name != "paused"}
+    return replace(snapshot, resource=replace(resource, raw_spec=spec))
 
 
 def _running(snapshot: Snapshot, before: Forecast, view: ClusterView) -> Snapshot:
