@@ -84,3 +84,25 @@ def test_a_file_is_read_with_its_sidecar(tmp_path):
     assert shape_from_file(tmp_path).weight_dtype == "bf16"
     (tmp_path / "hf_quant_config.json").write_text(FP8_SIDECAR)
     assert shape_from_file(tmp_path / "config.json").weight_dtype == "fp8"
+
+
+def from_config_map(model_id, **others):
+    return resolve(ModelQuery(model_id, config_json=json.dumps(LLAMA_8B), **others)).shape
+
+
+def test_a_listed_model_whose_format_is_only_in_its_sidecar_needs_no_sidecar():
+    shape = from_config_map("nvidia/Llama-3.1-8B-Instruct-FP8")
+    assert (shape.weight_dtype, shape.kv_dtype) == ("fp8", "fp8")
+
+
+@pytest.mark.parametrize("name", ["chat-FP8", "chat-nvfp4-v2", "Chat_AWQ", "chat-quantized.w4a16"])
+def test_a_name_that_says_quantized_is_not_sized_as_16_bit(name):
+    with pytest.raises(UnsupportedModelError, match=r"add the model's hf_quant_config\.json"):
+        from_config_map(f"acme/{name}")
+    assert from_config_map(f"acme/{name}", quant_config_json=FP8_SIDECAR).weight_dtype == "fp8"
+    assert from_config_map(f"acme/{name}", weight_bytes=9 * 10**9).weight_bytes == 9 * 10**9
+
+
+@pytest.mark.parametrize("model_id", ["fp8/chat", "acme/chat-fp16", "acme/hawq", "acme/sprint8"])
+def test_other_names_say_nothing_of_the_format(model_id):
+    assert from_config_map(model_id).weight_dtype == "bf16"

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plimsoll.errors import UnsupportedModelError
+from plimsoll.models.catalogue import lookup
 from plimsoll.models.sources import shape_from_file
 from plimsoll.sizing.architecture.families import FAMILIES
 from plimsoll.sizing.architecture.model import shape_from_json, shape_to_json
@@ -202,7 +203,9 @@ hybrid_override_pattern index_topk intermediate_size kv_cache_scheme layer_types
 mlp_only_layers no_rope_layers num_attention_heads num_experts num_hidden_layers num_key_value_heads
 patch_size per_layer_config quant_algo quantization quantized_layers rope_scaling factor type
 sliding_window bits sliding_window_pattern targets text_config vision_config vocab_size weight_block_size
-weights
+weights compress_ratios hybrid_layer_pattern index_topk_freq index_topk_pattern kda_layers linear_attn_config
+moe_layer_freq moe_layers_enum num_nextn_predict_layers sparse_attention_config sparse_attention_freq
+swa_head_dim v_head_dim
 """
 KEY = st.sampled_from(KEYS.split())
 JUNK = st.recursive(
@@ -234,20 +237,98 @@ def test_a_document_that_is_no_config_is_refused(document):
         shape_from_config(document)
 
 
+LATENT = decoder("deepseek_v32", 512, 1024, 8, 8, 1024, num_experts=8, moe_intermediate_size=256)
+
+
+@pytest.mark.parametrize(
+    ("changes", "indexing"),
+    [
+        ({}, range(8)),
+        ({"index_topk_freq": 4, "index_skip_topk_offset": 3}, [0, 1, 2, 6]),
+        ({"index_topk_pattern": "FSSFSS"}, [0, 3, 6, 7]),
+    ],
+)
+def test_layers_may_share_an_indexer_but_a_prediction_layer_has_its_own(changes, indexing):
+    shape = shape_from_config(LATENT | changes | {"num_nextn_predict_layers": 1})
+    assert sorted(i for g in shape.groups if g.attention.index_heads for i in g.indices) == list(indexing)
+    assert all(group.attention.top_k for group in shape.groups)
+    assert shape.draft_layer.attention.index_heads
+
+
+@pytest.mark.parametrize(
+    ("model_type", "ignored", "dtype"),
+    [
+        ("qwen3_next", [], "nvfp4"),
+        ("qwen3_next", ["mtp*"], "bf16"),
+        ("glm4_moe", ["model.layers.4*"], "bf16"),
+        ("glm4_moe", ["model.layers.3*"], "nvfp4"),
+    ],
+)
+def test_a_prediction_layer_has_its_own_format(model_type, ignored, dtype):
+    scheme = {"quant_method": "modelopt", "quant_algo": "NVFP4", "ignore": ignored}
+    config = SMALL_MOE | {
+        "model_type": model_type,
+        "num_nextn_predict_layers": 1,
+        "quantization_config": scheme,
+    }
+    shape = shape_from_json(shape_to_json(shape_from_config(config)))
+    assert shape.draft_layer.experts.format.dtype == dtype
+
+
+def test_gemma_s_experts_are_not_part_of_its_mlp():
+    scheme = {"quant_method": "modelopt", "quant_algo": "NVFP4", "ignore": ["model.layers.*.mlp*"]}
+    assert stored(scheme, SMALL_MOE | {"model_type": "gemma4_text", "top_k_experts": 2}) == 2 * [
+        "nvfp4 bf16 nvfp4"
+    ]
+
+
+def test_a_known_class_is_sized_under_any_model_type():
+    fork = LLAMA_8B | {"model_type": "novel", "architectures": ["LlamaForCausalLM"], "auto_map": {"a": "b"}}
+    shape = shape_from_config(fork)
+    assert (shape.parameters, shape.understood, shape.needs_remote_code) == (8_030_261_248, True, True)
+
+
+@pytest.mark.parametrize(("changes", "share"), [({}, 1 / 2), ({"kv_lora_rank": 256}, 1)])
+def test_tp_divides_a_stated_cache_unless_it_is_latent(changes, share):
+    config = LLAMA_8B | {"model_type": "novel"} | changes
+    shape = shape_from_config(config, weight_bytes=10**10, kv_bytes_per_token=23040)
+    assert estimate_memory(replica(shape, tp=2)).request_bytes == 4096 * 23040 * share
+
+
+@pytest.mark.parametrize(
+    ("model", "billions"),
+    [
+        ("deepseek-ai/DeepSeek-V4-Flash", 284),
+        ("XiaomiMiMo/MiMo-V2-Flash", 309),
+        ("moonshotai/Kimi-K3", 2800),
+        ("mistralai/Voxtral-Mini-3B-2507", 4.7),
+    ],
+)
+def test_recent_models_have_their_publishers_parameters(model, billions):
+    assert lookup(model).parameters == pytest.approx(billions * 1e9, rel=0.01)
+
+
+# Copies that lack the quantization of the checkpoint that was weighed, or the modules that it leaves out.
+TRIMMED = ("mistralai/Mistral-Small-4-119B-2603", "nvidia/NVIDIA-Nemotron-3-Ultra-550B-A55B-NVFP4")
+
+
 @needs_shared
 def test_every_reference_config_sizes_and_matches_its_checkpoint():
     folder = SHARED / "model-configs"
-    shapes = {path.stem: shape_from_file(path) for path in folder.glob("*.json")}
+    paths = (*folder.glob("*.json"), *folder.glob("stand-ins/*.json"))
+    shapes = {path.stem: shape_from_file(path) for path in paths}
+    assert all(
+        shape.understood and shape_from_json(shape_to_json(shape)) == shape for shape in shapes.values()
+    )
     with (folder / "ORIGINS.csv").open() as file:
-        sizes = {
-            row["model"]: float(row["checkpoint_gib"])
-            for row in csv.DictReader(file)
-            if row["checkpoint_gib"]
-        }
-    assert len(sizes) > 10
-    for model, gib in sizes.items():
-        assert shapes[model.replace("/", "--")].checkpoint_bytes / 2**30 == pytest.approx(gib, rel=0.001), (
-            model
-        )
-    sidecar = json.loads(next((folder / "sidecars").iterdir()).read_text())
-    assert shape_from_config(LLAMA_8B, quant_config=sidecar).kv_dtype == "fp8"
+        rows = [row for row in csv.DictReader(file) if row["checkpoint_gib"] and row["model"] not in TRIMMED]
+    assert len(rows) > 10
+    for row in rows:
+        shape = shapes[row["model"].replace("/", "--")]
+        # A prediction layer may be stored with tables of its own.
+        close = 0.006 if shape.draft_layers or len(shape.towers) > 1 else 0.001
+        assert shape.checkpoint_bytes / 2**30 == pytest.approx(float(row["checkpoint_gib"]), rel=close), row[
+            "model"
+        ]
+    for sidecar in (folder / "sidecars").iterdir():
+        assert shape_from_config(LLAMA_8B, quant_config=json.loads(sidecar.read_text())).kv_dtype == "fp8"

@@ -204,7 +204,7 @@ def test_more_precision_never_needs_less(candidate):
 def test_a_longer_request_never_holds_less(candidate, one, other):
     short, long = sorted(share * candidate.engine.max_context for share in (one, other))
     assert request_cache_bytes(candidate, short) <= request_cache_bytes(candidate, long)
-    assert (request_cache_bytes(candidate, short) > 0) == (candidate.model.family != "bert")
+    assert (request_cache_bytes(candidate, short) > 0) != candidate.model.family.endswith(("bert", "berta"))
     if (memory := estimate_memory(candidate)).outcome == "started":
         assert memory.max_concurrency >= 1
         assert request_cache_bytes(candidate, long) <= memory.kv_cache_bytes

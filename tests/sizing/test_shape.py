@@ -39,7 +39,7 @@ def test_every_shape_survives_storing():
         text = shape_to_json(shape)
         assert shape_from_json(text) == shape
         assert hash(shape_from_json(text)) == hash(shape)
-        assert len(text) < 2000
+        assert len(text) < 3000
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 """Where a model's shape comes from: its ConfigMap, else the catalogue, else the Hub."""
 
 import json
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
@@ -12,6 +13,9 @@ from plimsoll.sizing.architecture.model import ModelShape, with_stated_bytes
 from plimsoll.sizing.architecture.reading import shape_from_config
 
 _MAX_CONFIG_BYTES = 32 * 2**20
+_QUANTIZED_NAME = re.compile(
+    r"(?i)(?<![a-z0-9])((?:nv|mx)?fp[48]|awq|gptq|int[48]|w[48]a(?:4|8|16))(?![a-z0-9])"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,12 +48,27 @@ def resolve_locally(query: ModelQuery) -> ResolvedModel | None:
             weight_bytes=query.weight_bytes,
             kv_bytes_per_token=query.kv_bytes_per_token,
         )
-        return ResolvedModel(shape, "ConfigMap")
+        return ResolvedModel(_as_named(query, shape), "ConfigMap")
     if listed := catalogue.lookup(query.id):
         return ResolvedModel(
             with_stated_bytes(listed, query.weight_bytes, query.kv_bytes_per_token), "Catalogue"
         )
     return None
+
+
+def _as_named(query: ModelQuery, shape: ModelShape) -> ModelShape:
+    """Some checkpoints state their format only in a second file, and then only the name gives it away."""
+    named = _QUANTIZED_NAME.search(query.id.rpartition("/")[2])
+    if not named or shape.is_quantized or query.weight_bytes or query.quant_config_json is not None:
+        return shape
+    listed = catalogue.lookup(query.id)
+    if listed and listed.is_quantized and listed.parameters == shape.parameters:
+        as_configured = replace(listed, max_context=shape.max_context, rotary_values=shape.rotary_values)
+        return with_stated_bytes(as_configured, None, query.kv_bytes_per_token)
+    raise UnsupportedModelError(
+        f"the name {query.id} says {named[1]}, but its config.json describes 16-bit weights: add the model's "
+        "hf_quant_config.json to the ConfigMap under that key, or state spec.model.weightBytes"
+    )
 
 
 def resolve(query: ModelQuery, token: str | None = None) -> ResolvedModel:

@@ -8,6 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from plimsoll.sandbox.engine import SimulatedEngine
+from plimsoll.sizing.memory.kv_cache import block_tokens
 
 _HELP = "Simulated."
 _Kind = type[GaugeMetricFamily | CounterMetricFamily]
@@ -58,14 +59,14 @@ class _Scrape(Collector):
     def _cache_config(self) -> Metric:
         replica, tokens = self.engine.replica, self.engine.memory.kv_cache_tokens
         labels = {
-            "block_size": replica.engine.block_size,
+            "block_size": block_tokens(replica),
             "cache_dtype": "auto" if replica.kv_dtype == replica.model.kv_dtype else replica.kv_dtype,
             "enable_prefix_caching": replica.engine.prefix_caching,
             "engine": 0,
             "gpu_memory_utilization": replica.engine.gpu_memory_utilization,
             "kv_cache_memory_bytes": None,
             "kv_cache_size_tokens": tokens,
-            "num_gpu_blocks": tokens // replica.engine.block_size,
+            "num_gpu_blocks": tokens // block_tokens(replica),
         }
         family = GaugeMetricFamily("vllm:cache_config_info", _HELP, labels=list(labels))
         family.add_metric([str(value) for value in labels.values()], 1)

@@ -13,6 +13,7 @@ KVDtype = Literal["fp32", "bf16", "fp8"]
 
 DEFAULT_VLLM_VERSION: Version = (0, 35, 0)
 ASYNC_PIPELINES_SINCE: Version = (0, 15, 0)  # before, pipeline stages rule out asynchronous scheduling
+_LARGER_BLOCKS_SINCE: Version = (0, 34, 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +52,7 @@ class Engine:
     async_scheduling: bool | None = None  # None: the version's default
     prefix_caching: bool = True
     expert_parallel: bool = False
-    block_size: int = 16
+    stated_block_size: int | None = None
     text_only: bool = False  # a multimodal model served without its towers
     media: Media = field(default_factory=Media)
     context_parallel: int = 1  # GPUs of a TP group that a request's cache is dealt to
@@ -60,6 +61,11 @@ class Engine:
     attention_backend: str | None = None  # None: vLLM chooses
     lora: Lora | None = None
     speculation: Speculation | None = None
+
+    @property
+    def block_size(self) -> int:
+        """What vLLM starts from. A model may need larger blocks: see kv_cache.block_tokens."""
+        return self.stated_block_size or (64 if self.version >= _LARGER_BLOCKS_SINCE else 16)
 
 
 @dataclass(frozen=True, slots=True)

@@ -121,7 +121,9 @@ def engine_with_flags(engine: Engine, flags: Flags, draft: ModelShape | None = N
         ),
         prefix_caching=switch_flag(flags, "enable-prefix-caching", engine.prefix_caching),
         expert_parallel=switch_flag(flags, "enable-expert-parallel", engine.expert_parallel),
-        block_size=count_flag(flags, "block-size", engine.block_size),
+        stated_block_size=count_flag(flags, "block-size", 0)
+        if "block-size" in flags
+        else engine.stated_block_size,
         text_only=switch_flag(flags, "language-model-only", engine.text_only),
         media=_media(flags),
         context_parallel=count_flag(flags, "decode-context-parallel-size", engine.context_parallel),

@@ -13,7 +13,7 @@ class Family:
     """How one `model_type` departs from a Llama."""
 
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    layout: str = "decoder"  # a key of layouts.LAYOUTS
+    layout: str = "decoder"  # a key of family_layers.LAYOUTS
     gated: bool = True  # the MLP has a gate projection
     norms: int = 2  # vectors of the hidden size in each layer; a LayerNorm with a bias is two
     bias: Literal["config", "qkv", "all"] = "config"
@@ -77,10 +77,18 @@ _OLMO2 = _context(2048, Family(qk_norm="full"))
 _BERT = _context(512, replace(_GPT, positions="learned", encoder=True), type_vocab_size=2, **_TIED)
 _REMOTE = Family(remote_code=True)
 _SPARSE = Family(sparse=True)
+_MIMO2 = _context(32768, replace(_SPARSE, remote_code=True))
+_MINIMAX3 = _context(524288, replace(_SPARSE, qk_norm="head"), head_dim=128, index_head_dim=128).having(
+    index_block_size=128, index_topk_blocks=16, dense_intermediate_size=12288
+)
 
 FAMILIES: dict[str, Family] = {
+    "afmoe": _context(
+        16384, Family(sparse=True, windows=True, norms=4, qk_norm="head"), attn_output_gate=True
+    ),
     "apertus": _context(65536, Family(gated=False, qk_norm="head")),
     "arcee": _context(4096, Family(gated=False)),
+    "bailing_moe": _context(32768, replace(_SPARSE, qk_norm="head", remote_code=True)),
     "bert": _BERT,
     "bloom": replace(_GPT, positions="none").having(**_TIED),
     "chatglm": replace(_GLM, remote_code=True, defaults={"partial_rotary_factor": 0.5}),
@@ -89,11 +97,16 @@ FAMILIES: dict[str, Family] = {
     "deepseek": _context(2048, replace(_SPARSE, remote_code=True)),
     "deepseek_v2": _DEEPSEEK,
     "deepseek_v3": _DEEPSEEK3,
+    "deepseek_v4": replace(_DEEPSEEK3, layout="compressed").having(
+        first_k_dense_replace=0, expert_dtype="fp4"
+    ),
     "deepseek_v32": _DEEPSEEK3.having(index_topk=2048, index_n_heads=64, index_head_dim=128),
+    "dots1": _context(2048, replace(_SPARSE, qk_norm="head")),
     "ernie4_5": _context(131072, head_dim=128, **_TIED),
     "ernie4_5_moe": _context(131072, _SPARSE, first_k_dense_replace=1, **_TIED),
     "exaone": _context(2048, _REMOTE),
     "exaone4": replace(_MISTRAL, qk_norm="head").having(num_key_value_heads=32, sliding_window_pattern=4),
+    "exaone_moe": _context(2048, Family(sparse=True, windows=True, qk_norm="head"), sliding_window_pattern=4),
     "falcon": _context(2048, replace(_GPT, bias="config", norms=2), multi_query=True, **_TIED),
     "falcon_h1": _context(8192, Family(layout="falcon_h1"), num_key_value_heads=8, mamba_d_state=256),
     "gemma": _GEMMA,
@@ -120,18 +133,26 @@ FAMILIES: dict[str, Family] = {
     "granitemoe": _context(2048, _SPARSE),
     "granitemoehybrid": _context(2048, Family(layout="granite_hybrid", sparse=True), mamba_d_state=256),
     "granitemoeshared": _context(2048, _SPARSE),
+    "hunyuan_v1_dense": _context(2048, Family(qk_norm="head")),
+    "hy_v3": _context(131072, replace(_SPARSE, qk_norm="head"), first_k_dense_replace=1),
     "internlm2": _context(2048, _REMOTE),
     "internlm3": _context(32768, _REMOTE),
     "kimi_k2": replace(_DEEPSEEK3, remote_code=True),
+    "kimi_linear": replace(_DEEPSEEK, layout="kimi_delta", positions="none", remote_code=True),
     "llama": _context(2048),
     "llama4_text": _context(131072, Family(layout="llama4", sparse=True), head_dim=128).having(
         num_key_value_heads=8, attention_chunk_size=8192, intermediate_size_mlp=16384, num_experts_per_tok=1
     ),
     "mimo": replace(_QWEN2, remote_code=True),
+    "mimo_v2": _MIMO2,
+    "mimo_v2_flash": _MIMO2,
+    "minimax_m3": _MINIMAX3,
+    "minimax_m3_vl_text": _MINIMAX3,
     "minimax_m2": _context(196608, Family(sparse=True, qk_norm="full", remote_code=True), head_dim=128),
     "ministral": _MISTRAL,
     "ministral3": _MISTRAL.having(sliding_window=None, head_dim=128),
     "mistral": _MISTRAL,
+    "mistral4": _DEEPSEEK3.having(first_k_dense_replace=0),
     "mixtral": replace(_MISTRAL, sparse=True).having(
         sliding_window=None, num_experts=8, num_experts_per_tok=2
     ),
@@ -168,8 +189,10 @@ FAMILIES: dict[str, Family] = {
     "roberta": _BERT,
     "seed_oss": _context(524288, Family(bias="qkv"), head_dim=128, num_key_value_heads=8),
     "smollm3": _context(32768, num_key_value_heads=4, **_TIED),
+    "solar_open": _context(131072, _SPARSE, head_dim=128, n_shared_experts=1),
     "stablelm": _context(4096, Family(norms=4), partial_rotary_factor=0.25),
     "starcoder2": _context(4096, replace(_GPT, windows=True), num_key_value_heads=2, **_TIED),
+    "step3p5": _context(128000, Family(sparse=True, qk_norm="head"), head_dim=128, first_k_dense_replace=3),
     "xlm-roberta": _BERT,
 }
 
@@ -181,5 +204,15 @@ NESTED_DIMENSIONS: dict[str, dict[str, int]] = {
     "qwen2": {**_SEVEN_B, "intermediate_size": 22016, "vocab_size": 151936},
 }
 
+_BY_CLASS = {name.replace("_", ""): name for name in FAMILIES}
+
+
+def family_of_class(architecture: str) -> str | None:
+    """vLLM goes by the class, so a model that names a known one is that family under any model_type."""
+    stem, generates, rest = architecture.partition("ForCausalLM")
+    return _BY_CLASS.get(stem.lower().replace("_", "")) if generates and not rest else None
+
+
 # For an architecture that we do not know, once its owner has stated its bytes. Only speed depends on it.
 GUESS = _context(32768, _SPARSE, **_SEVEN_B, num_experts_per_tok=2)
+LATENT_GUESS = replace(GUESS, latent=True).having(qk_nope_head_dim=128, qk_rope_head_dim=64, v_head_dim=128)

@@ -1,5 +1,6 @@
 """What each layer of a family is made of."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -8,12 +9,21 @@ from plimsoll.sizing.architecture.fields import Fields, as_fields, unknown, wron
 from plimsoll.sizing.architecture.layers import (
     MLP,
     Attention,
+    CompressedAttention,
     Experts,
     LatentAttention,
     LayerGroup,
     Recurrent,
     shard,
 )
+
+_INDEXED = "minimax_m3_sparse"
+_PLAIN_TYPES = ("full_attention", "sliding_attention", _INDEXED)
+_COMPRESSED_TYPES = {
+    "sliding_attention": 0,
+    "compressed_sparse_attention": 4,
+    "heavily_compressed_attention": 128,
+}
 
 
 def _layer_type(config: Fields, layer: int, known: tuple[str, ...]) -> str | None:
@@ -25,8 +35,10 @@ def _layer_type(config: Fields, layer: int, known: tuple[str, ...]) -> str | Non
 
 def _is_windowed(config: Fields, family: Family, layer: int) -> bool:
     typed = family.layout in ("decoder", "gemma4") and not family.encoder
-    if typed and (kind := _layer_type(config, layer, ("full_attention", "sliding_attention"))):
+    if typed and (kind := _layer_type(config, layer, _PLAIN_TYPES)):
         return kind == "sliding_attention"
+    if typed and config.items("hybrid_layer_pattern"):
+        return bool(config.per_layer("hybrid_layer_pattern", layer))
     if not family.windows or not config.flag("use_sliding_window", True):
         return False
     pattern = config.raw("sliding_window_pattern")
@@ -37,33 +49,71 @@ def _is_windowed(config: Fields, family: Family, layer: int) -> bool:
     return layer >= config.count("max_window_layers")
 
 
+def _has_own_indexer(config: Fields, layer: int) -> bool:
+    if pattern := config.raw("index_topk_pattern"):
+        return not isinstance(pattern, str | list) or "S" not in pattern[layer : layer + 1]
+    since = max(0, layer + 1 - config.count("index_skip_topk_offset", 2))
+    return since % config.size("index_topk_freq", 1) == 0
+
+
+def _latent_attention(config: Fields, indexes: bool) -> LatentAttention:
+    return LatentAttention(
+        config.size("num_attention_heads"),
+        config.count("q_lora_rank"),
+        config.size("kv_lora_rank"),
+        config.size("qk_nope_head_dim"),
+        config.size("qk_rope_head_dim"),
+        config.size("v_head_dim"),
+        config.count("index_topk") or None,
+        config.count("index_n_heads") * indexes,
+        config.count("index_head_dim") * indexes,
+        output_gate=config.flag("mla_use_output_gate"),
+    )
+
+
 def _attention(config: Fields, family: Family, layer: int) -> Attention | LatentAttention:
-    heads = config.size("num_attention_heads")
     if family.latent:
-        return LatentAttention(
-            heads,
-            config.count("q_lora_rank"),
-            config.size("kv_lora_rank"),
-            config.size("qk_nope_head_dim"),
-            config.size("qk_rope_head_dim"),
-            config.size("v_head_dim"),
-            config.count("index_topk") or None,
-            config.count("index_n_heads"),
-            config.count("index_head_dim"),
-        )
-    return _plain_attention(config, family, layer)
+        return _latent_attention(config, _has_own_indexer(config, layer))
+    return _with_indexer(_plain_attention(config, family, layer), config, layer)
+
+
+def _with_indexer(attention: Attention, config: Fields, layer: int) -> Attention:
+    """Its settings are in a section of their own, or under newer names beside the others."""
+    own = config.section("sparse_attention_config")
+    if not (
+        own.per_layer("sparse_attention_freq", layer) or config.per_layer("layer_types", layer) == _INDEXED
+    ):
+        return attention
+    blocks = own.size("sparse_topk_blocks", config.count("index_topk_blocks"))
+    return replace(
+        attention,
+        top_k=blocks * own.size("sparse_block_size", config.count("index_block_size")),
+        index_head_size=own.size("sparse_index_dim", config.count("index_head_dim")),
+    )
+
+
+def _of_windowed_layers(config: Fields) -> Fields:
+    """Windowed layers may have heads of their own, which families spell in three ways."""
+    own = {key.removeprefix("swa_"): value for key, value in config.values.items() if key.startswith("swa_")}
+    heads = config.section("attention_other_setting").count("num_attention_heads")
+    heads = config.count("num_sliding_attention_heads", heads)
+    return config.under(own | ({"num_attention_heads": heads} if heads else {}))
 
 
 def _plain_attention(config: Fields, family: Family, layer: int) -> Attention:
-    heads = config.size("num_attention_heads")
-    multi_query = config.flag("multi_query") and not config.flag("new_decoder_architecture")
     window = config.count("sliding_window") if _is_windowed(config, family, layer) else 0
+    config = _of_windowed_layers(config) if window else config
+    heads = config.size("num_attention_heads")
+    size = config.size("head_dim", config.size("hidden_size") // heads)
+    value_size = config.size("v_head_dim", size)
+    multi_query = config.flag("multi_query") and not config.flag("new_decoder_architecture")
     bidirectional = config.raw("is_causal") is False or config.raw("use_bidirectional_attention") is True
     return Attention(
         heads,
         1 if multi_query else config.size("num_key_value_heads", heads),
-        config.size("head_dim", config.size("hidden_size") // heads),
+        size,
         window=window or None,
+        value_head_size=None if value_size == size else value_size,
         output_gate=config.flag("attn_output_gate"),
         cache="none" if family.encoder or bidirectional else "own",
     )
@@ -71,14 +121,19 @@ def _plain_attention(config: Fields, family: Family, layer: int) -> Attention:
 
 def _dense(config: Fields, family: Family) -> MLP:
     default = 0 if family.gated and not family.sparse else 4 * config.size("hidden_size")
-    return MLP(config.size("intermediate_size", default), family.gated)
+    size = config.count("dense_intermediate_size") or config.size("intermediate_size", default)
+    return MLP(size, family.gated)
 
 
 def _is_sparse(config: Fields, layer: int) -> bool:
     if not config.count("num_experts") or layer in config.items("mlp_only_layers"):
         return False
     if kind := config.per_layer("mlp_layer_types", layer):
-        return bool(kind == "sparse")
+        return bool(kind != "dense")
+    if isinstance(config.raw("moe_layer_freq"), list):
+        return bool(config.per_layer("moe_layer_freq", layer))
+    if listed := config.raw("moe_layers_enum"):
+        return str(layer) in re.findall(r"\d+", str(listed))
     return (
         layer >= config.count("first_k_dense_replace")
         and layer % config.size("moe_layer_freq", 1) == 0
@@ -118,6 +173,45 @@ def _delta(config: Fields, family: Family, layer: int) -> LayerGroup:
         fp32_state=config.text("mamba_ssm_dtype") == "float32",
     )
     return replace(group, attention=None, recurrent=mixer)
+
+
+def _kimi_delta(config: Fields, family: Family, layer: int) -> LayerGroup:
+    """Delta-rule layers, listed from 1, among layers of latent attention."""
+    group, linear = _decoder(config, family, layer), config.section("linear_attn_config")
+    if layer + 1 not in linear.items("kda_layers"):
+        return group
+    heads, size, kernel = (linear.size(key) for key in ("num_heads", "head_dim", "short_conv_kernel_size"))
+    mixer = Recurrent("delta", heads, size, size, heads, kernel, fp32_state=True)
+    return replace(group, attention=None, recurrent=mixer)
+
+
+def _compressed(config: Fields, family: Family, layer: int) -> LayerGroup:
+    """Every layer has a window. Most add summaries, and an indexer picks among the finer ones."""
+    kind = _layer_type(config, layer, tuple(_COMPRESSED_TYPES))
+    ratio = _COMPRESSED_TYPES[kind] if kind else config.per_layer("compress_ratios", layer)
+    if ratio not in _COMPRESSED_TYPES.values():
+        raise unknown(f"the compression ratio {ratio!r}")
+    width, rope = config.size("head_dim"), config.size("qk_rope_head_dim")
+    if rope >= width:
+        raise wrong("qk_rope_head_dim", rope, f"less than the head's {width}")
+    indexed = ratio == _COMPRESSED_TYPES["compressed_sparse_attention"]
+    attention = CompressedAttention(
+        config.size("num_attention_heads"),
+        config.size("q_lora_rank"),
+        kv_rank=width - rope,
+        nope_size=width - rope,
+        rope_size=rope,
+        value_head_size=width,
+        top_k=config.size("index_topk") if indexed else None,
+        index_heads=config.size("index_n_heads") * indexed,
+        index_head_size=config.size("index_head_dim") * indexed,
+        window=config.size("sliding_window"),
+        compression=int(ratio),
+        output_groups=config.size("o_groups"),
+        output_rank=config.size("o_lora_rank"),
+    )
+    shared, experts = _experts(config, family)
+    return LayerGroup((), attention, mlp=shared, experts=experts)
 
 
 def _llama4(config: Fields, family: Family, layer: int) -> LayerGroup:
@@ -220,15 +314,30 @@ def _searched(config: Fields, family: Family, layer: int) -> LayerGroup:
 
 
 LAYOUTS: dict[str, Callable[[Fields, Family, int], LayerGroup]] = {
+    "compressed": _compressed,
     "decoder": _decoder,
     "delta": _delta,
     "falcon_h1": _falcon_h1,
     "gemma4": _gemma4,
     "granite_hybrid": _granite_hybrid,
+    "kimi_delta": _kimi_delta,
     "llama4": _llama4,
     "nemotron_h": _nemotron_h,
     "searched": _searched,
 }
+
+
+def draft_blocks(config: Fields, family: Family, last: LayerGroup) -> LayerGroup:
+    """What a multi-token prediction layer is made of, given the last layer with attention."""
+    if isinstance(last.attention, CompressedAttention):
+        window_only = replace(last.attention, compression=0, top_k=None, index_heads=0, index_head_size=0)
+        return replace(last, attention=window_only)
+    if isinstance(last.attention, LatentAttention):
+        return replace(last, attention=_latent_attention(config, indexes=True))
+    if family.layout == "nemotron_h" and config.count("num_experts"):
+        shared, experts = _experts(config, family)
+        return replace(last, mlp=shared, experts=experts)
+    return last
 
 
 def _attention_vectors(config: Fields, family: Family, attention: Attention | LatentAttention) -> int:

@@ -12,16 +12,28 @@ _SPELLINGS = {
     "hidden_size": ("n_embd", "n_embed", "d_model"),
     "num_hidden_layers": ("n_layer", "num_layers"),
     "num_attention_heads": ("n_head",),
-    "num_key_value_heads": ("num_kv_heads", "multi_query_group_num"),
+    "num_key_value_heads": ("num_kv_heads", "multi_query_group_num", "num_attention_groups"),
     "head_dim": ("attention_head_dim", "kv_channels"),
     "intermediate_size": ("n_inner", "ffn_dim", "ffn_hidden_size"),
     "vocab_size": ("padded_vocab_size",),
     "num_experts": ("num_local_experts", "n_routed_experts", "moe_num_experts"),
-    "num_experts_per_tok": ("experts_per_token", "top_k_experts", "moe_k"),
+    "num_experts_per_tok": (
+        "experts_per_token",
+        "top_k_experts",
+        "moe_k",
+        "num_experts_per_token",
+        "moe_top_k",
+    ),
     "moe_intermediate_size": ("expert_intermediate_size",),
-    "n_shared_experts": ("moe_num_shared_experts",),
-    "first_k_dense_replace": ("moe_layer_start_index",),
-    "shared_expert_intermediate_size": ("moe_shared_expert_intermediate_size", "shared_intermediate_size"),
+    "n_shared_experts": ("moe_num_shared_experts", "num_shared_experts"),
+    "first_k_dense_replace": ("moe_layer_start_index", "num_dense_layers"),
+    "moe_latent_size": ("routed_expert_hidden_size",),
+    "attn_output_gate": ("attention_output_gate",),
+    "shared_expert_intermediate_size": (
+        "moe_shared_expert_intermediate_size",
+        "shared_intermediate_size",
+        "share_expert_dim",
+    ),
     "num_nextn_predict_layers": ("mtp_num_hidden_layers",),
     "dtype": ("torch_dtype",),
 }
@@ -91,6 +103,10 @@ class Fields:
     def section(self, key: str) -> "Fields":
         """A nested object; empty when absent."""
         return as_fields(key, self.raw(key))
+
+    def under(self, values: Mapping[str, Any]) -> "Fields":
+        """These fields, with `values` in the place of theirs."""
+        return Fields({**self.values, **values}, self._defaults) if values else self
 
     def per_layer(self, key: str, layer: int) -> Any:
         """One layer's entry in a list that has one for each; None when there is no list."""

@@ -46,6 +46,8 @@ class Attention:
     output_gate: bool = False  # the query projection also makes a gate
     cache: Literal["own", "shared", "none"] = "own"  # shared: reads an earlier layer's. none: an encoder
     format: Format = BF16
+    top_k: int | None = None  # sees only this many tokens, which an indexer picks
+    index_head_size: int = 0  # of the indexer's one cached key, and of its query for each KV head
 
     def kv_values(self, tp: int = 1) -> int:
         """Numbers that one token's key and value take on one GPU."""
@@ -55,8 +57,9 @@ class Attention:
         """The fused QKV projection, then the output projection."""
         heads = shard(self.heads, tp)
         queries = heads * self.head_size * (2 if self.output_gate else 1)
+        indexer = (shard(self.kv_heads, tp) + 1) * self.index_head_size
         return (
-            Matrix(hidden, queries + self.kv_values(tp), self.format),
+            Matrix(hidden, queries + self.kv_values(tp) + indexer, self.format),
             Matrix(heads * (self.value_head_size or self.head_size), hidden, self.format),
         )
 
@@ -72,9 +75,10 @@ class LatentAttention:
     rope_size: int
     value_head_size: int
     top_k: int | None = None
-    index_heads: int = 0
+    index_heads: int = 0  # 0 beside `top_k`: it takes the tokens that an earlier layer's indexer picked
     index_head_size: int = 0
     format: Format = BF16
+    output_gate: bool = False
 
     def kv_values(self, tp: int = 1) -> int:
         """Numbers in one token's latent. Every GPU holds all of them, whatever `tp` is."""
@@ -83,16 +87,53 @@ class LatentAttention:
     def matrices(self, hidden: int, tp: int = 1) -> tuple[Matrix, ...]:
         """Down projections (whole on every GPU), query and KV up projections, the indexer, the output."""
         heads = shard(self.heads, tp)
-        indexer = (
-            Matrix(self.query_rank or hidden, self.index_heads * self.index_head_size, self.format),
-            Matrix(hidden, self.index_head_size + self.index_heads, BF16),
-        )
+        gate = heads * self.value_head_size * self.output_gate
         return (
-            Matrix(hidden, self.query_rank + self.kv_values(), self.format),
+            Matrix(hidden, self.query_rank + self.kv_values() + gate, self.format),
             Matrix(self.query_rank or hidden, heads * (self.nope_size + self.rope_size), self.format),
             Matrix(self.kv_rank, heads * (self.nope_size + self.value_head_size), self.format),
-            *(indexer if self.index_heads else ()),
+            *self._indexer(hidden, self.index_head_size),
             Matrix(heads * self.value_head_size, hidden, self.format),
+        )
+
+    def _indexer(self, hidden: int, key_outputs: int) -> tuple[Matrix, ...]:
+        if not self.index_heads:
+            return ()
+        return (
+            Matrix(self.query_rank or hidden, self.index_heads * self.index_head_size, self.format),
+            Matrix(hidden, key_outputs + self.index_heads, BF16),
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CompressedAttention(LatentAttention):
+    """Heads attend to the latents themselves: a window of the latest, and summaries of all before them."""
+
+    window: int
+    compression: int  # tokens in a summary; 0 where the layer has only its window
+    output_groups: int
+    output_rank: int  # of each group
+
+    @property
+    def summarized_tokens(self) -> int:
+        """Tokens that one summary is made from. Those that an indexer picks among overlap by half."""
+        return self.compression * (2 if self.index_heads else 1)
+
+    def summary_inputs(self, size: int) -> int:
+        """Values and their gates, that a token adds to the summaries of `size` numbers that it is part of."""
+        return 2 * size * self.summarized_tokens // self.compression if self.compression else 0
+
+    def matrices(self, hidden: int, tp: int = 1) -> tuple[Matrix, ...]:
+        """Down and query projections, the summaries', the indexer, then the output in two steps."""
+        width, groups = self.kv_values(), shard(self.output_groups, tp)
+        summaries = Matrix(hidden, self.summary_inputs(width), BF16)
+        return (
+            Matrix(hidden, self.query_rank + width, self.format),
+            Matrix(self.query_rank, shard(self.heads, tp) * width, self.format),
+            *((summaries,) if self.compression else ()),
+            *self._indexer(hidden, self.summary_inputs(self.index_head_size)),
+            Matrix(self.heads * width // self.output_groups, groups * self.output_rank, self.format),
+            Matrix(groups * self.output_rank, hidden, self.format),
         )
 
 
@@ -115,11 +156,11 @@ class Recurrent:
         inner = shard(self.heads, tp) * self.head_size
         return inner, inner + 2 * shard(self.groups, tp) * self.state_size
 
-    def state_bytes(self, tp: int = 1) -> int:
+    def state_bytes(self, tp: int = 1, drafted_tokens: int = 0) -> int:
         """One sequence's state on one GPU."""
         inner, convolved = self._channels(tp)
         convolved *= 1 + self.fp32_convolution
-        return convolved * (self.conv_kernel - 1) * 2 + inner * self.state_size * (
+        return convolved * (self.conv_kernel - 1 + drafted_tokens) * 2 + inner * self.state_size * (
             4 if self.fp32_state else 2
         )
 

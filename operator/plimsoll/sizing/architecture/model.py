@@ -11,6 +11,7 @@ from plimsoll.sizing.architecture.formats import BF16, FP32, KV_VALUE_BYTES, USU
 from plimsoll.sizing.architecture.layers import (
     MLP,
     Attention,
+    CompressedAttention,
     Experts,
     LatentAttention,
     LayerGroup,
@@ -49,6 +50,7 @@ class ModelShape:
     understood: bool = True  # False: an unknown architecture, sized from stated bytes on a guessed layout
     stated_weight_bytes: int | None = None
     stated_kv_bytes_per_token: int | None = None  # all layers and heads, in `kv_dtype`
+    own_draft_layer: LayerGroup | None = None  # set where a prediction layer is unlike the model's last
 
     def __hash__(self) -> int:
         return hash((self.weight_bytes, self.max_context))
@@ -62,6 +64,12 @@ class ModelShape:
     def is_moe(self) -> bool:
         """Whether any layer routes tokens to experts."""
         return any(group.experts for group in self.groups)
+
+    @cached_property
+    def draft_layer(self) -> LayerGroup:
+        """What a multi-token prediction layer is made of: as a rule, the last layer with attention."""
+        last = max(self.groups, key=lambda group: (group.attention is not None, group.indices[-1]))
+        return self.own_draft_layer or last
 
     def embedding(self, tp: int = 1) -> Matrix:
         """One GPU's part of the token table."""
@@ -164,20 +172,27 @@ def with_weight_dtype(shape: ModelShape, dtype: str) -> ModelShape:
     plain = FP32 if target == FP32 else BF16
     # Four-bit floating-point checkpoints of sparse models quantize the routed experts alone.
     dense = plain if shape.is_moe and dtype in ("mxfp4", "nvfp4") else target
-    groups = tuple(
-        replace(
+
+    def stored(group: LayerGroup) -> LayerGroup:
+        return replace(
             group,
             attention=_stored_as(group.attention, dense),
             recurrent=_stored_as(group.recurrent, dense),
             mlp=_stored_as(group.mlp, dense),
             experts=_stored_as(group.experts, target),
         )
-        for group in shape.groups
-    )
+
     kv_dtype = shape.kv_dtype
     if kv_dtype != "fp8":
         kv_dtype = "fp32" if plain == FP32 else "bf16"
-    converted = replace(shape, groups=groups, plain_format=plain, head_format=None, kv_dtype=kv_dtype)
+    converted = replace(
+        shape,
+        groups=tuple(map(stored, shape.groups)),
+        own_draft_layer=shape.own_draft_layer and stored(shape.own_draft_layer),
+        plain_format=plain,
+        head_format=None,
+        kv_dtype=kv_dtype,
+    )
     return _keeping_stated_share(shape, converted)
 
 
@@ -237,10 +252,16 @@ def _decode_field(name: str, value: Any) -> Any:
     if name in ("groups", "towers") and isinstance(value, list):
         return tuple(_decode(LayerGroup if name == "groups" else Tower, each) for each in value)
     if name == "attention":
-        return _decode(LatentAttention if "kv_rank" in value else Attention, value)
+        latent = CompressedAttention if "compression" in value else LatentAttention
+        return _decode(latent if "kv_rank" in value else Attention, value)
     if name.endswith("format"):
         return _decode(Format, value)
-    blocks: dict[str, Callable[..., Any]] = {"recurrent": Recurrent, "mlp": MLP, "experts": Experts}
+    blocks: dict[str, Callable[..., Any]] = {
+        "recurrent": Recurrent,
+        "mlp": MLP,
+        "experts": Experts,
+        "own_draft_layer": LayerGroup,
+    }
     return _decode(blocks[name], value) if name in blocks else value
 
 

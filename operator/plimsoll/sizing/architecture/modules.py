@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from fnmatch import translate
 from functools import lru_cache
 from typing import Any
@@ -67,7 +68,7 @@ class Modules:
         self._glob = re.compile("|".join(globs)) if globs else None
 
     def __contains__(self, module: str) -> bool:
-        """`module` is `lm_head` or starts with `model.layers.`."""
+        """`module` is `lm_head`, or starts with `model.layers.` or a prediction layer's name."""
         if not self._names.isdisjoint(_parts(module)) or (self._glob and self._glob.match(module)):
             return True
         return any(
@@ -77,32 +78,71 @@ class Modules:
         )
 
 
-def block_modules(family: str, block: str) -> tuple[str, ...]:
-    """The names of a block's big matrices in `family`'s checkpoints.
+@dataclass(frozen=True)
+class Names:
+    """Where a family's checkpoints keep each block's big matrices, within a layer."""
 
-    `block` is attention, latent, recurrent, mlp, shared or experts.
-    """
-    mixer, ffn, shared = "self_attn", "mlp", "mlp.shared_experts"
-    projections = ("up_proj", "down_proj")
-    recurrent = ("mamba.in_proj", "mamba.out_proj")
-    if family == "nemotron_h":
-        mixer, ffn, shared = "mixer", "mixer", "mixer.shared_experts"
-        recurrent = ("mixer.in_proj", "mixer.out_proj")
-    elif family == "llama4_text":
-        ffn, shared = "feed_forward", "feed_forward.shared_expert"
-    elif family.startswith("qwen"):
-        shared = "mlp.shared_expert"
-        fused = "in_proj_qkvz" if family == "qwen3_next" else "in_proj_qkv"
-        recurrent = (f"linear_attn.{fused}", "linear_attn.out_proj")
-    elif family in ("mixtral", "minimax_m2", "phimoe"):
-        ffn, projections = "block_sparse_moe", ("w3", "w2")
-    elif family in ("phi3", "glm", "glm4"):
-        projections = ("gate_up_proj", "down_proj")
-    return {
-        "attention": (f"{mixer}.{'qkv_proj' if family == 'phi3' else 'q_proj'}", f"{mixer}.o_proj"),
-        "latent": (f"{mixer}.o_proj",),
-        "recurrent": recurrent,
-        "mlp": tuple(f"{ffn}.{name}" for name in projections),
-        "shared": tuple(f"{shared}.{name}" for name in projections),
-        "experts": tuple(f"{ffn}.experts.0.{name}" for name in projections),
-    }[block]
+    mixer: str = "self_attn"
+    queries: str = "q_proj"
+    output: str = "o_proj"
+    recurrent: tuple[str, ...] = ("mamba.in_proj", "mamba.out_proj")
+    mlp: str = "mlp"
+    shared: str = "mlp.shared_experts"
+    experts: str = "mlp.experts.0"
+    up: str = "up_proj"
+    expert_matrices: tuple[str, ...] = ("up_proj", "down_proj")
+    draft_layer: str = ""  # the first prediction layer, where it is not numbered on from the model's
+
+    def of(self, block: str) -> tuple[str, ...]:
+        """`block` is attention, latent, recurrent, mlp, shared or experts."""
+        return {
+            "attention": (f"{self.mixer}.{self.queries}", f"{self.mixer}.{self.output}"),
+            "latent": (f"{self.mixer}.{self.output}",),
+            "recurrent": self.recurrent,
+            "mlp": (f"{self.mlp}.{self.up}", f"{self.mlp}.down_proj"),
+            "shared": (f"{self.shared}.{self.up}", f"{self.shared}.down_proj"),
+            "experts": tuple(f"{self.experts}.{name}" for name in self.expert_matrices),
+        }[block]
+
+
+_MIXTRAL = Names(
+    shared="block_sparse_moe.shared_experts",
+    experts="block_sparse_moe.experts.0",
+    expert_matrices=("w3", "w2"),
+)
+_QWEN = Names(
+    shared="mlp.shared_expert",
+    recurrent=("linear_attn.in_proj_qkv", "linear_attn.out_proj"),
+    draft_layer="mtp.layers.0",
+)
+# By a pattern of the family's name. The first that matches wins.
+_NAMES = {
+    "deepseek_v4": Names(
+        "attn", output="wo_b", shared="ffn.shared_experts", experts="ffn.experts.0", draft_layer="mtp.0"
+    ),
+    "gemma4_text": Names(shared="mlp", experts="experts.0"),
+    "glm|glm4": Names(up="gate_up_proj"),
+    "kimi_linear": replace(_MIXTRAL, recurrent=("self_attn.q_proj", "self_attn.o_proj")),
+    "llama4_text": Names(
+        mlp="feed_forward", shared="feed_forward.shared_expert", experts="feed_forward.experts.0"
+    ),
+    "minimax_m.*|mixtral|phimoe": _MIXTRAL,
+    "nemotron_h": Names(
+        "mixer",
+        recurrent=("mixer.in_proj", "mixer.out_proj"),
+        mlp="mixer",
+        shared="mixer.shared_experts",
+        experts="mixer.experts.0",
+        draft_layer="mtp.layers.0",
+    ),
+    "phi3": Names(queries="qkv_proj", up="gate_up_proj"),
+    "qwen3_next": replace(_QWEN, recurrent=("linear_attn.in_proj_qkvz", "linear_attn.out_proj")),
+    "qwen.*": _QWEN,
+    "step3p5": Names(shared="share_expert", experts="moe"),
+}
+
+
+@lru_cache(maxsize=256)
+def names_in(family: str) -> Names:
+    """A Llama's, unless the family has its own."""
+    return next((names for pattern, names in _NAMES.items() if re.fullmatch(pattern, family)), Names())

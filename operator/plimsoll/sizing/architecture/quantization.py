@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from plimsoll.sizing.architecture.fields import Fields, as_fields, unknown, wrong
 from plimsoll.sizing.architecture.formats import BF16, FP8, INT8, MXFP4, NVFP4, Format
 from plimsoll.sizing.architecture.layers import LatentAttention, LayerGroup
-from plimsoll.sizing.architecture.modules import Modules, block_modules
+from plimsoll.sizing.architecture.modules import Modules, names_in
 
 _SKIP_KEYS = ("modules_to_not_convert", "ignored_layers", "ignore", "exclude_modules", "exclude")
 _STATE_WEIGHTS = "spec.model.weightBytes"
@@ -19,7 +19,7 @@ class Quantization:
     default: Format = BF16
     targeted: tuple[tuple[Modules, Format], ...] = ()
     skipped: Modules = field(default_factory=lambda: Modules(()))
-    experts_only: bool = False
+    experts: Format | None = None  # the routed experts' default, where they have their own
     quantizes_head: bool = False
     fp8_kv_cache: bool = False
 
@@ -33,20 +33,18 @@ class Quantization:
         format_ = self._format("lm_head", self.default if self.quantizes_head else BF16)
         return None if format_ == BF16 else format_
 
-    def applied(self, group: LayerGroup, family: str, layer: int) -> LayerGroup:
-        """One layer's blocks in their formats. A partly quantized block counts as its widest."""
-        if self.default == BF16 and not self.targeted:
+    def applied(self, group: LayerGroup, family: str, layer: str) -> LayerGroup:
+        """The blocks of the module `layer` in their formats. A partly quantized one counts as its widest."""
+        if self.default == BF16 and not (self.targeted or self.experts):
             return group
 
         def stored(block: str) -> Format:
-            default = BF16 if self.experts_only and block != "experts" else self.default
-            formats = (
-                self._format(f"model.layers.{layer}.{name}", default) for name in block_modules(family, block)
-            )
+            default = self.experts if self.experts and block == "experts" else self.default
+            formats = (self._format(f"{layer}.{name}", default) for name in names_in(family).of(block))
             return max(formats, key=lambda each: each.bits)
 
         attention = "latent" if isinstance(group.attention, LatentAttention) else "attention"
-        mlp = "shared" if group.experts and family != "gemma4_text" else "mlp"
+        mlp = "shared" if group.experts else "mlp"
         return replace(
             group,
             attention=group.attention and replace(group.attention, format=stored(attention)),
@@ -177,7 +175,10 @@ _METHODS: dict[str, Callable[[Fields], Quantization]] = {
     "gptq": _gptq,
     "modelopt": _modelopt,
     "modelopt_fp4": _modelopt,
-    "mxfp4": lambda _: Quantization(MXFP4, experts_only=True),
+    "modelopt_mixed": _modelopt,
+    "modelopt_mxfp8": _modelopt,
+    "mxfp4": lambda _: Quantization(experts=MXFP4),
+    "mxfp8": lambda _: Quantization(_MODELOPT_FORMATS["MXFP8"]),
 }
 
 

@@ -5,11 +5,20 @@ from dataclasses import replace
 from typing import Any
 
 from plimsoll.errors import UnsupportedModelError
-from plimsoll.sizing.architecture.families import FAMILIES, GUESS, NESTED_DIMENSIONS, Family
-from plimsoll.sizing.architecture.family_layers import LAYOUTS, vector_parameters
+from plimsoll.sizing.architecture.families import (
+    FAMILIES,
+    GUESS,
+    LATENT_GUESS,
+    NESTED_DIMENSIONS,
+    Family,
+    family_of_class,
+)
+from plimsoll.sizing.architecture.family_layers import LAYOUTS, draft_blocks, vector_parameters
 from plimsoll.sizing.architecture.fields import Fields, unknown, wrong
-from plimsoll.sizing.architecture.layers import Attention, LayerGroup
+from plimsoll.sizing.architecture.formats import MXFP4
+from plimsoll.sizing.architecture.layers import Attention, CompressedAttention, LayerGroup
 from plimsoll.sizing.architecture.model import ModelShape, Task, with_stated_bytes, with_weight_dtype
+from plimsoll.sizing.architecture.modules import names_in
 from plimsoll.sizing.architecture.quantization import Quantization, read_quantization
 from plimsoll.sizing.architecture.towers import WRAPPERS, read_towers
 
@@ -84,15 +93,20 @@ def _known_shape(outer: Fields, quantization: Quantization) -> ModelShape:
     if wrapper:
         name = text.text("model_type")
         name = wrapper.text_family if name in ("", outer.text("model_type")) else name
-    if name not in FAMILIES:
+    if name in FAMILIES:
+        family = FAMILIES[name]
+    elif parent := family_of_class(_architecture(text)):
+        name, family = parent, replace(FAMILIES[parent], remote_code=True)
+    else:
         raise unknown(f"the architecture {_architecture(outer) or name} (model_type {name!r})")
-    family = FAMILIES[name]
     dimensions = NESTED_DIMENSIONS.get(name, {}) if wrapper else {}
     text = Fields(text.values, {**dimensions, **family.defaults})
     # A fork may keep its parent's model_type.
     for key, expected in (("num_experts", family.sparse), ("kv_lora_rank", family.latent)):
         if text.raw(key) and not expected:
             raise unknown(f"the architecture {_architecture(outer) or name} (a {name} with {key})")
+    if text.text("expert_dtype") == "fp4" and quantization.default.block:
+        quantization = replace(quantization, experts=MXFP4)
     shape = _language_model(name, family, outer, text, quantization)
     remote_code = family.remote_code or bool(wrapper and wrapper.remote_code)
     shape = replace(
@@ -110,11 +124,16 @@ def _guessed_shape(outer: Fields, quantization: Quantization) -> ModelShape:
     found = _text_section(outer)
     keys = (*GUESS.defaults, "num_key_value_heads", "head_dim", "intermediate_size", *_CONTEXT_KEYS)
     sparse = ("num_experts", "moe_intermediate_size", "n_shared_experts", "first_k_dense_replace")
+    latent = ("kv_lora_rank", "q_lora_rank", "qk_nope_head_dim", "qk_rope_head_dim", "v_head_dim")
     values = {
-        key: value for key in (*keys, *sparse) if isinstance(value := found.raw(key), int) and value > 0
+        key: value
+        for key in (*keys, *sparse, *latent)
+        if isinstance(value := found.raw(key), int) and value > 0
     }
+    # TP divides other caches, but copies a latent one to every GPU.
+    family = LATENT_GUESS if "kv_lora_rank" in values else GUESS
     name = outer.text("model_type")[:64] or "unknown"
-    shape = _language_model(name, GUESS, outer, Fields(values, GUESS.defaults), quantization)
+    shape = _language_model(name, family, outer, Fields(values, family.defaults), quantization)
     remote_code = bool(outer.raw("auto_map"))
     return replace(
         shape, understood=False, needs_remote_code=remote_code, checkpoint_bytes=shape.weight_bytes
@@ -129,7 +148,8 @@ def _language_model(
     # Where the two levels disagree, vLLM may find a head in the checkpoint and load it.
     tied = text.flag("tie_word_embeddings", outer.flag("tie_word_embeddings"))
     tied = tied and outer.flag("tie_word_embeddings", True)
-    return ModelShape(
+    only_fp8 = any(isinstance(group.attention, CompressedAttention) for group in groups)
+    shape = ModelShape(
         family=name,
         hidden_size=text.size("hidden_size"),
         vocab_size=text.size("vocab_size"),
@@ -138,11 +158,27 @@ def _language_model(
         task=_task(_architecture(outer), groups),
         tied_embeddings=tied,
         head_format=None if tied else quantization.head_format(),
-        kv_dtype="fp8" if quantization.fp8_kv_cache else "bf16",
+        kv_dtype="fp8" if quantization.fp8_kv_cache or only_fp8 else "bf16",
         extra_parameters=_extra_parameters(family, text, context),
         rotary_values=_rotary_values(family, text, groups, context),
         draft_layers=min(text.count("num_nextn_predict_layers"), _MOST_LAYERS),
     )
+    return _with_draft_layer(shape, family, text, quantization) if shape.draft_layers else shape
+
+
+def _with_draft_layer(
+    shape: ModelShape, family: Family, text: Fields, quantization: Quantization
+) -> ModelShape:
+    """Quantizers often leave the prediction layers alone."""
+    last = shape.draft_layer
+    blocks = draft_blocks(text, family, LAYOUTS[family.layout](text, family, last.indices[-1]))
+    module = names_in(shape.family).draft_layer or f"model.layers.{shape.layers}"
+    own = replace(
+        quantization.applied(blocks, shape.family, module),
+        indices=last.indices,
+        vector_parameters=last.vector_parameters,
+    )
+    return shape if own == last else replace(shape, own_draft_layer=replace(own, indices=(shape.layers,)))
 
 
 def _groups(name: str, family: Family, text: Fields, quantization: Quantization) -> tuple[LayerGroup, ...]:
@@ -152,7 +188,7 @@ def _groups(name: str, family: Family, text: Fields, quantization: Quantization)
     alike: dict[LayerGroup, list[int]] = {}
     for layer in range(layers):
         blocks = LAYOUTS[family.layout](text, family, layer)
-        alike.setdefault(quantization.applied(blocks, name, layer), []).append(layer)
+        alike.setdefault(quantization.applied(blocks, name, f"model.layers.{layer}"), []).append(layer)
     return tuple(
         replace(blocks, indices=tuple(indices), vector_parameters=vector_parameters(text, family, blocks))
         for blocks, indices in alike.items()
@@ -225,7 +261,6 @@ def _rotary_values(family: Family, text: Fields, groups: tuple[LayerGroup, ...],
 
 def _checkpoint_bytes(shape: ModelShape, dtype: str) -> int:
     """vLLM loads an FP32 checkpoint as 16-bit, and leaves multi-token prediction layers on the disk."""
-    last = max(shape.groups, key=lambda group: group.indices[-1])
-    draft = shape.draft_layers * sum(matrix.bytes for matrix in last.matrices(shape.hidden_size))
+    draft = shape.draft_layers * sum(matrix.bytes for matrix in shape.draft_layer.matrices(shape.hidden_size))
     widened = 2 if dtype == "float32" and shape.weight_dtype == "bf16" else 1
     return round((shape.weight_bytes + draft) * widened)

@@ -1,6 +1,7 @@
 """Multimodal models: a language model with encoders in front of it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 from plimsoll.sizing.architecture.fields import Fields, unknown
@@ -19,29 +20,44 @@ class Wrapper:
     gated: bool = False
     sharded: bool = True
     remote_code: bool = False
+    # vision: it has an image encoder, whatever its config leaves out. stated: only what has a section there.
+    encoders: Literal["vision", "stated"] = "vision"
+    audio: Literal["conformer", "whisper"] | None = None
+    vision_defaults: Mapping[str, int] = field(default_factory=dict)
 
+
+_MINIMAX_VISION = {"hidden_size": 1280, "num_hidden_layers": 32, "temporal_patch_size": 2}
+_STEP_VISION = {"hidden_size": 1536, "num_hidden_layers": 47, "intermediate_size": 8960, "image_size": 728}
 
 WRAPPERS = {
     "gemma3": Wrapper("gemma3_text", "linear", 16, 256),
-    "gemma4": Wrapper("gemma4_text", "linear", 9, 2496, gated=True, sharded=False),
+    "gemma4": Wrapper(
+        "gemma4_text", "linear", 9, 2496, gated=True, sharded=False, encoders="stated", audio="conformer"
+    ),
     "glm4v": Wrapper("glm4v_text", "merger", 4, 30000, gated=True),
     "glm4v_moe": Wrapper("glm4v_moe_text", "merger", 4, 30000, gated=True),
     "idefics3": Wrapper("llama", "linear", 4, 2873),
     "internvl": Wrapper("qwen2", "mlp", 4, 3328),
     "internvl_chat": Wrapper("qwen2", "mlp", 4, 3328, remote_code=True),
     "kimi_k25": Wrapper("kimi_k2", "merger", 4, 4096, remote_code=True),
+    "kimi_k3": Wrapper("kimi_linear", "merger", 4, 4096, remote_code=True),
     "kimi_vl": Wrapper("deepseek_v3", "merger", 4, 1024, sharded=False, remote_code=True),
     "llama4": Wrapper("llama4_text", "mlp", 4, 2448),
     "llava": Wrapper("llama", "mlp", 1, 4096),
     "llava_next": Wrapper("llama", "mlp", 1, 2928),
     "llava_onevision": Wrapper("qwen2", "mlp", 1, 8748),
+    "minimax_m3_vl": Wrapper("minimax_m3_vl_text", "mlp", 4, 5184, vision_defaults=_MINIMAX_VISION),
     "mistral3": Wrapper("mistral", "mlp", 4, 3025, gated=True),
+    "phi3_v": Wrapper("phi3", "mlp", 4, 2653, remote_code=True),
     "qwen2_5_vl": Wrapper("qwen2_5_vl_text", "merger", 4, 16384, gated=True),
     "qwen2_vl": Wrapper("qwen2_vl_text", "merger", 4, 16384),
     "qwen3_5": Wrapper("qwen3_5_text", "merger", 4, 16384),
     "qwen3_5_moe": Wrapper("qwen3_5_moe_text", "merger", 4, 16384),
     "qwen3_vl": Wrapper("qwen3_vl_text", "merger", 4, 16384),
     "qwen3_vl_moe": Wrapper("qwen3_vl_moe_text", "merger", 4, 16384),
+    "step3p7": Wrapper("step3p5", "mlp", 16, 2048, vision_defaults=_STEP_VISION),
+    # vLLM profiles it with audio as long as the context. This is its makers' limit of about 40 minutes.
+    "voxtral": Wrapper("llama", "mlp", 4, 32768, encoders="stated", audio="whisper"),
 }
 
 
@@ -67,7 +83,8 @@ def _vision(vision: Fields, wrapper: Wrapper, text_hidden: int) -> Tower:
         projector = (merged + text_hidden + 3 * intermediate) * text_hidden
         intermediate = text_hidden
     gated = wrapper.gated or vision.text("model_type") == "pixtral"
-    block = 4 * hidden**2 + (3 if gated else 2) * hidden * intermediate + 9 * hidden + intermediate
+    attention = 4 * hidden * _first(vision, ("qkv_hidden_size",), hidden)
+    block = attention + (3 if gated else 2) * hidden * intermediate + 9 * hidden + intermediate
     patch = _first(vision, ("patch_size",), 14)
     inputs = 3 * patch**2 * vision.size("temporal_patch_size", 1)
     positions = _first(
@@ -92,12 +109,29 @@ def _conformer(audio: Fields, text_hidden: int) -> Tower:
     return Tower("audio", parameters, hidden, 4 * hidden, 4, 750, sharded=False)
 
 
+def _whisper(audio: Fields, wrapper: Wrapper, text_hidden: int) -> Tower:
+    """Two convolutions over the mel bins, a table of positions, then plain layers."""
+    hidden, intermediate = audio.size("hidden_size"), audio.size("intermediate_size")
+    layers = audio.size("num_hidden_layers") * (4 * hidden + 2 * intermediate) * hidden
+    inputs = (
+        3 * (audio.size("num_mel_bins", 128) + hidden) + audio.size("max_source_positions", 1500)
+    ) * hidden
+    projector = (hidden * wrapper.patches_per_token + text_hidden) * text_hidden
+    parameters = layers + inputs + projector
+    return Tower(
+        "audio", parameters, hidden, intermediate, wrapper.patches_per_token, wrapper.max_item_tokens
+    )
+
+
 def read_towers(config: Fields, wrapper: Wrapper, text_hidden: int) -> tuple[Tower, ...]:
     """The encoders of a multimodal config."""
-    blind = wrapper.text_family == "gemma4_text" and config.raw("vision_config") is None
-    towers = [] if blind else [_vision(config.section("vision_config"), wrapper, text_hidden)]
+    towers = []
+    if wrapper.encoders == "vision" or config.raw("vision_config") is not None:
+        vision = Fields(config.section("vision_config").values, wrapper.vision_defaults)
+        towers.append(_vision(vision, wrapper, text_hidden))
     if (audio := config.section("audio_config")).values:
-        if wrapper.text_family != "gemma4_text":
+        if wrapper.audio is None:
             raise unknown(f"the audio encoder of {config.text('model_type')!r}")
-        towers.append(_conformer(audio, text_hidden))
+        is_whisper = wrapper.audio == "whisper"
+        towers.append(_whisper(audio, wrapper, text_hidden) if is_whisper else _conformer(audio, text_hidden))
     return tuple(towers)

@@ -97,7 +97,7 @@ def _adapter_bytes(replica: Replica, stage: Stage, lora: Lora) -> int:
 def _layer_bytes(replica: Replica, model: ModelShape, group: LayerGroup) -> float:
     total = sum(_loaded_bytes(replica, matrix) for matrix in _matrices(replica, model.hidden_size, group))
     attention = group.attention
-    if isinstance(attention, LatentAttention) and attention.format != model.plain_format:
+    if type(attention) is LatentAttention and attention.format != model.plain_format:
         # Decoding multiplies by the KV up projection in 16 bits, so a quantized one gets a copy.
         total += 2 * attention.matrices(model.hidden_size, replica.tensor_parallel)[2].parameters
     return total + group.vector_parameters * model.plain_format.bits / 8
@@ -127,9 +127,7 @@ def draft_layers(replica: Replica) -> Layers:
         return stages(speculation.draft, 1)[0].layers
     if not (speculation and "mtp" in speculation.method):
         return ()
-    # A prediction layer is built like the model's last layer with attention.
-    last = max(model.groups, key=lambda group: (group.attention is not None, group.indices[-1]))
-    return ((last, max(1, model.draft_layers)),)
+    return ((model.draft_layer, max(1, model.draft_layers)),)
 
 
 def _draft_bytes(replica: Replica) -> float:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from plimsoll.errors import PlimsollError
 from plimsoll.sizing.memory.estimate import estimate_memory, request_cache_bytes
+from plimsoll.sizing.memory.kv_cache import block_tokens
 from plimsoll.sizing.replica import Replica
 from plimsoll.sizing.speed.step import Cost, StepModel
 from plimsoll.sizing.traffic import Mix, RequestClass
@@ -137,7 +138,8 @@ def _cached_tokens(replica: Replica, requests: RequestClass) -> int:
     if not replica.engine.prefix_caching:
         return 0
     shared = min(requests.input_tokens * requests.shared_prefix, requests.input_tokens - 1)
-    return int(shared // replica.engine.block_size * replica.engine.block_size)
+    block = block_tokens(replica) * replica.engine.context_parallel
+    return int(shared // block * block)
 
 
 def _prompt(replica: Replica, requests: RequestClass, step: StepModel, stretch: float) -> tuple[float, Cost]:

@@ -6,7 +6,14 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from plimsoll.sizing.architecture.formats import Format
-from plimsoll.sizing.architecture.layers import Attention, Experts, LatentAttention, Matrix, shard
+from plimsoll.sizing.architecture.layers import (
+    Attention,
+    CompressedAttention,
+    Experts,
+    LatentAttention,
+    Matrix,
+    shard,
+)
 from plimsoll.sizing.architecture.model import ModelShape
 
 
@@ -138,15 +145,41 @@ def _contexts(
     if isinstance(attention, Attention):
         flops = 2 * heads * (attention.head_size + (attention.value_head_size or attention.head_size))
         size, causal = attention.head_size, attention.cache != "none"
-        return (Context(layers, cache_bytes, flops, flops, size, attention.window, attention.chunk, causal),)
+        reach = attention.window or attention.top_k
+        plain = Context(layers, cache_bytes, flops, flops, size, reach, attention.chunk, causal)
+        if not (index_size := attention.index_head_size):
+            return (plain,)
+        index_flops = 2 * layers * shard(attention.kv_heads, tp) * index_size
+        return plain, Context(layers, 2 * layers * index_size, index_flops, index_flops, index_size)
+    if isinstance(attention, CompressedAttention):
+        return _compressed_contexts(layers, attention, 4 * heads * attention.kv_values(), cache_bytes)
     # Decoding attends in the latent space; prefill expands the latent to heads first.
     size = attention.nope_size + attention.rope_size
     decode_flops = 2 * heads * (attention.kv_values() + attention.kv_rank)
     prefill_flops = decode_flops if attention.top_k else 2 * heads * (size + attention.value_head_size)
     latent = Context(layers, cache_bytes, decode_flops, prefill_flops, size, attention.top_k)
+    return latent, *_indexer_contexts(layers, attention)
+
+
+def _compressed_contexts(
+    layers: int, attention: CompressedAttention, flops: float, cache_bytes: float
+) -> tuple[Context, ...]:
+    """A summary costs what one token does, spread over the tokens that it stands for."""
+    size, ratio = attention.kv_values(), attention.compression
+    window = Context(layers, cache_bytes, flops, flops, size, attention.window)
+    if not ratio:
+        return (window,)
+    reach = attention.top_k and attention.top_k * ratio
+    summaries = Context(layers, cache_bytes / ratio, flops / ratio, flops / ratio, size, reach)
+    return window, summaries, *_indexer_contexts(layers, attention, ratio)
+
+
+def _indexer_contexts(
+    layers: int, attention: LatentAttention, tokens_per_key: int = 1
+) -> tuple[Context, ...]:
+    """The indexer scores every earlier key in FP8, which counts as half the FLOPs."""
     if not attention.index_heads:
-        return (latent,)
-    # The indexer scores every earlier token in FP8, which counts as half the FLOPs.
-    index_size = attention.index_head_size
-    index_flops = layers * attention.index_heads * index_size
-    return latent, Context(layers, layers * index_size, index_flops, index_flops, index_size)
+        return ()
+    key_bytes = layers * attention.index_head_size / tokens_per_key
+    flops = key_bytes * attention.index_heads
+    return (Context(layers, key_bytes, flops, flops, attention.index_head_size),)
