@@ -249,3 +249,4 @@ class Tower:
     patches_per_token: int = 1  # encoder positions behind each token that the language model sees
     max_item_tokens: int = 0  # tokens of the largest input, which vLLM profiles with
     sharded: bool = True  # split by tensor parallelism, not copied
+    side_outputs: int = 0  # fed to later layers of the language model, each through a buffer of one step

@@ -73,10 +73,11 @@ def _vision(vision: Fields, wrapper: Wrapper, text_hidden: int) -> Tower:
     layers = _first(vision, ("depth", "vt_num_hidden_layers", "num_hidden_layers"), 24)
     intermediate = _first(vision, ("vt_intermediate_size", "intermediate_size"), 4 * hidden)
     merged = hidden * wrapper.patches_per_token
+    side_outputs = len(vision.items("deepstack_visual_indexes"))
     projector = {
         "linear": hidden * text_hidden,
         "mlp": (merged + text_hidden) * text_hidden,
-        "merger": merged * (merged + text_hidden) * (1 + len(vision.items("deepstack_visual_indexes"))),
+        "merger": merged * (merged + text_hidden) * (1 + side_outputs),
     }[wrapper.projector]
     if wrapper.text_family.startswith("glm4v"):
         # GLM's intermediate_size is its projector's; the blocks' MLPs are as wide as the language model.
@@ -99,6 +100,7 @@ def _vision(vision: Fields, wrapper: Wrapper, text_hidden: int) -> Tower:
         wrapper.patches_per_token,
         wrapper.max_item_tokens,
         wrapper.sharded,
+        side_outputs,
     )
 
 

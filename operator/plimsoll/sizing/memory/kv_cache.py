@@ -12,7 +12,10 @@ from plimsoll.sizing.replica import Replica
 
 # Releases after 0.21 may keep a second state for prefix caching, and a window for each batch in flight.
 _STATE_CHECKPOINTS = _COUNTS_BATCHES_IN_FLIGHT = (0, 22, 0)
+_PREFILL_CHECKPOINTS = (0, 33, 0)  # and a third state, from the middle of a step
 _FREES_OLD_CHUNKS = (0, 15, 0)
+_PLAIN_SPARSE_FP8 = (0, 27, 0)
+_GLM_FP8_ON_BLACKWELL = (0, 33, 0)  # what --kv-cache-dtype auto then means
 # The blocks, in tokens, that the kernels of these kinds of attention take.
 _INDEXED_LATENT_BLOCK = 64
 _INDEXED_BLOCK = _HYBRID_LATENT_BLOCK = 128
@@ -54,9 +57,20 @@ def _index_key_bytes(attention: LatentAttention) -> int:
 
 
 def _latent_span(replica: Replica, attention: LatentAttention) -> Span:
-    latent = attention.kv_values() * KV_VALUE_BYTES[replica.kv_dtype]
-    # Blackwell's sparse kernel reads plain FP8. Hopper's has scales, and a 16-bit rotary part.
-    if attention.top_k and replica.kv_dtype == "fp8" and replica.gpu.compute_capability < 10:
+    dtype, is_blackwell = replica.kv_dtype, replica.gpu.compute_capability == 10
+    if (
+        is_blackwell
+        and replica.model.family == "glm_moe_dsa"
+        and replica.engine.version >= _GLM_FP8_ON_BLACKWELL
+    ):
+        dtype = "fp8"
+    latent = attention.kv_values() * KV_VALUE_BYTES[dtype]
+    # Blackwell's sparse kernel reads plain FP8. The others' has scales, and a 16-bit rotary part.
+    if (
+        attention.top_k
+        and dtype == "fp8"
+        and not (is_blackwell and replica.engine.version >= _PLAIN_SPARSE_FP8)
+    ):
         latent += attention.rope_size + 4 * shard(attention.kv_rank, 128)
     return latent + _index_key_bytes(attention), inf
 
@@ -157,7 +171,9 @@ def reserved_bytes(replica: Replica, layout: CacheLayout) -> float:
     in_flight = engine.max_num_batched_tokens
     if engine.version >= _COUNTS_BATCHES_IN_FLIGHT:
         in_flight *= replica.pipeline_parallel + (engine.async_scheduling is not False)
-    checkpoints = engine.prefix_caching and engine.version >= _STATE_CHECKPOINTS
+    checkpoints = engine.prefix_caching * sum(
+        engine.version >= each for each in (_STATE_CHECKPOINTS, _PREFILL_CHECKPOINTS)
+    )
     total = layout.state_bytes * (layout.state_copies + checkpoints)
     for token_bytes, kept in layout.spans:
         tokens = int(min(engine.max_context, kept - 1 + in_flight))

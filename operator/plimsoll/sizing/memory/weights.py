@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from plimsoll.sizing.architecture.layers import Attention, LatentAttention, LayerGroup, Matrix, shard
+from plimsoll.sizing.architecture.layers import Attention, Experts, LatentAttention, LayerGroup, Matrix, shard
 from plimsoll.sizing.architecture.model import ModelShape
 from plimsoll.sizing.hardware.gpus import MIB
 from plimsoll.sizing.replica import Lora, Replica
@@ -18,6 +18,13 @@ _KEEPS_TABLES_AT_THE_ENDS = frozenset(
         *("glm4_moe", "granite", "llama", "minimax_m2", "mistral", "nemotron-nas", "qwen2", "qwen3"),
     }
 )
+# Families whose other tables, of positions or of each layer's tokens, are split like the token table.
+_SPLITS_ALL_TABLES = frozenset({"bert", "gemma4_text", "roberta", "xlm-roberta"})
+
+# Each came between two releases that were read. Memory is charged for from the earlier, or until the later.
+_PADS_EXPERTS = (0, 21, 0)
+_PADS_HOPPER_EXPERTS = (0, 34, 0)
+_FREES_MXFP4_SCALES = (0, 27, 0)  # before, Triton's reordered scales are a second copy
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,16 +68,41 @@ def _loaded_bytes(replica: Replica, matrix: Matrix) -> float:
     return _allocated(matrix.bytes)
 
 
+def _expert_tile(replica: Replica, experts: Experts) -> int:
+    """What the kernel that vLLM picks pads one GPU's part of an expert's width to."""
+    capability, version, dtype = replica.gpu.compute_capability, replica.engine.version, experts.format.dtype
+    if dtype == "mxfp4":
+        return 64 if _runs_triton_mxfp4(replica) else 128
+    if version < _PADS_EXPERTS:
+        return 1
+    if capability >= 10 and dtype in ("bf16", "fp8", "nvfp4") and not experts.format.block:  # TensorRT-LLM
+        return {"fp8": 16, "nvfp4": 64}.get(dtype, 128) if experts.gated else 128
+    if dtype == "bf16":
+        return 32 if capability == 9 and version >= _PADS_HOPPER_EXPERTS else 1
+    return 1 if dtype == "fp32" or (dtype == "fp8" and replica.gpu.fp8_flops) else 64  # Marlin
+
+
+def _runs_triton_mxfp4(replica: Replica) -> bool:
+    return replica.gpu.compute_capability == 9 and replica.model.family == "gpt_oss"
+
+
 def _matrices(replica: Replica, hidden: int, group: LayerGroup) -> tuple[Matrix, ...]:
-    tp, expert_parallel = replica.tensor_parallel, replica.engine.expert_parallel
-    experts = group.experts
-    if not (experts and experts.format.dtype == "mxfp4"):
-        return group.matrices(hidden, tp, expert_parallel)
-    # MXFP4 kernels pad the experts to their tiles: Triton's on Hopper, Marlin's or TensorRT-LLM's elsewhere.
-    _, down, router = experts.matrices(hidden, tp, expert_parallel)
-    size = _round_up(down.inputs, 64 if replica.gpu.compute_capability == 9 else 128)
-    padded = down._replace(inputs=size * (3 if experts.gated else 2), outputs=_round_up(down.outputs, 256))
-    return (*replace(group, experts=None).matrices(hidden, tp), padded, router)
+    tp, experts = replica.tensor_parallel, group.experts
+    if not experts:
+        return group.matrices(hidden, tp)
+    up, down, router = experts.matrices(hidden, tp, replica.engine.expert_parallel)
+    size, width, format_ = _round_up(down.inputs, _expert_tile(replica, experts)), down.outputs, down.format
+    if format_.dtype == "mxfp4" and not _runs_triton_mxfp4(replica):
+        width = _round_up(width, 256)
+    elif format_.dtype == "mxfp4" and replica.engine.version < _FREES_MXFP4_SCALES:
+        format_ = replace(format_, bits=format_.bits + 8 / format_.group)
+    up = Matrix(width, size * (2 if experts.gated else 1), format_, up.copies)
+    return (
+        *replace(group, experts=None).matrices(hidden, tp),
+        up,
+        Matrix(size, width, format_, up.copies),
+        router,
+    )
 
 
 def _adapter_rows(replica: Replica, group: LayerGroup) -> int:
@@ -106,7 +138,7 @@ def _layer_bytes(replica: Replica, model: ModelShape, group: LayerGroup) -> floa
 def _model_bytes(replica: Replica, model: ModelShape, stage: Stage) -> float:
     tp, width = replica.tensor_parallel, model.plain_format.bits / 8
     total = sum(count * _layer_bytes(replica, model, group) for group, count in stage.layers)
-    total += model.extra_parameters * width
+    total += model.extra_parameters * width / (tp if model.family in _SPLITS_ALL_TABLES else 1)
     is_split = replica.pipeline_parallel > 1 and model is replica.model  # a draft model never is
     everywhere = is_split and model.family not in _KEEPS_TABLES_AT_THE_ENDS
     embeds, answers = stage.first or everywhere, stage.last or everywhere
@@ -117,7 +149,8 @@ def _model_bytes(replica: Replica, model: ModelShape, stage: Stage) -> float:
     # Every stage builds the towers, though only the first runs them.
     towers = replica.towers if model is replica.model else model.towers
     total += sum(tower.parameters / (tp if tower.sharded else 1) for tower in towers) * width
-    return total * model.weight_scale + model.rotary_values * width
+    side_inputs = sum(tower.side_outputs for tower in towers) * replica.engine.max_num_batched_tokens
+    return total * model.weight_scale + (model.rotary_values + side_inputs * model.hidden_size) * width
 
 
 def draft_layers(replica: Replica) -> Layers:
