@@ -169,3 +169,10 @@ def test_a_profile_over_three_times_off_leaves_the_plan_alone_and_says_why():
     assert plan | {"warnings": []} == planned(CHAT)
     (warning,) = plan["warnings"]
     assert "slip is not used: by stages[0].outputTokensPerSecond, it takes 3.2 times as long" in warning
+
+
+def test_one_stages_first_token_may_stray_further_than_the_whole_profiles():
+    noisy = stage("concurrency", 4, 1)
+    noisy["ttftMeanMs"] *= 4
+    assert correction(noisy, stage("concurrency", 32, 1)).ttft < 2
+    assert "stages[0].ttftMeanMs, it takes 4 times" in rejection_words(correction(noisy))

@@ -108,15 +108,15 @@ def _correction(
 
 
 def _fitted(profile: Profile, replica: Replica) -> Correction | Rejection:
-    spec, fits = profile.spec, []
+    spec, fits, by_stage = profile.spec, [], {}
     for index, stage in enumerate(spec.stages):
         if isinstance(fit := _fit(replica, stage), Rejection):
             return fit
-        # Stage by stage, since a mean would hide one slip among sound figures.
-        if slip := _why_at_odds(index, stage) or (fit and _why_far_off(index, fit)):
-            return slip
+        if at_odds := _why_at_odds(index, stage):
+            return at_odds
         if fit:
             fits.append((fit, stage.output_tokens_per_second))
+            by_stage[index] = fit
     if not fits:
         return Rejection(BadProfile.NO_TIMES)
 
@@ -129,7 +129,7 @@ def _fitted(profile: Profile, replica: Replica) -> Correction | Rejection:
     def skewed(skews: list[tuple[float, float]]) -> float:
         return round(time * (mean(skews) if skews else 1.0), 3)
 
-    return Correction(
+    correction = Correction(
         profile=profile.name,
         layout=layout_key(replica),
         time=round(time, 3),
@@ -138,6 +138,7 @@ def _fitted(profile: Profile, replica: Replica) -> Correction | Rejection:
         hardware_verified=spec.hardware_verified,
         vllm_known=bool(spec.vllm_version),
     )
+    return _why_far_off(by_stage, correction) or correction
 
 
 def _measured_replica(spec: PerformanceProfileSpec, model: ModelShape, gpu: GPU, version: Version) -> Replica:
@@ -229,13 +230,20 @@ def _latency_seconds(stage: ProfileStage) -> float | None:
     return (stage.ttft_mean_ms + stage.tpot_mean_ms * (_output_tokens(stage) - 1)) / 1000
 
 
-def _why_far_off(index: int, fit: _Fit) -> Rejection | None:
-    skews = ((fit.time_field, 1.0), ("ttftMeanMs", fit.ttft_skew), ("tpotMeanMs", fit.tpot_skew))
-    for field, factor in ((field, fit.time * skew) for field, skew in skews if skew):
-        if not 1 / _MOST_FACTOR <= factor <= _MOST_FACTOR:
-            return Rejection(
-                BadProfile.FAR_FROM_ESTIMATE, stage=index, field=field, factor=factor, most=_MOST_FACTOR
-            )
+def _why_far_off(by_stage: Mapping[int, _Fit], whole: Correction) -> Rejection | None:
+    """Stage by stage, since a mean would hide one slip among sound figures."""
+    # One real stage in fifty has a TTFT that far off, so it gets more rope while the whole is sound.
+    most_ttft = _MOST_FACTOR * (2 if 1 / _MOST_FACTOR <= whole.ttft <= _MOST_FACTOR else 1)
+    for index, fit in by_stage.items():
+        for field, skew, most in (
+            (fit.time_field, 1.0, _MOST_FACTOR),
+            ("ttftMeanMs", fit.ttft_skew, most_ttft),
+            ("tpotMeanMs", fit.tpot_skew, _MOST_FACTOR),
+        ):
+            if skew and not 1 / most <= (factor := fit.time * skew) <= most:
+                return Rejection(
+                    BadProfile.FAR_FROM_ESTIMATE, stage=index, field=field, factor=factor, most=most
+                )
     return None
 
 
