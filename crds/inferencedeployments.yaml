@@ -571,6 +571,10 @@ spec:
                   pipelineParallel:
                     description: Stages that the layers are split into.
                     type: integer
+                  dataParallel:
+                    description: Engines in a replica, each on tensorParallel GPUs with its own KV cache. They share
+                      the experts.
+                    type: integer
                   expertParallel:
                     description: Each GPU holds whole experts, and not a part of every one.
                     type: boolean
@@ -602,6 +606,10 @@ spec:
                           type: integer
                         pipelineParallel:
                           description: Stages that the layers are split into.
+                          type: integer
+                        dataParallel:
+                          description: Engines in a replica, each on tensorParallel GPUs with its own KV cache.
+                            They share the experts.
                           type: integer
                         expertParallel:
                           description: Each GPU holds whole experts, and not a part of every one.
@@ -647,7 +655,7 @@ spec:
                     description: The longest request, in tokens.
                     type: integer
                   maxNumSeqs:
-                    description: The most requests that a replica runs at once.
+                    description: The most requests that a replica runs at once, in each of its engines.
                     type: integer
                   maxNumBatchedTokens:
                     description: The most tokens in one step.
@@ -850,6 +858,9 @@ spec:
                     pipelineParallel:
                       type: integer
                       description: Stages that the layers are split into.
+                    dataParallel:
+                      type: integer
+                      description: Engines in a replica.
                     expertParallel:
                       type: boolean
                       description: Whether each GPU holds whole experts.

@@ -72,6 +72,14 @@ def test_what_ran_out(samples, dram, tensor, expected):
     )
 
 
+@pytest.mark.parametrize(("running", "is_full"), [(256, False), (512, True)])
+def test_a_pods_batch_is_that_of_all_its_engines(running, is_full):
+    served = deployment(pod(replica=replace(TP2, tensor_parallel=1, data_parallel=2)))
+    gpus = [gpu(dram_active=0.25, tensor_active=0.1)] * 2
+    found = report(served, minute(10, running=running, waiting=80), gpus=gpus)
+    assert (found.bottleneck == "max_num_seqs") == is_full
+
+
 def test_software_is_never_blamed_without_the_counters_to_show_it():
     assert report(deployment(), QUEUED, gpus=[]).bottleneck in ("memory_bandwidth", "compute")
 

@@ -73,6 +73,7 @@ class PlanRecord(Output):
     tensor_parallel: int
     pipeline_parallel: int = 1
     expert_parallel: bool = False  # by our choice; a user's own flag is in the spec
+    data_parallel: int = 1
     nodes: int = 1  # of one replica
     slice: RecordedSlice | None = None
     weights: str

@@ -123,6 +123,8 @@ class ReplicaLayout(Output):
     """GPUs that share each layer."""
     pipeline_parallel: int = 1
     """Stages that the layers are split into."""
+    data_parallel: int = 1
+    """Engines in a replica, each on tensorParallel GPUs with its own KV cache. They share the experts."""
     expert_parallel: bool = False
     """Each GPU holds whole experts, and not a part of every one."""
     nodes_per_replica: int = 1
@@ -158,7 +160,7 @@ class Plan(ReplicaLayout, Place):
     max_context: int
     """The longest request, in tokens."""
     max_num_seqs: int
-    """The most requests that a replica runs at once."""
+    """The most requests that a replica runs at once, in each of its engines."""
     max_num_batched_tokens: int
     """The most tokens in one step."""
     gpu_memory_utilization: float
@@ -206,6 +208,8 @@ class Alternative(Place):
     """GPUs that share each layer. Absent when the whole pool is ruled out."""
     pipeline_parallel: int | None = None
     """Stages that the layers are split into."""
+    data_parallel: int | None = None
+    """Engines in a replica."""
     expert_parallel: bool | None = None
     """Whether each GPU holds whole experts."""
     nodes_per_replica: int | None = None

@@ -100,8 +100,8 @@ def _is_running(chosen: Candidate, plan: Plan) -> bool:
     layout, replica = chosen.layout, chosen.sizing.replica
     return (
         (chosen.pool.name, replica.gpu.name) == (plan.pool, plan.gpu)
-        and (replica.tensor_parallel, replica.pipeline_parallel)
-        == (plan.tensor_parallel, plan.pipeline_parallel)
+        and (replica.tensor_parallel, replica.pipeline_parallel, replica.data_parallel)
+        == (plan.tensor_parallel, plan.pipeline_parallel, plan.data_parallel)
         and (layout.weights, layout.kv_cache) == (plan.weights, plan.kv_cache)
     )
 
@@ -117,6 +117,7 @@ def _shape_words(replica: Replica) -> str:
     if mig := replica.gpu.mig:
         return f"on {mig.profile} slices"
     stages = f" × PP {replica.pipeline_parallel}" * (replica.pipeline_parallel > 1)
+    stages += f" × DP {replica.data_parallel}" * (replica.data_parallel > 1)
     return f"at TP {replica.tensor_parallel}{stages}" + f" on {replica.nodes} nodes each" * (
         replica.nodes > 1
     )

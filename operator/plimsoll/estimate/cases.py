@@ -129,7 +129,8 @@ def parse_case(row: Row, folder: Path) -> Case:
     replica = _replica(row, folder)
     with _blaming(row, "engine_args") as args:
         data_parallel = count_flag(read_flags(split_args(args)), "data-parallel-size", 1)
-    replicas = row.count("replicas") or data_parallel
+    # The column counts engines.
+    replicas = max(1, (row.count("replicas") or data_parallel) // replica.data_parallel)
     kind = row.text("load_kind").lower()
     amount = row.number("load", often_fractional=kind == "rate")
     if amount is None:

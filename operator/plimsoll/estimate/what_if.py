@@ -216,6 +216,7 @@ def _replica_json(replica: Replica) -> Answer:
         "gpu": replica.gpu.name,
         "tensorParallel": replica.tensor_parallel,
         "pipelineParallel": replica.pipeline_parallel,
+        "dataParallel": replica.data_parallel,
         "nodes": replica.nodes,
         "weights": replica.model.weight_dtype,
         "kvCache": replica.kv_dtype,

@@ -52,8 +52,10 @@ def _limit_words(plan: Plan, asked: Asked, limit: str, load: float) -> str:
         target = f"{duration(target_ms / 1000)} target" if target_ms else "target"
         passes = f"P{asked.percentile} {TARGET_NAMES[limit]} passes its {target}"
         return f"{carries} before {passes}." if load else f"Even at the lightest load, {passes}."
+    each = " an engine" * (plan.data_parallel > 1)
     before = {
-        "kv_cache": f"before more must wait for its {plan.memory.kv_cache_tokens:,} tokens of KV cache",
-        "max_num_seqs": f"before more must wait for its {plan.max_num_seqs:,} sequences (--max-num-seqs)",
+        "kv_cache": f"before more must wait for its {plan.memory.kv_cache_tokens:,} tokens of KV cache{each}",
+        "max_num_seqs": f"before more must wait for its {plan.max_num_seqs:,} sequences{each} "
+        "(--max-num-seqs)",
     }
     return f"{carries} {before.get(limit, 'before its throughput saturates')}."

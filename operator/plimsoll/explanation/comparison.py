@@ -53,9 +53,12 @@ def _splits(focus: Candidate) -> Iterator[Layout]:
         degrees = [2**power for power in range(width.bit_length())]
         shapes = [(tp, 1, 1) for tp in degrees] + [(degrees[-1] // 2, 2, 1)] * (width > 1)
     own_shape = (own.tensor_parallel, own.pipeline_parallel, own.nodes)
+    if own.data_parallel > 1:
+        yield own
+        own_shape = (own.gpus, 1, 1)  # the same GPUs as one engine
     for tp, pp, nodes in sorted({*shapes, own_shape}, key=lambda each: (each[2], -each[0], each[1])):
         layout = Layout(tp, own.weights, own.kv_cache, pp, nodes=nodes)
-        if (tp, pp, nodes) == own_shape:
+        if (tp, pp, nodes) == own_shape and own.data_parallel == 1:
             layout = own
         elif focus.request.allow_expert_parallel:
             layout = with_expert_parallel(demand.model, demand.engine, focus.pool.gpu, layout)
@@ -95,7 +98,7 @@ def _option(focus: Candidate, layout: Layout, is_chosen: bool) -> Option:
     groups = max(1, math.ceil(sizing.needed_replicas / copies - _ROUNDING))
     return option.model_copy(
         update={
-            "kv_cache_tokens": estimate_memory(sizing.replica).kv_cache_tokens or None,
+            "kv_cache_tokens": estimate_memory(sizing.replica).kv_cache_tokens * layout.data_parallel or None,
             "load_per_unit": significant((sizing.missed or sizing.capacity).load * copies / layout.nodes),
             "units_needed": None if sizing.missed else groups * layout.nodes,
             "times": None

@@ -52,7 +52,7 @@ def asked_of(spec: InferenceDeploymentSpec, mix: Mix) -> Asked:
 
 def _named(layout: ReplicaLayout) -> Split:
     name = layout.mig_profile or split_name(
-        layout.tensor_parallel, layout.pipeline_parallel, layout.expert_parallel
+        layout.tensor_parallel, layout.pipeline_parallel, layout.expert_parallel, layout.data_parallel
     )
     return Split(**dict(layout), name=name)
 

@@ -26,16 +26,19 @@ def roofline_of(plan: Candidate) -> Roofline | None:
         replica.tensor_parallel,
         replica.engine.expert_parallel,
         KV_VALUE_BYTES[replica.kv_dtype],
+        replica.data_parallel,
     )
     matrices: list[Weights] = [*work.dense, *(each.weights for each in work.routed)]
-    token_flops = sum(each.flops_per_token for each in matrices)
+    engines = replica.data_parallel  # a GPU's experts work for all of them
+    token_flops = sum(each.flops_per_token for each in work.dense)
+    token_flops += engines * sum(each.weights.flops_per_token for each in work.routed)
     head_flops = work.head.flops_per_token if work.head else 0.0
     stored = max(matrices, key=lambda each: each.flops_per_token).format
     bits = arithmetic_bits(gpu, stored)
     server, slowdown = server_for(replica, demand.mix), demand.correction(replica).time
     loads: dict[Literal["declared", "limit"], float] = {
-        "declared": demand.load.amount / plan.planned_replicas,
-        "limit": plan.sizing.capacity.load,
+        "declared": demand.load.amount / plan.planned_replicas / engines,
+        "limit": plan.sizing.capacity.load / engines,
     }
     points = []
     for at, load in loads.items():

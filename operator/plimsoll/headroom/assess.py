@@ -165,7 +165,7 @@ def _judge(deployment: ServedDeployment, each: _Pod, seen: Activity, found: Esti
         each.capacity = _proven_capacity(known.load, seen, signs, kind)
         each.ratios["throughput"] = max(0.0, 1 - _load(seen, kind) / known.load)
     if signs:
-        max_num_seqs = each.pod.replica.engine.max_num_seqs
+        max_num_seqs = each.pod.replica.most_running
         each.bottleneck = what_ran_out(
             each.ratios, each.hardware.busy, seen, max_num_seqs, known, crosses_nodes=each.pod.size > 1
         )

@@ -133,7 +133,7 @@ def token_time_ratio(replica: Replica, mix: Mix, kind: LoadKind, seen: Activity,
         return None
     # Little's law gives the batch more steadily than a few samples of the gauges, but leaves out prefills.
     batch = max(1.0, seen.in_flight / pods, seen.rates.get("output_tokens", 0.0) * tpot.mean / pods)
-    batch = min(batch, replica.engine.max_num_seqs)
+    batch = min(batch, replica.most_running)
     predicted = _predicted_tpot(replica, mix, Load("concurrency", math.ceil(_stepped(batch))))
     if kind == "rate" and seen.admitted_per_second and predicted < tpot.mean / _TOLERATED_SLOWDOWN:
         # Random arrivals bunch up, which slows tokens more than a steady batch of the same mean does.

@@ -39,16 +39,25 @@ def per_hour(cost: float) -> str:
     return f"${cost:,.2f}/h"
 
 
-def split_words(tensor_parallel: int, pipeline_parallel: int, expert_parallel: bool, nodes: int) -> str:
-    """`TP 4`, `TP 8 with EP`, `TP 8 × PP 2 on 2 nodes`."""
-    stages = f" × PP {pipeline_parallel}" * (pipeline_parallel > 1)
+def split_words(
+    tensor_parallel: int, pipeline_parallel: int, expert_parallel: bool, nodes: int, data_parallel: int
+) -> str:
+    """`TP 4`, `TP 1 × DP 8 with EP`, `TP 8 × PP 2 on 2 nodes`."""
+    stages = f" × PP {pipeline_parallel}" * (pipeline_parallel > 1) + f" × DP {data_parallel}" * (
+        data_parallel > 1
+    )
     return f"TP {tensor_parallel}{stages}{' with EP' * expert_parallel}{f' on {nodes} nodes' * (nodes > 1)}"
 
 
-def split_name(tensor_parallel: int, pipeline_parallel: int, expert_parallel: bool) -> str:
-    """For tables: `TP4`, `PP2×TP8+EP`."""
+def split_name(
+    tensor_parallel: int, pipeline_parallel: int, expert_parallel: bool, data_parallel: int
+) -> str:
+    """For tables: `TP4`, `PP2×TP8+EP`, `DP8×TP1+EP`."""
     return (
-        f"PP{pipeline_parallel}×" * (pipeline_parallel > 1) + f"TP{tensor_parallel}" + "+EP" * expert_parallel
+        f"DP{data_parallel}×" * (data_parallel > 1)
+        + f"PP{pipeline_parallel}×" * (pipeline_parallel > 1)
+        + f"TP{tensor_parallel}"
+        + "+EP" * expert_parallel
     )
 
 
@@ -57,7 +66,11 @@ def plan_split_words(plan: ReplicaLayout) -> str:
     if plan.mig_profile:
         return f"MIG {plan.mig_profile}"
     return split_words(
-        plan.tensor_parallel, plan.pipeline_parallel, plan.expert_parallel, plan.nodes_per_replica
+        plan.tensor_parallel,
+        plan.pipeline_parallel,
+        plan.expert_parallel,
+        plan.nodes_per_replica,
+        plan.data_parallel,
     )
 
 

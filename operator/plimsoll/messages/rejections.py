@@ -59,6 +59,9 @@ WORDING: Mapping[Cause, str] = {
     Illegal.SEVERAL_SLICES: "MIG slices cannot work together, so a replica takes one and not {gpus}",
     Illegal.UNEVEN_NODES: "{nodes} nodes do not divide TP {tp} x PP {pp}, which is {gpus}",
     Illegal.TP_WIDER_THAN_NODE: "TP {tp} is more than the {gpus:# GPU} of a node",
+    Illegal.ENGINES_WIDER_THAN_NODE: "DP {dp} × TP {tp} is more than the {gpus:# GPU} of a node",
+    Illegal.ENGINES_IN_STAGES: "data-parallel engines are planned only in one stage, on one node",
+    Illegal.ENGINES_ON_OLD_VLLM: "data-parallel engines are planned only from vLLM 0.11",
     Illegal.PARTLY_FILLED_NODES: (
         "TP {tp} × PP {pp} neither fits in the {gpus:# GPU} of a node nor fills whole nodes"
     ),

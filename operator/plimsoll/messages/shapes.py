@@ -9,6 +9,7 @@ from plimsoll.sizing.traffic import SLO, Load
 TIE_BREAKS = {
     TieBreak.FREE_NOW: "its GPUs are free now",
     TieBreak.HIGHER_PRECISION: "it keeps a higher precision",
+    TieBreak.ONE_ENGINE: "no measurement backs data-parallel attention",
     TieBreak.FEWER_GPUS: "it takes fewer GPUs a replica",
     TieBreak.FEWER_STAGES: "it has fewer pipeline stages",
     TieBreak.MORE_MEMORY: "its GPU has more memory",
@@ -21,7 +22,9 @@ def shape_words(candidate: Candidate, replicas: int | None = None) -> str:
     """`2 replicas of 4 × H100-SXM in pool h100`."""
     replicas = candidate.planned_replicas if replicas is None else replicas
     request, layout = candidate.request, candidate.layout
-    details = [layout_words(candidate)] if layout.pipeline_parallel > 1 or layout.expert_parallel else []
+    details = (
+        [layout_words(candidate)] if layout.gpus > layout.tensor_parallel or layout.expert_parallel else []
+    )
     if len(request.weights) > 1 or len(request.kv_caches) > 1:
         details.append(f"{layout.weights} weights, {layout.kv_cache} KV")
     gpus = f"{candidate.gpus} × {candidate.gpu.name}" + f" ({', '.join(details)})" * bool(details)
@@ -31,7 +34,13 @@ def shape_words(candidate: Candidate, replicas: int | None = None) -> str:
 def layout_words(candidate: Candidate) -> str:
     """`TP 4`, `TP 8 × PP 2 on 2 nodes`."""
     layout = candidate.layout
-    return split_words(layout.tensor_parallel, layout.pipeline_parallel, layout.expert_parallel, layout.nodes)
+    return split_words(
+        layout.tensor_parallel,
+        layout.pipeline_parallel,
+        layout.expert_parallel,
+        layout.nodes,
+        layout.data_parallel,
+    )
 
 
 def load_asked(candidate: Candidate) -> str:

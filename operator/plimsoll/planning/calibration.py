@@ -19,7 +19,7 @@ from plimsoll.sizing.rejection import BadProfile, Rejection
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Engine, Replica, Version
 from plimsoll.sizing.speed.serving import Prediction, predict
 from plimsoll.sizing.traffic import Load
-from plimsoll.vllm.engine_args import engine_with_flags
+from plimsoll.vllm.engine_args import data_parallel, engine_with_flags
 from plimsoll.vllm.flags import read_flags
 from plimsoll.vllm.releases import parse_version
 
@@ -154,6 +154,7 @@ def _measured_replica(spec: PerformanceProfileSpec, model: ModelShape, gpu: GPU,
     replica = replace(
         build_replica(model, engine, gpu, layout),
         pipeline_parallel=spec.pipeline_parallel,
+        data_parallel=data_parallel(flags, model),
         nodes=spec.nodes or _fewest_nodes(spec.tensor_parallel * spec.pipeline_parallel),
     )
     if "enable-expert-parallel" not in flags and needs_expert_parallel(replica):  # as a plan would run it

@@ -91,6 +91,7 @@ class TieBreak(Enum):
 
     FREE_NOW = auto()
     HIGHER_PRECISION = auto()
+    ONE_ENGINE = auto()
     FEWER_GPUS = auto()
     FEWER_STAGES = auto()
     MORE_MEMORY = auto()
@@ -103,11 +104,12 @@ def tie_break(winner: Candidate, loser: Candidate) -> TieBreak | None:
     return next((each for each, ours, theirs in orders if ours != theirs), None)
 
 
-def _tie_order(candidate: Candidate) -> tuple[bool, int, int, int, int, str]:
+def _tie_order(candidate: Candidate) -> tuple[bool, int, bool, int, int, int, str]:
     request, layout = candidate.request, candidate.layout
     return (
         candidate.room.present < candidate.room.replicas,
         2 * request.weights.index(layout.weights) + request.kv_caches.index(layout.kv_cache),
+        layout.data_parallel > 1,
         candidate.gpus,
         layout.pipeline_parallel,
         -candidate.gpu.memory_bytes,

@@ -7,12 +7,12 @@ from plimsoll.sizing.speed.capacity import Capacity, capacity
 from plimsoll.sizing.speed.serving import Prediction, predict
 from plimsoll.sizing.traffic import SLO, Load, LoadKind, Mix
 
-LayoutKey = tuple[str, int, int, str, str]
+LayoutKey = tuple[str, int, int, int, str, str]
 
 
 def layout_key(replica: Replica) -> LayoutKey:
     """What a profile must share with a replica to correct it."""
-    parallel = (replica.tensor_parallel, replica.pipeline_parallel)
+    parallel = (replica.tensor_parallel, replica.pipeline_parallel, replica.data_parallel)
     return replica.gpu.name, *parallel, replica.model.weight_dtype, replica.kv_dtype
 
 

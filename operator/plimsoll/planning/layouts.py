@@ -9,9 +9,10 @@ from plimsoll.cluster.pools import Pool
 from plimsoll.cluster.slices import Slice
 from plimsoll.planning.request import PlanRequest
 from plimsoll.planning.sizing import Layout, build_replica
+from plimsoll.sizing.architecture.layers import Attention
 from plimsoll.sizing.architecture.model import ModelShape
 from plimsoll.sizing.hardware.gpus import GPU
-from plimsoll.sizing.legality import needs_expert_parallel, why_unsplittable
+from plimsoll.sizing.legality import DATA_PARALLEL_SINCE, needs_expert_parallel, why_unsplittable
 from plimsoll.sizing.rejection import Illegal, Rejection
 from plimsoll.sizing.replica import Engine
 
@@ -27,9 +28,15 @@ def in_one_node(request: PlanRequest, pool: Pool, slices: Sequence[Slice]) -> It
     if request.gpus and pool.gpu.name not in request.gpus:
         return
     powers_of_two = [2**power for power in range(width.bit_length())]
+    if (engines := request.data_parallel or 1) > 1:
+        degrees = [each for each in powers_of_two if each * engines <= width] or [1]
+        for degree in [tp] if tp else degrees:
+            yield from _precisions(request, pool, degree, pp or 1, 1, engines)
+        return
     if not (tp or pp):
         for gpus in powers_of_two:
             yield from _best_splits(request, pool, gpus, 1)
+            yield from _without_cache_copies(request, pool, gpus)
         return
     splits = [(degree, pp or 1) for degree in ([tp] if tp else powers_of_two)]
     within = [split for split in splits if math.prod(split) <= width]
@@ -37,9 +44,30 @@ def in_one_node(request: PlanRequest, pool: Pool, slices: Sequence[Slice]) -> It
         yield from _precisions(request, pool, *split, 1)
 
 
+def _without_cache_copies(request: PlanRequest, pool: Pool, gpus: int) -> Iterator[Layout]:
+    """Data-parallel attention with expert parallelism, where TP over `gpus` would copy the KV cache."""
+    model, engine = request.demand.model, request.demand.engine
+    is_asked_otherwise = (
+        request.data_parallel or not request.allow_expert_parallel or engine.context_parallel > 1
+    )
+    # Nothing measures it, so it is offered only in its plainest form.
+    is_plain = model.understood and model.task == "generate" and not (engine.lora or engine.speculation)
+    is_able = model.is_moe and pool.gpu.nvlink_bytes_per_second and engine.version >= DATA_PARALLEL_SINCE
+    if is_asked_otherwise or not (is_plain and is_able):
+        return
+    attentions = (group.attention for group in model.groups if group.attention)
+    tp = max((each.kv_heads if isinstance(each, Attention) else 1 for each in attentions), default=gpus)
+    if tp < gpus and gpus % tp == 0:
+        for weights, kv_cache in product(request.weights, request.kv_caches):
+            is_ours = not engine.expert_parallel
+            yield Layout(tp, weights, kv_cache, expert_parallel=is_ours, data_parallel=gpus // tp)
+
+
 def across_nodes(request: PlanRequest, pool: Pool) -> Iterator[list[Layout]]:
     """The layouts on two whole nodes, then those on three, and so on."""
     width = pool.spec.gpus_per_node
+    if (request.data_parallel or 1) > 1:
+        return
     if request.pipeline_parallel:
         for tp, pp in _pinned_across_nodes(request, pool):
             yield _precisions(request, pool, tp, pp, tp * pp // width)
@@ -92,9 +120,11 @@ def with_expert_parallel(model: ModelShape, engine: Engine, gpu: GPU, layout: La
     return layout
 
 
-def _precisions(request: PlanRequest, pool: Pool, tp: int, pp: int, nodes: int) -> list[Layout]:
+def _precisions(
+    request: PlanRequest, pool: Pool, tp: int, pp: int, nodes: int, engines: int = 1
+) -> list[Layout]:
     layouts = [
-        Layout(tp, weights, kv_cache, pp, nodes=nodes)
+        Layout(tp, weights, kv_cache, pp, nodes=nodes, data_parallel=engines)
         for weights, kv_cache in product(request.weights, request.kv_caches)
     ]
     if not request.allow_expert_parallel:
@@ -107,7 +137,10 @@ def is_allowed(request: PlanRequest, pool: Pool, layout: Layout) -> bool:
     """Whether the spec's pins and limits leave this layout."""
     return (
         request.tensor_parallel in (None, layout.tensor_parallel)
+        # A pin of TP alone means that many GPUs.
+        and (layout.data_parallel == 1 or request.data_parallel is not None or not request.tensor_parallel)
         and request.pipeline_parallel in (None, layout.pipeline_parallel)
+        and request.data_parallel in (None, layout.data_parallel)
         and layout.weights in request.weights
         and layout.kv_cache in request.kv_caches
         and (request.allow_mig or not layout.slice)
@@ -121,6 +154,8 @@ def why_too_wide(pool: Pool, layout: Layout) -> Rejection | None:
     width, tp = pool.spec.gpus_per_node, layout.tensor_parallel
     if layout.gpus_per_pod <= width:
         return None
+    if layout.data_parallel > 1:
+        return Rejection(Illegal.ENGINES_WIDER_THAN_NODE, dp=layout.data_parallel, tp=tp, gpus=width)
     if tp > width:
         return Rejection(Illegal.TP_WIDER_THAN_NODE, tp=tp, gpus=width)
     return Rejection(Illegal.PARTLY_FILLED_NODES, tp=tp, pp=layout.pipeline_parallel, gpus=width)

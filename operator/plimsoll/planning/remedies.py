@@ -111,9 +111,17 @@ def _relaxations(decision: Decision) -> Iterator[tuple[Action, Relaxation]]:
         yield Action.REMOVE_FIELD if None in each.edits.values() else Action.SET_FIELDS, each
     for each in _looser_targets(decision):
         yield Action.LOOSEN_TARGETS, each
+    if request.data_parallel:
+        yield (
+            Action.REMOVE_FLAG,
+            Relaxation({"--data-parallel-size": None}, replace(request, data_parallel=None)),
+        )
     for flag, engine in _without_a_flag(request.demand.engine):
         edited = replace(request, demand=replace(request.demand, engine=engine))
         yield Action.REMOVE_FLAG, Relaxation({flag: None}, edited)
+    if request.demand.model.kv_dtype not in request.kv_caches:
+        native = replace(request, kv_caches=(request.demand.model.kv_dtype,))
+        yield Action.SET_FIELDS, Relaxation({"precision.kvCache": "native"}, native)
     for each in filter(None, (*shorter_contexts(request), fp8_kv_cache(request), fp8_weights(request))):
         yield Action.SET_FIELDS, each
 

@@ -62,6 +62,7 @@ class PlanRequest:
     gpus: tuple[str, ...] = ()
     tensor_parallel: int | None = None
     pipeline_parallel: int | None = None
+    data_parallel: int | None = None
     allow_spot: bool = False
     allow_mig: bool = True
     allow_expert_parallel: bool = True
@@ -98,5 +99,6 @@ def _shape_hash(pool_name: str, layout: Layout) -> str:
         layout.expert_parallel,
         layout.nodes,
         layout.slice and layout.slice.kind,
+        *([layout.data_parallel] * (layout.data_parallel > 1)),
     )
     return short_hash(pool_name, *plain[:3], *(() if layout == plain else more), length=6)

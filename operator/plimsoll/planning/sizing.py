@@ -58,6 +58,7 @@ class Layout(NamedTuple):
     expert_parallel: bool = False  # by our choice; the user's flag is in the Engine
     nodes: int = 1
     slice: Slice | None = None
+    data_parallel: int = 1
 
     @classmethod
     def of_record(cls, record: PlanRecord) -> "Layout":
@@ -71,6 +72,7 @@ class Layout(NamedTuple):
             record.expert_parallel,
             record.nodes,
             Slice(held.profile, held.resource, held.node_label) if held else None,
+            record.data_parallel,
         )
 
     def to_status(self, engine: Engine | None = None) -> ReplicaLayout:
@@ -80,6 +82,7 @@ class Layout(NamedTuple):
             tensor_parallel=self.tensor_parallel,
             pipeline_parallel=self.pipeline_parallel,
             expert_parallel=engine.expert_parallel if engine else self.expert_parallel,
+            data_parallel=self.data_parallel,
             nodes_per_replica=self.nodes,
             weights=self.weights,
             kv_cache=self.kv_cache,
@@ -88,7 +91,7 @@ class Layout(NamedTuple):
     @property
     def gpus(self) -> int:
         """GPUs a replica; a slice counts as one."""
-        return self.tensor_parallel * self.pipeline_parallel
+        return self.tensor_parallel * self.pipeline_parallel * self.data_parallel
 
     @property
     def gpus_per_pod(self) -> int:
@@ -132,6 +135,7 @@ def build_replica(model: ModelShape, engine: Engine, gpu: GPU, layout: Layout) -
         layout.pipeline_parallel,
         layout.kv_cache,
         layout.nodes,
+        layout.data_parallel,
     )
 
 
@@ -198,6 +202,7 @@ def _with_batched_tokens(replica: Replica) -> Replica:
         return replica
     # vLLM's own defaults on these GPUs, and so what most measurements were made with.
     tokens = 8192 if replica.gpu.memory_bytes >= 70 * GIB and replica.gpu.compute_capability >= 9 else 2048
+    tokens = max(2048, tokens // replica.data_parallel)  # each GPU's experts take the steps of all engines
     if replica.model.task != "generate":
         tokens = max(tokens, replica.engine.max_context)  # encoders cannot split a prompt
     tokens = max(tokens, replica.engine.max_num_seqs, whole_item_tokens(replica))

@@ -89,7 +89,9 @@ def _short_layout(each: Alternative) -> str:
         return profile
     if each.tensor_parallel is None:
         return "-"
-    return split_name(each.tensor_parallel, each.pipeline_parallel or 1, bool(each.expert_parallel))
+    return split_name(
+        each.tensor_parallel, each.pipeline_parallel or 1, bool(each.expert_parallel), each.data_parallel or 1
+    )
 
 
 def _payload(plans: Plans, limit: CostLimit | None) -> Object:

@@ -56,6 +56,7 @@ def _record(snapshot: Snapshot, target: Target, chosen: Candidate) -> PlanRecord
         tensor_parallel=layout.tensor_parallel,
         pipeline_parallel=layout.pipeline_parallel,
         expert_parallel=layout.expert_parallel,
+        data_parallel=layout.data_parallel,
         nodes=layout.nodes,
         slice=RecordedSlice(**layout.slice._asdict()) if layout.slice else None,
         weights=layout.weights,

@@ -166,7 +166,10 @@ class SimulatedEngine:
     def advance(self) -> Gauges:
         """Count what was served since the last call."""
         flow = self._advance_flow()
-        usage = flow.kv_cache_usage + self._held_tokens / max(1, self.memory.kv_cache_tokens)
+        usage = (
+            flow.kv_cache_usage
+            + self._held_tokens / max(1, self.memory.kv_cache_tokens) / self.replica.data_parallel
+        )
         return Gauges(flow.running + self.running, flow.waiting, min(1.0, usage))
 
     def _advance_flow(self) -> Gauges:

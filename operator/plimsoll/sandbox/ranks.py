@@ -18,6 +18,7 @@ class World:
     pipeline_parallel: int = 1
     master_address: str = "127.0.0.1"
     master_port: int = 29501
+    data_parallel: int = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,7 @@ def read_rank(flags: Flags) -> Rank:
         count_flag(flags, "pipeline-parallel-size", 1),
         str(flags.get("master-addr", usual.master_address)),
         count_flag(flags, "master-port", usual.master_port),
+        count_flag(flags, "data-parallel-size", 1),
     )
     index = str(flags.get("node-rank", 0))
     if not index.isdecimal() or int(index) >= world.nodes:
@@ -50,7 +52,10 @@ def read_rank(flags: Flags) -> Rank:
 
 def check_gpus(world: World, gpus: int) -> None:
     """Refuse a layout that does not use exactly each pod's GPUs. Real vLLM would leave spare ones idle."""
-    size, available = world.tensor_parallel * world.pipeline_parallel, world.nodes * gpus
+    size, available = (
+        world.tensor_parallel * world.pipeline_parallel * world.data_parallel,
+        world.nodes * gpus,
+    )
     if size != available:
         relation = "larger" if size > available else "smaller"
         raise PlimsollError(

@@ -22,6 +22,7 @@ _REFINES_EXPERT_BLOCKS = (0, 33, 0)
 _FINEST_EXPERT_BLOCK = 32
 NODES_SINCE = (0, 11, 1)  # the first release with --nnodes
 EXPERT_PARALLEL_SINCE = (0, 8, 0)  # and with --enable-expert-parallel
+DATA_PARALLEL_SINCE = (0, 11, 0)  # from here engines exchange tokens by gathering them, which we size
 _DRAFTING_PIPELINES = (0, 33, 0)  # the first release known to run a drafting model on the last stage alone
 # EAGLE-3 reads layers of every stage, which a family must pass on (supports_aux_hidden_states_over_pp).
 _EAGLE3_PIPELINES = {
@@ -53,7 +54,7 @@ def why_unsplittable(replica: Replica) -> Rejection | None:
 
 def needs_expert_parallel(replica: Replica) -> bool:
     """Whether the experts do not split by TP in whole blocks, but can be dealt out whole to its GPUs."""
-    if replica.engine.expert_parallel or replica.tensor_parallel <= 1:
+    if replica.engine.expert_parallel or replica.expert_gpus <= 1:
         return False
     if replica.engine.version < EXPERT_PARALLEL_SINCE:
         return False
@@ -71,6 +72,8 @@ def _layout_faults(replica: Replica) -> Iterator[Rejection]:
         yield Rejection(Illegal.SEVERAL_SLICES, gpus=replica.gpus)
     if replica.nodes < 1 or replica.gpus % replica.nodes:
         yield Rejection(Illegal.UNEVEN_NODES, nodes=replica.nodes, tp=tp, pp=pp, gpus=replica.gpus)
+    if replica.data_parallel > 1 and (pp > 1 or replica.nodes > 1):
+        yield Rejection(Illegal.ENGINES_IN_STAGES)
     if pp > model.layers:
         yield Rejection(Illegal.MORE_STAGES_THAN_LAYERS, pp=pp, layers=model.layers)
     if pp > 1 and _is_encoder(replica):
@@ -90,14 +93,14 @@ def _split_faults(replica: Replica) -> Iterator[Rejection]:
     if replica.engine.expert_parallel and not model.is_moe:
         yield Rejection(Illegal.EXPERT_PARALLEL_ON_DENSE)
     yield from _context_parallel_faults(replica)
-    if tp == 1:
+    if replica.expert_gpus == 1:
         return
-    for group in model.groups:
+    for group in model.groups if tp > 1 else ():
         yield from _mixer_faults(group, tp)
     if (padded := model.embedding().outputs) % tp:
         yield Rejection(Illegal.VOCABULARY, tp=tp, tokens=padded)
     for group in model.groups:
-        if group.mlp:
+        if group.mlp and tp > 1:
             yield from _width_faults("MLP", group.mlp.intermediate_size, group.mlp.format, tp)
         if group.experts:
             yield from _expert_faults(replica, group.experts)
@@ -154,7 +157,7 @@ def _width_faults(layer: str, width: int, format_: Format, tp: int) -> Iterator[
 
 def _is_refined(replica: Replica, experts: Experts) -> bool:
     """Whether vLLM makes the experts' scales finer so that a GPU's part holds whole groups."""
-    format_, width = experts.format, experts.intermediate_size // replica.tensor_parallel
+    format_, width = experts.format, experts.intermediate_size // replica.expert_gpus
     if replica.engine.expert_parallel or not format_.group or width % format_.group == 0:
         return False
     able = format_.dtype.startswith("int") or replica.engine.version >= _REFINES_EXPERT_BLOCKS
@@ -162,7 +165,7 @@ def _is_refined(replica: Replica, experts: Experts) -> bool:
 
 
 def _expert_faults(replica: Replica, experts: Experts) -> Iterator[Rejection]:
-    tp = replica.tensor_parallel
+    tp = replica.expert_gpus
     if replica.engine.expert_parallel:
         if experts.count < tp:
             yield Rejection(Illegal.TOO_FEW_EXPERTS, experts=experts.count, tp=tp)
@@ -184,6 +187,8 @@ def _setting_faults(replica: Replica) -> Iterator[Rejection]:
     model, gpu, engine = replica.model, replica.gpu, replica.engine
     if replica.nodes > 1 and engine.version < NODES_SINCE:
         yield Rejection(Illegal.NODES_ON_OLD_VLLM)
+    if replica.data_parallel > 1 and engine.version < DATA_PARALLEL_SINCE:
+        yield Rejection(Illegal.ENGINES_ON_OLD_VLLM)
     for format_ in model.formats:
         if gpu.compute_capability < (least := _LEAST_CAPABILITY.get(format_.dtype, 0)):
             yield Rejection(Illegal.WEIGHTS_CAPABILITY, dtype=format_.dtype, least=least, gpu=gpu)

@@ -79,11 +79,24 @@ class Replica:
     pipeline_parallel: int = 1
     kv_dtype: KVDtype = "bf16"
     nodes: int = 1  # that the GPUs are spread over, evenly and in rank order
+    data_parallel: int = (
+        1  # engines, each with its own requests, cache and batch limits; they share the experts
+    )
 
     @property
     def gpus(self) -> int:
         """GPUs that one replica takes."""
-        return self.tensor_parallel * self.pipeline_parallel
+        return self.tensor_parallel * self.pipeline_parallel * self.data_parallel
+
+    @property
+    def most_running(self) -> int:
+        """Requests that all its engines together may run at once."""
+        return self.engine.max_num_seqs * self.data_parallel
+
+    @property
+    def expert_gpus(self) -> int:
+        """GPUs that a layer's routed experts are divided among."""
+        return self.tensor_parallel * self.data_parallel
 
     @property
     def towers(self) -> tuple[Tower, ...]:

@@ -58,7 +58,7 @@ def _of_hardware(replica: Replica) -> list[str]:
         found.append(f"{'few' if name in _FEW_RUNS else 'no'} measured runs on {gpu.name}")
     elif dtype not in _WELL_MEASURED[name]:
         found.append(f"no measured runs of {dtype} weights on {name}")
-    if replica.tensor_parallel > 1 and not gpu.nvlink_bytes_per_second:
+    if replica.expert_gpus > 1 and not gpu.nvlink_bytes_per_second:
         found.append("all-reduce over PCIe depends on the node's wiring")
     if replica.tensor_parallel > _LARGEST_TENSOR_PARALLEL:
         found.append("no measured runs above TP8")
@@ -87,6 +87,7 @@ def _of_settings(replica: Replica, mix: Mix) -> list[str]:
     engine = replica.engine
     reasons = {
         "few measured runs in eager mode": engine.enforce_eager,
+        "no measured runs with data-parallel attention": replica.data_parallel > 1,
         "no measured runs with decode context parallelism": engine.context_parallel > 1,
         "no measured runs with LoRA adapters": engine.lora,
         "speculative decoding's acceptance rate is assumed": engine.speculation,

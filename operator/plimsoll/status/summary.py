@@ -140,7 +140,7 @@ def _planned(stored: Plan) -> Object:
 
 
 def _shape(held: Plan | PlanGroup) -> Object:
-    split = split_name(held.tensor_parallel, held.pipeline_parallel, held.expert_parallel)
+    split = split_name(held.tensor_parallel, held.pipeline_parallel, held.expert_parallel, held.data_parallel)
     return {"pool": held.pool, "gpu": held.gpu, "layout": held.mig_profile or split}
 
 

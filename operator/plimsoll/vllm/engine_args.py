@@ -46,11 +46,17 @@ def replica_from_flags(
         pipeline_parallel=count_flag(flags, "pipeline-parallel-size", 1),
         kv_dtype=_kv_dtype(flags, model),
         nodes=count_flag(flags, "nnodes", 1),
+        data_parallel=data_parallel(flags, model),
     )
     if "max-num-batched-tokens" in flags:
         return replica
     tokens = max(replica.engine.max_num_batched_tokens, whole_item_tokens(replica))
     return replace(replica, engine=replace(replica.engine, max_num_batched_tokens=tokens))
+
+
+def data_parallel(flags: Flags, model: ModelShape) -> int:
+    """Engines in a replica. Those of a dense model share nothing, so each is a replica of its own."""
+    return count_flag(flags, "data-parallel-size", 1) if model.is_moe else 1
 
 
 def model_with_flags(model: ModelShape, flags: Flags) -> ModelShape:

@@ -16,10 +16,12 @@ class HostMemory(NamedTuple):
     shared_bytes: float = 0  # the part that is in /dev/shm
 
 
-def host_memory(flags: Flags, gpus: int, nodes: int) -> HostMemory:
-    """For each of the `nodes` pods of a replica of `gpus`. An offloaded KV cache is dealt evenly to them."""
-    offloaded, cached = _offloaded(flags, gpus), _processor_cache(flags)
-    return HostMemory(*(part / nodes + whole for part, whole in zip(offloaded, cached, strict=True)))
+def host_memory(flags: Flags, gpus: int, nodes: int, engines: int) -> HostMemory:
+    """For each of the `nodes` pods of a replica of `gpus`. Each engine has caches of the stated size."""
+    offloaded, cached = _offloaded(flags, gpus // engines), _processor_cache(flags)
+    return HostMemory(
+        *(engines * (part / nodes + whole) for part, whole in zip(offloaded, cached, strict=True))
+    )
 
 
 def _offloaded(flags: Flags, gpus: int) -> HostMemory:

@@ -69,6 +69,7 @@ UNSIZED_IN_NEW_ENGINES: dict[str, tuple[str, ...]] = {
     "all2all-backend": ("auto", "allgather_reducescatter"),
     "async-scheduling-depth": ("2",),
     "aux-output-config": (),
+    "data-parallel-backend": ("mp",),
     "dcp-q-replicate": (),
     "ec-transfer-config": (),
     "enable-return-routed-experts": (),
@@ -90,6 +91,7 @@ UNSIZED_IN_NEW_ENGINES: dict[str, tuple[str, ...]] = {
 }
 # Taken into account by `replica_from_flags`.
 _LAYOUT = (
+    "data-parallel-size",
     "dtype",
     "kv-cache-dtype",
     "max-model-len",
@@ -135,7 +137,6 @@ DATA_PARALLEL = (
     "data-parallel-hybrid-lb",
     "data-parallel-multi-port-external-lb",
     "data-parallel-rank",
-    "data-parallel-size",
     "data-parallel-size-local",
     "data-parallel-start-rank",
 )
@@ -175,6 +176,7 @@ SHORT_NAMES = {
     "-dc": "diffusion-config",
     "-dcp": "decode-context-parallel-size",
     "-dp": "data-parallel-size",
+    "-dpb": "data-parallel-backend",
     "-dpe": "data-parallel-external-lb",
     "-dph": "data-parallel-hybrid-lb",
     "-dpl": "data-parallel-size-local",

@@ -74,6 +74,7 @@ def engine_args(
         *("--port", str(ENGINE_PORT)),
         *("--tensor-parallel-size", str(record.tensor_parallel)),
         *(["--pipeline-parallel-size", str(record.pipeline_parallel)] * (record.pipeline_parallel > 1)),
+        *(["--data-parallel-size", str(record.data_parallel)] * (record.data_parallel > 1)),
         *(["--enable-expert-parallel"] * record.expert_parallel),
         *(_group_args(record, flags, image, worker=worker) if record.nodes > 1 else ()),
         *("--max-model-len", str(record.max_context)),
@@ -106,6 +107,7 @@ def engine_args(
         args += ["--middleware", f"{module}.Middleware"]
     # Ray has no part in --nnodes, and a worker refuses to be given API servers.
     unfit = ["distributed-executor-backend"] * (record.nodes > 1) + ["api-server-count"] * worker
+    unfit += ["data-parallel-size"] * (record.data_parallel > 1)
     return [*args, *without_flags(spec.engine.args, (*_RESTATED, *unfit))]
 
 

@@ -20,7 +20,7 @@ from plimsoll.sizing.hardware.gpus import find_gpu, known_gpu
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Engine, KVDtype
 from plimsoll.sizing.traffic import Mix
 from plimsoll.vllm.engine_args import engine_with_flags, model_with_flags
-from plimsoll.vllm.flags import Flags
+from plimsoll.vllm.flags import Flags, count_flag
 from plimsoll.vllm.image import Image
 from plimsoll.workload.args import check_release
 from plimsoll.workload.names import label_value
@@ -91,6 +91,7 @@ def plan_request(
         gpus=tuple(gpu.name if (gpu := known_gpu(name)) else name for name in spec.placement.gpus or ()),
         tensor_parallel=spec.placement.tensor_parallel,
         pipeline_parallel=spec.placement.pipeline_parallel,
+        data_parallel=_data_parallel(flags, demand.model),
         allow_spot=spec.placement.allow_spot,
         allow_mig=spec.placement.allow_mig,
         allow_expert_parallel=flags.get("enable-expert-parallel") is not False,
@@ -98,12 +99,24 @@ def plan_request(
     )
 
 
+def _data_parallel(flags: Flags, model: ModelShape) -> int | None:
+    engines = count_flag(flags, "data-parallel-size", 0)
+    if engines > 1 and not model.is_moe:
+        raise SpecError(
+            ("spec", "engine", "args"),
+            "--data-parallel-size is not taken here: a dense model's engines share nothing; use replicas",
+        )
+    return engines or None
+
+
 def _remembering(needs: Callable[[Pool, Layout], Needs]) -> Callable[[Pool, Layout], Needs]:
     """A refusal asks the same again for each remedy that it tries."""
     known: dict[object, tuple[Pool, Needs]] = {}
 
     def remembered(pool: Pool, layout: Layout) -> Needs:
-        found = known.get(key := (pool.name, layout.gpus_per_pod, layout.nodes, layout.slice))
+        found = known.get(
+            key := (pool.name, layout.gpus_per_pod, layout.nodes, layout.data_parallel, layout.slice)
+        )
         if found is None or found[0] is not pool:  # a running shape's pool has its recorded settings
             found = known[key] = pool, needs(pool, layout)
         return found[1]

@@ -29,7 +29,11 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 def flagged_memory(flags: Flags, layout: Layout, pod_version: int) -> HostMemory:
     """The host memory that a pod is given for its flags."""
-    return host_memory(flags, layout.gpus, layout.nodes) if pod_version >= 2 else HostMemory()
+    return (
+        host_memory(flags, layout.gpus, layout.nodes, layout.data_parallel)
+        if pod_version >= 2
+        else HostMemory()
+    )
 
 
 def requests(
@@ -47,7 +51,8 @@ def requests(
     if layout.nodes > 1 and pool.spec.network:
         devices |= {name: str(count) for name, count in pool.spec.network.resources.items()}
     # Clouds give one GPU as few as 16 cores, which seven slices must share.
-    cores, memory_gib = (2, 8) if layout.slice else (2 + gpus, 6 + 6 * gpus)
+    engines = layout.data_parallel  # vLLM runs an API server and a scheduler for each
+    cores, memory_gib = (2, 8) if layout.slice else (2 * engines + gpus, 6 * engines + 6 * gpus)
     memory_gib += math.ceil(more_bytes / GIB)
     host = {"cpu": str(cores), "memory": f"{memory_gib}Gi", "ephemeral-storage": f"{disk_gib}Gi"}
     return {"requests": host | devices, "limits": devices}

@@ -16,7 +16,7 @@ from plimsoll.vllm.pooling import POOLING_OVERRIDES, named_task
 _UNSIZED = "we cannot size its effect; remove it"
 _FIXED_ADDRESS = "the Service, probes and scrapes expect plain HTTP on port 8000; remove it"
 _PLANNED_CACHE = "the KV cache is sized from --gpu-memory-utilization; use that"
-_ONE_REPLICA = "each pod is one replica; use replicas"
+_ONE_REPLICA = "a replica's engines are all in one pod; use --data-parallel-size alone, or replicas"
 _REFUSED = {
     "tensor-parallel-size": "use placement.tensorParallel",
     "pipeline-parallel-size": "use placement.pipelineParallel",
@@ -46,7 +46,6 @@ _HARMLESS = {
     "host": ("0.0.0.0", "::"),
     "port": ("8000",),
     "pipeline-parallel-size": ("1",),
-    "data-parallel-size": ("1",),
     "cpu-offload-gb": ("0",),
 }
 REFUSED_VARIABLES = {
@@ -79,6 +78,7 @@ def user_flags(spec: InferenceDeploymentSpec) -> Flags:
         flags = read_flags(args)
         engine_with_flags(Engine(1, 1, 1), flags)
         state_types(flags)
+        count_flag(flags, "data-parallel-size", 1)
         drain_seconds(flags)
         switch_flag(flags, "trust-remote-code", False)  # `--trust-remote-code false` must not turn it on
         refused = _refused_values(spec, flags) | {

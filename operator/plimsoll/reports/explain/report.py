@@ -73,7 +73,8 @@ def _memory(memory: GPUMemory, max_context: int | None) -> Section:
 def _memory_parts(memory: GPUMemory, max_context: int | None) -> list[MemoryPart]:
     rest, holds = "KV cache", ""
     if memory.kv_cache_tokens:
-        holds = f"{memory.layout.kv_cache}, {memory.kv_cache_tokens:,} tokens a replica"
+        holder = "an engine" if memory.layout.data_parallel > 1 else "a replica"
+        holds = f"{memory.layout.kv_cache}, {memory.kv_cache_tokens:,} tokens {holder}"
         holds += f": {memory.max_concurrency:,.1f} requests of {max_context:,}" if max_context else ""
     elif memory.kv_cache_gib and max_context:
         rest, holds = "Spare", "this model keeps no KV cache"

@@ -231,10 +231,12 @@ class LayerGroup:
         """Layers in the group."""
         return len(self.indices)
 
-    def matrices(self, hidden: int, tp: int = 1, expert_parallel: bool = False) -> tuple[Matrix, ...]:
-        """Every matrix of one layer on one GPU."""
+    def matrices(
+        self, hidden: int, tp: int = 1, expert_parallel: bool = False, dp: int = 1
+    ) -> tuple[Matrix, ...]:
+        """Every matrix of one layer on one GPU. Only the routed experts are divided among `dp` engines."""
         dense = (block for block in (self.attention, self.recurrent, self.mlp) if block)
-        routed = self.experts.matrices(hidden, tp, expert_parallel) if self.experts else ()
+        routed = self.experts.matrices(hidden, tp * dp, expert_parallel) if self.experts else ()
         return (*(matrix for block in dense for matrix in block.matrices(hidden, tp)), *routed)
 
 

@@ -170,6 +170,7 @@ def _extrapolations(replica: Replica) -> tuple[str, ...]:
             "no Mamba start-up was measured",
         ),
         (sparse, "no start-up with sparse attention was measured"),
+        (replica.data_parallel > 1, "no start-up with data-parallel attention was measured"),
         (engine.context_parallel > 1, "no start-up with decode context parallelism was measured"),
         *((True, f"no start-up with --{name} was measured") for name in engine.unmeasured_flags),
         (engine.lora is not None, "no start-up with LoRA was measured"),

@@ -70,9 +70,11 @@ def sampler_bytes(replica: Replica) -> float:
 
 def _expert_values(replica: Replica, experts: Experts) -> int:
     """Two rows for each expert that a token visits, each at least as wide as the hidden state."""
-    tp, expert_parallel = replica.tensor_parallel, replica.engine.expert_parallel
-    up, down, _ = experts.matrices(replica.model.hidden_size, tp, expert_parallel)
-    return experts.active * (max(up.outputs, down.outputs) + max(down.inputs, down.outputs))
+    hidden, engines = replica.model.hidden_size, replica.data_parallel
+    up, down, _ = experts.matrices(hidden, replica.expert_gpus, replica.engine.expert_parallel)
+    values = experts.active * (max(up.outputs, down.outputs) + max(down.inputs, down.outputs))
+    # Each GPU gathers the tokens of every engine, and holds their results until it has scattered them.
+    return values if engines == 1 else engines * (values + 2 * hidden)
 
 
 def expert_workspace_bytes(replica: Replica, stage: Stage) -> float:

@@ -90,7 +90,7 @@ def _matrices(replica: Replica, hidden: int, group: LayerGroup) -> tuple[Matrix,
     tp, experts = replica.tensor_parallel, group.experts
     if not experts:
         return group.matrices(hidden, tp)
-    up, down, router = experts.matrices(hidden, tp, replica.engine.expert_parallel)
+    up, down, router = experts.matrices(hidden, replica.expert_gpus, replica.engine.expert_parallel)
     size, width, format_ = _round_up(down.inputs, _expert_tile(replica, experts)), down.outputs, down.format
     if format_.dtype == "mxfp4" and not _runs_triton_mxfp4(replica):
         width = _round_up(width, 256)
@@ -112,10 +112,13 @@ def _adapter_rows(replica: Replica, group: LayerGroup) -> int:
         replica.tensor_parallel,
         replica.engine.expert_parallel,
     )
-    rows = sum(m.copies * (m.inputs + m.outputs) for m in group.matrices(hidden, tp, expert_parallel))
+    rows = sum(
+        m.copies * (m.inputs + m.outputs)
+        for m in group.matrices(hidden, tp, expert_parallel, replica.data_parallel)
+    )
     fused = 2 * isinstance(group.attention, Attention) + bool(group.mlp and group.mlp.gated)
     if group.experts and group.experts.gated:
-        fused += group.experts.matrices(hidden, tp, expert_parallel)[0].copies
+        fused += group.experts.matrices(hidden, replica.expert_gpus, expert_parallel)[0].copies
     return rows + fused * hidden
 
 

@@ -43,7 +43,9 @@ def capacity(replica: Replica, mix: Mix, slo: SLO, kind: LoadKind) -> Capacity:
     """The highest load within `slo`, the KV cache and `max_num_seqs`. No headroom is taken off."""
     server = server_for(replica, mix)
     load, limit, state = _highest_rate(server, slo) if kind == "rate" else _largest_batch(server, slo)
-    return Capacity(load, limit, describe(server, Run(state, state.rate), slo.percentile))
+    return Capacity(
+        load * replica.data_parallel, limit, describe(server, Run(state, state.rate), slo.percentile)
+    )
 
 
 def _missed(server: Server, state: State, slo: SLO) -> Limit | None:

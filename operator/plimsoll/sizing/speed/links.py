@@ -40,8 +40,8 @@ def _network_bytes_per_second(replica: Replica) -> float:
     return (replica.gpu.network_bytes_per_second or ASSUMED_NETWORK_BYTES_PER_SECOND) * _NETWORK_EFFICIENCY
 
 
-def _all_reduce_in_node(replica: Replica, fit: Calibration) -> AllReduce:
-    ranks = max(2, min(replica.tensor_parallel, replica.gpus // replica.nodes))
+def _all_reduce_in_node(replica: Replica, fit: Calibration, ranks: int | None = None) -> AllReduce:
+    ranks = ranks or max(2, min(replica.tensor_parallel, replica.gpus // replica.nodes))
     if measured := nvlink_all_reduce(replica.gpu, ranks):
         return measured
     floor = fit.pcie_hop_seconds * (ranks - 1)
@@ -78,6 +78,19 @@ def step_links(replica: Replica, all_reduces: int, fit: Calibration) -> Links:
         count * token_bytes / link.bytes_per_second / fit.all_reduce_rate_scale + network_token,
         MIB / token_bytes,
     )
+
+
+def expert_links(replica: Replica, layers: int, fit: Calibration) -> Links:
+    """Data-parallel engines gather all their tokens before each layer of experts, and scatter them after.
+
+    Together that moves what one all-reduce does, in two calls.
+    """
+    if replica.data_parallel == 1:
+        return Links(0.0, 0.0, 0.0, 0.0)
+    link = _all_reduce_in_node(replica, fit, replica.expert_gpus)
+    token_seconds = layers * 2 * replica.model.hidden_size / link.bytes_per_second / fit.all_reduce_rate_scale
+    floor = 2 * layers * link.mebibyte_seconds + _HAND_OVER_SECONDS  # the engines first agree on the step
+    return Links(floor, token_seconds, token_seconds, 0.0)
 
 
 def _network_seconds(replica: Replica, all_reduces: int, token_bytes: int) -> tuple[float, float]:

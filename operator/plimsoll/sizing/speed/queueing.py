@@ -61,7 +61,7 @@ class _Waits(NamedTuple):
 
 
 class Server:
-    """One replica with one mix of requests."""
+    """One engine with one mix of requests. A replica has several only with data-parallel attention."""
 
     def __init__(self, replica: Replica, mix: Mix, calibration: Calibration = CALIBRATION) -> None:
         self.replica, self.fit = replica, calibration
@@ -155,7 +155,8 @@ class Server:
         running_tokens = decoding * self.mix_work.queries_per_step
         chunks = math.ceil(prompt.tokens / self.budget)
         attention = decoding * self.mix_work.decode.seconds + prompt.attention_seconds / chunks
-        seconds = self.step.seconds(decoding + 1, running_tokens + prompt.tokens / chunks, attention)
+        routed = running_tokens * self.replica.data_parallel + prompt.tokens / chunks
+        seconds = self.step.seconds(decoding + 1, running_tokens + prompt.tokens / chunks, attention, routed)
         # A pipeline works on several chunks of one prompt at once.
         return seconds * (1 + (chunks - 1) / self.lanes)
 
@@ -181,11 +182,17 @@ class Server:
         arriving = others * mix_work.prompt_tokens
         share = max(-math.expm1(-others * mix_work.prompt_chunks), arriving / (self.budget - tokens))
         prompts = others / share
+        # Data-parallel engines step together, so all wait while any one has a prompt.
+        engines = self.replica.data_parallel
+        slowed = share if engines == 1 else max(share, 1 - max(0.0, 1 - share) ** engines)
         mixed = self.step.seconds(
-            running + prompts, tokens + arriving / share, attention + prompts * mix_work.prefill.seconds
+            running + prompts,
+            tokens + arriving / share,
+            attention + prompts * mix_work.prefill.seconds,
+            engines * (tokens + arriving / slowed),
         )
         # One process takes in every request, which is what limits a small model.
-        return decode, max(decode + share * (mixed - decode), others * self.front_cpu_seconds), share
+        return decode, max(decode + slowed * (mixed - decode), others * self.front_cpu_seconds), share
 
     def _state(self, per_step: float, others: float, arrivals: Arrivals) -> State:
         mix_work = self.mix_work

@@ -60,17 +60,21 @@ def predict(
     if not 0 < percentile < 100:
         raise PlimsollError(f"percentile {percentile} cannot be sized: give a number between 0 and 100")
     server = server_for(replica, mix)
-    load = Load(load.kind, min(max(load.amount, _LIGHTEST_LOAD), _HEAVIEST_LOAD))
+    engines = replica.data_parallel
+    load = Load(load.kind, min(max(load.amount / engines, _LIGHTEST_LOAD), _HEAVIEST_LOAD))
     if load.kind == "concurrency" and load.amount < 1:  # one client, some of the time
         state = server.at_concurrency(1)
         state = state._replace(per_step=state.per_step * load.amount)
         return describe(server, Run(state, state.rate), percentile)
-    return describe(server, run(server, load, evenly_spaced, requests and max(1.0, requests)), percentile)
+    return describe(
+        server, run(server, load, evenly_spaced, requests and max(1.0, requests / engines)), percentile
+    )
 
 
 def describe(server: Server, outcome: Run, percentile: float) -> Prediction:
-    """The figures of a run that the queueing model has solved."""
-    mix_work, state, rate = server.mix_work, outcome.state, outcome.requests_per_second
+    """The figures of a run that the queueing model has solved, on each of the replica's engines."""
+    mix_work, state, engines = server.mix_work, outcome.state, server.replica.data_parallel
+    rate = outcome.requests_per_second * engines
     decode_seconds = mix_work.decode_steps * state.token_seconds
     extra_latency = outcome.extra_ttft_seconds + mix_work.decode_steps * outcome.extra_step_seconds
     ttft = state.ttft_seconds + outcome.extra_ttft_seconds
@@ -94,8 +98,8 @@ def describe(server: Server, outcome: Run, percentile: float) -> Prediction:
         tpot_seconds=spread.tpot_seconds(percentile),
         latency_mean_seconds=state.latency_seconds + extra_latency,
         latency_seconds=quantile(*spread.latency(), percentile) + backlog,
-        running_requests=running,
-        waiting_requests=state.rate * max(0.0, ttft - state.prefill_seconds - server.front_seconds),
+        running_requests=running * engines,
+        waiting_requests=engines * state.rate * max(0.0, ttft - state.prefill_seconds - server.front_seconds),
         kv_cache_usage=cache_usage,
         bandwidth_usage=min(1.0, parts.at_peak_bandwidth * steps_per_second),
         compute_usage=min(1.0, parts.at_peak_flops * steps_per_second),

@@ -8,7 +8,7 @@ from plimsoll.sizing.architecture.formats import KV_VALUE_BYTES, Format
 from plimsoll.sizing.replica import ASYNC_PIPELINES_SINCE, Replica
 from plimsoll.sizing.speed.constants import CALIBRATION, Calibration
 from plimsoll.sizing.speed.kernels import Kernels, arithmetic_bits, kernels_for, peak_flops
-from plimsoll.sizing.speed.links import gather_seconds, nodes_of_a_stage, step_links
+from plimsoll.sizing.speed.links import expert_links, gather_seconds, nodes_of_a_stage, step_links
 from plimsoll.sizing.speed.work import Routed, Weights, count_work
 
 _TUNED_KERNELS_SINCE = (0, 11, 0)
@@ -73,7 +73,11 @@ class StepModel:
         self._kernels = _kernels_of_release(replica, calibration)
         self._bandwidth = replica.gpu.bandwidth_bytes_per_second
         self._work = work = count_work(
-            model, replica.tensor_parallel, engine.expert_parallel, KV_VALUE_BYTES[replica.kv_dtype]
+            model,
+            replica.tensor_parallel,
+            engine.expert_parallel,
+            KV_VALUE_BYTES[replica.kv_dtype],
+            replica.data_parallel,
         )
         async_since = _ASYNC_BY_DEFAULT_SINCE if replica.pipeline_parallel == 1 else ASYNC_PIPELINES_SINCE
         self.is_async = (
@@ -93,6 +97,7 @@ class StepModel:
         self._activation_seconds = self._activation_bytes() / self._bandwidth
         self._floor_seconds = self._kernel_floors()
         self._links = step_links(replica, work.all_reduces + self._context_exchanges(), calibration)
+        self._expert_links = expert_links(replica, sum(each.layers for each in work.routed), calibration)
         self._graph_tokens = min(2 * engine.max_num_seqs, _LARGEST_GRAPH_TOKENS)
         self._queries = engine.speculation.tokens + 1 if engine.speculation else 1
         launch = calibration.eager_layer_seconds if engine.enforce_eager else calibration.launch_layer_seconds
@@ -100,9 +105,14 @@ class StepModel:
         self._draft_seconds = 0.0
         self._add_drafting()
 
-    def seconds(self, sequences: float, tokens: float, attention_seconds: float) -> float:
-        """A step over `tokens` tokens of `sequences` requests, whose attention takes the time given."""
-        fit = self._fit
+    def seconds(
+        self, sequences: float, tokens: float, attention_seconds: float, routed: float = 0.0
+    ) -> float:
+        """A step over `tokens` tokens of `sequences` requests, whose attention takes the time given.
+
+        The experts take the `routed` tokens of all data-parallel engines; by default each has as many.
+        """
+        fit, routed = self._fit, routed or tokens * self._replica.data_parallel
         power = fit.gemm_overlap
         gpu: float = (
             self._floor_seconds * (1 + fit.floor_growth * tokens / (tokens + _TILE_TOKENS))
@@ -113,10 +123,11 @@ class StepModel:
             + sequences * self._sample_seconds
             + tokens * self._activation_seconds
             + self._links.seconds(tokens)
+            + self._expert_links.seconds(routed)
         )
         # Each expert's few tokens are padded to a tile, so reading and computing add up.
         for bank in self._banks:
-            gpu += bank.read_seconds * bank.touched(tokens) + tokens * bank.token_seconds
+            gpu += bank.read_seconds * bank.touched(routed) + routed * bank.token_seconds
         if gpu < self._launch_seconds:
             gpu = max(gpu, self._launching_seconds(sequences, tokens))
         host = fit.host_step_seconds + sequences * fit.host_sequence_seconds
@@ -154,16 +165,17 @@ class StepModel:
     def parts(self, sequences: float, tokens: float, decode: Cost, prefill: Cost) -> Parts:
         """The step that `seconds` times, taken apart."""
         work, fit = self._work, self._fit
-        shares = [bank.touched(tokens) for bank in self._banks]
+        routed = tokens * self._replica.data_parallel
+        shares = [bank.touched(routed) for bank in self._banks]
         kernels = [(self._dense_read, tokens * self._dense_token)]
         kernels.append((self._head_read, sequences * self._head_token))
         kernels += [
-            (bank.read_seconds * share, tokens * bank.token_seconds)
+            (bank.read_seconds * share, routed * bank.token_seconds)
             for bank, share in zip(self._banks, shares, strict=True)
         ]
         memory = decode.seconds + sum(read for read, compute in kernels if read >= compute)
         compute = prefill.seconds + sum(compute for read, compute in kernels if read < compute)
-        link = self._links.seconds(tokens)
+        link = self._links.seconds(tokens) + self._expert_links.seconds(routed)
         total = self.seconds(sequences, tokens, decode.seconds + prefill.seconds)
         host = fit.host_step_seconds + sequences * fit.host_sequence_seconds
         exposed = fit.host_exposed if self.is_async else 1.0
@@ -171,7 +183,7 @@ class StepModel:
         software = total if launch_bound or total <= host else host * exposed
 
         used = [(each, 1.0, tokens) for each in work.dense]
-        used += [(each.weights, share, tokens) for each, share in zip(work.routed, shares, strict=True)]
+        used += [(each.weights, share, routed) for each, share in zip(work.routed, shares, strict=True)]
         used += [(work.head, 1.0, sequences)] if work.head else []
         read = decode.bytes + prefill.bytes + sum(weights.bytes * share for weights, share, _ in used)
         at_peak_flops = (decode.flops + prefill.flops) / self._gpu.bf16_flops + sum(
@@ -222,7 +234,7 @@ class StepModel:
         flops_scale = fit.expert_flops_scale * self._expert_format_scale(routed.weights.format)
         # A coarse expert is like several fine ones, whose unevenness averages out.
         evenness = fit.expert_evenness * _EXPERTS_PER_ACTIVE * experts.active / experts.count
-        ranks = self._replica.tensor_parallel if self._replica.engine.expert_parallel else 1
+        ranks = self._replica.expert_gpus if self._replica.engine.expert_parallel else 1
         return _Bank(
             self._read_seconds(routed.weights) / fit.expert_bandwidth_scale,
             self._token_seconds(routed.weights) / flops_scale,
@@ -280,6 +292,7 @@ class StepModel:
                 engine=replace(replica.engine, speculation=None),
                 pipeline_parallel=1,  # it runs whole on the last stage
                 nodes=nodes_of_a_stage(replica),
+                data_parallel=replica.data_parallel if speculation.draft.is_moe else 1,
             )
             self._draft_seconds = drafted * StepModel(drafter, self._fit).seconds(1, 1, 0.0)
         elif not speculation.is_lookup:  # one more layer, and the head again

@@ -79,8 +79,8 @@ class Work:
 
 
 @lru_cache(maxsize=4096)
-def count_work(model: ModelShape, tp: int, expert_parallel: bool, kv_value_bytes: int) -> Work:
-    """The work of `model` split `tp` ways."""
+def count_work(model: ModelShape, tp: int, expert_parallel: bool, kv_value_bytes: int, dp: int = 1) -> Work:
+    """The work of `model` split `tp` ways, and its routed experts `tp * dp` ways."""
     hidden, scale = model.hidden_size, model.weight_scale
     dense: list[tuple[int, Matrix]] = []
     routed_layers: Counter[Experts] = Counter()
@@ -101,7 +101,7 @@ def count_work(model: ModelShape, tp: int, expert_parallel: bool, kv_value_bytes
     return Work(
         dense=tuple(_weights([each for each in dense if each[1].format == f], scale) for f in formats),
         routed=tuple(
-            _routed(layers, experts, experts.matrices(hidden, tp, expert_parallel)[:2], scale)
+            _routed(layers, experts, experts.matrices(hidden, tp * dp, expert_parallel)[:2], scale)
             for experts, layers in routed_layers.items()
         ),
         head=_weights([(1, model.head(tp))], scale) if model.task == "generate" else None,
