@@ -1,6 +1,7 @@
 """Measure the operator at 100 and 1,000 deployments, among 1,000 nodes and 10,000 other pods.
 
 python benchmarks/scale.py [--deployments 100 1000] [--nodes 1000] [--idle-seconds 65] [--bursts-only]
+                           [--beside CHECKOUT]
 
 etcd, the API server and the operator are real. The scheduler, the controller manager and kubelets
 do not run: this script writes the pods and statuses that they would. It needs Linux, for /proc.
@@ -16,6 +17,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 import aiohttp
 import scale_cluster as made
@@ -27,6 +29,7 @@ from plimsoll.api.names import DEPLOYMENT_LABEL, MANAGER
 from plimsoll.sandbox.control_plane import ControlPlane
 from plimsoll.sandbox.processes import Workspace
 
+REPOSITORY = Path(__file__).resolve().parents[1]
 SINGLE_APPLIES = 21
 CHILDREN = ("Deployment", "Service", "PodDisruptionBudget")
 
@@ -141,6 +144,7 @@ async def measure(
 ) -> dict[str, float]:
     """Prints the figures. Returns the CPU seconds from the first create to the end of each stage."""
     show = partial(report, count)
+    remove_deployments(api)
     await operator.start()
     await create_at_once(api, 1)  # so that it has imported all that it needs
     await operator.until_quiet()
@@ -242,15 +246,23 @@ async def run(workspace: Workspace, options: argparse.Namespace) -> None:
         headers={"Authorization": f"Bearer {plane.token}"},
         timeout=aiohttp.ClientTimeout(total=900),
     ) as session:
-        api, operator, nodes = Api(plane, session), Operator(workspace, plane), made.nodes(options.nodes)
+        api, nodes = Api(plane, session), made.nodes(options.nodes)
         await for_each([*made.pools(), *nodes, *made.other_pods(nodes)], api.create)
         for kind, count in (("Node", len(nodes)), ("Pod", len(nodes) * made.PODS_PER_NODE)):
             (sample,) = plane.api.request("GET", f"{plane.api.path(kind)}?limit=1")["items"]
             print(f"{count} {kind}s of {len(json.dumps(sample, separators=',:')) / 1000:.1f} kB", flush=True)
-        cpu = {}
+        operator, cpu = Operator(workspace, plane, "operator", REPOSITORY), {}
+        other = options.beside and Operator(workspace, plane, "other-operator", options.beside)
         for count in options.deployments:
-            remove_deployments(api)
             cpu[count] = await measure(api, operator, nodes, count, options)
+            if other:
+                print(f"The operator of {options.beside}:", flush=True)
+                for stage, seconds in (await measure(api, other, nodes, count, options)).items():
+                    report(
+                        count,
+                        "ours over that one's",
+                        f"{cpu[count][stage] / seconds:.2f} of the CPU to {stage}",
+                    )
     few, many = min(cpu), max(cpu)
     for stage in cpu[few] if few != many else ():
         print(
@@ -264,7 +276,12 @@ def main() -> None:
     parser.add_argument("--nodes", type=int, default=1000, help="each has 10 other pods")
     parser.add_argument("--idle-seconds", type=float, default=65, help="over 60 takes in a relist")
     parser.add_argument("--bursts-only", action="store_true", help="only create at once, and the bare client")
+    parser.add_argument("--beside", type=Path, metavar="CHECKOUT", help="measure its operator too, in turn")
     options = parser.parse_args()
+    if options.beside:
+        options.beside = options.beside.resolve()
+        if not (options.beside / "operator" / "plimsoll").is_dir():  # the installed one would run instead
+            parser.error(f"{options.beside} has no operator/plimsoll: name the root of a checkout")
     workspace = Workspace()
     try:
         asyncio.run(run(workspace, options))

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import aiohttp
+import urllib3
 
 from plimsoll.api.base import Object
 from plimsoll.sandbox.control_plane import ControlPlane
@@ -41,6 +42,8 @@ class Api:
 
     def __init__(self, plane: ControlPlane, session: aiohttp.ClientSession) -> None:
         self.blocking, self._session = plane.api, session
+        self._server, headers = plane.server, {"Authorization": f"Bearer {plane.token}"}
+        self._text = urllib3.PoolManager(ca_certs=str(plane.certificate), headers=headers, timeout=60)
 
     async def send(self, method: str, path: str, body: object, content_type: str = "json") -> Object:
         headers = {"Content-Type": f"application/{content_type}"}
@@ -65,7 +68,8 @@ class Api:
     def writes(self) -> Counter[str]:
         """All that the API server has served so far, refused ones too, by its own count."""
         counts: Counter[str] = Counter()
-        for plural, subresource, count in WRITE.findall(self.blocking.request("GET", "/metrics")):
+        metrics = self._text.request("GET", f"{self._server}/metrics").data.decode()
+        for plural, subresource, count in WRITE.findall(metrics):
             counts[f"{plural}/{subresource}".rstrip("/")] += int(float(count))
         del counts["leases"]
         return counts
@@ -93,14 +97,15 @@ class Api:
 
 
 class Operator:
-    """`plimsoll run`, with what the kernel says of it."""
+    """`plimsoll run` from a checkout, with what the kernel says of it."""
 
-    def __init__(self, workspace: Workspace, plane: ControlPlane) -> None:
+    def __init__(self, workspace: Workspace, plane: ControlPlane, name: str, checkout: Path) -> None:
         (port,) = free_ports(1)
         self._url = f"http://127.0.0.1:{port}"
         environment = {name: value for name, value in os.environ.items() if not is_ambient_setting(name)}
         environment |= {
             "KUBECONFIG": str(plane.kubeconfig),
+            "PYTHONPATH": str(checkout / "operator"),
             "HF_HUB_OFFLINE": "1",
             "TMPDIR": str(workspace.folder),
             "no_proxy": "127.0.0.1",
@@ -108,8 +113,15 @@ class Operator:
             "PYTHONDONTWRITEBYTECODE": "",
             "PYTHONPYCACHEPREFIX": str(workspace.folder / "bytecode"),
         }
-        command = [sys.executable, "-m", "plimsoll", "run", f"--metrics-port={port}"]
-        self.process = workspace.process("operator", command, environment)
+        command = [
+            sys.executable,
+            "-m",
+            "plimsoll",
+            "run",
+            "--bind-address=127.0.0.1",
+            f"--metrics-port={port}",
+        ]
+        self.process = workspace.process(name, command, environment)
 
     def cpu_seconds(self) -> float:
         fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
