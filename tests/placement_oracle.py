@@ -9,6 +9,7 @@ from tests.manifests import POOL_LABEL
 
 GPU = "nvidia.com/gpu"
 _WAITS = ("DowntimeForbidden", "DrainBlocked", "Outranked")
+_REFUSALS = ("Crashing", "InvalidSpec", "MissingReference", "ProgressDeadlineExceeded")
 
 
 def gpus(pod):
@@ -17,6 +18,10 @@ def gpus(pod):
 
 def owner(pod):
     return pod["metadata"].get("labels", {}).get("plimsoll.dev/deployment")
+
+
+def _workload(item):
+    return item["metadata"]["labels"]["plimsoll.dev/shape"]
 
 
 def serves(pod):
@@ -30,6 +35,10 @@ def _conditions(item):
 
 def is_ready_node(node):
     return all(each["status"] == "True" for each in _conditions(node) if each["type"] == "Ready")
+
+
+def _is_evicted(pod):
+    return any(each.get("reason") == "EvictionByEvictionAPI" for each in _conditions(pod))
 
 
 def _allows_downtime(resource):
@@ -47,18 +56,38 @@ class Rules:
         self._served = Counter()
         self._pods, self._sizes = defaultdict(dict), defaultdict(dict)  # by resource, then uid or workload
         self._fewest_wanted, self._allowed = {}, set()  # since it was last Ready, as the operator lags
+        self._bound, self._lost = {}, set()  # pods by uid: those on a node, and those whose node has gone
 
     def hear(self, kind, body, gone):
         metadata, name = body["metadata"], owner(body)
         if kind == "InferenceDeployment":
             self._hear_resource(metadata["name"], None if gone else body)
-        elif name and kind in ("Pod", "Deployment"):
-            before, workload = sum(self._serving(name)), metadata["labels"]["plimsoll.dev/shape"]
-            if kind == "Deployment":
-                self._sizes[name][workload] = 0 if gone else body["spec"]["replicas"]
-            else:
-                self._pods[name][metadata["uid"]] = workload if serves(body) and not gone else None
-            self._judge(name, before, is_ordered=kind == "Deployment" or "deletionTimestamp" in metadata)
+        elif kind == "Node" and gone:
+            for pod in [
+                each for each in self._bound.values() if each["spec"]["nodeName"] == metadata["name"]
+            ]:
+                self._lost.add(pod["metadata"]["uid"])
+                self._hear_pod(pod, gone=True)
+        elif kind == "Pod":
+            self._hear_pod(body, gone or metadata["uid"] in self._lost)
+        elif kind == "Deployment" and name:
+            before = sum(self._serving(name))
+            self._sizes[name][_workload(body)] = 0 if gone else body["spec"]["replicas"]
+            self._judge(name, before, is_ordered=True)
+
+    def _hear_pod(self, pod, gone):
+        name, uid = owner(pod), pod["metadata"]["uid"]
+        self._bound.pop(uid, None)
+        if "nodeName" in pod["spec"] and not gone:
+            self._bound[uid] = pod
+        if not name:
+            return
+        before = sum(self._serving(name))
+        self._pods[name][uid] = _workload(pod) if serves(pod) and not gone else None
+        is_stopped = "deletionTimestamp" in pod["metadata"] and uid not in self._lost
+        # A drain may add to what a rollout has taken, but the budget keeps the last replica from it.
+        is_spare = _is_evicted(pod) and any(self._serving(name))
+        self._judge(name, before, is_ordered=is_stopped and not is_spare)
 
     def _serving(self, name):
         """By workload, less those that a scale-down has doomed."""
@@ -151,7 +180,29 @@ def _faults_of_waiting(resource, reason, pods, nodes, free, allowed):
     for node in nodes:
         if not node["spec"].get("unschedulable"):
             spare[node["metadata"]["labels"][POOL_LABEL]] += free[node["metadata"]["name"]] // width
-    if len({pod["metadata"]["labels"]["plimsoll.dev/shape"] for pod in pods if serves(pod)}) == 1:
+    if len({_workload(pod) for pod in pods if serves(pod)}) == 1:
         for pool in allowed:
             if spare[pool] >= resource["spec"]["replicas"]:
                 yield f"waits, although pool {pool} has room for all its replicas"
+
+
+def faults_of_refusals(nodes, pods, resources):
+    """At rest, a change that fails or is refused has cost nothing that serves, nor any scaling."""
+    for resource in resources:
+        name, wanted = resource["metadata"]["name"], resource["spec"].get("replicas")
+        (ready,) = (each for each in _conditions(resource) if each["type"] == "Ready")
+        own = [pod for pod in pods if owner(pod) == name]
+        good = list(filter(serves, own))
+        if ready["reason"] not in _REFUSALS or not wanted or len({*map(_workload, good)}) != 1:
+            continue
+        failed = [pod for pod in own if _workload(pod) != _workload(good[0])]
+        if len(failed) > 1:
+            yield f"{name} keeps {len(failed)} pods of a change that failed"
+        pool, room = good[0]["spec"]["nodeSelector"][POOL_LABEL], 0
+        for node in nodes:
+            if node["metadata"]["labels"][POOL_LABEL] == pool and not node["spec"].get("unschedulable"):
+                here = [pod for pod in pods if pod["spec"].get("nodeName") == node["metadata"]["name"]]
+                free = int(node["status"]["allocatable"][GPU]) - sum(gpus(p) for p in here if p not in failed)
+                room += free // gpus(good[0])
+        if len(good) > wanted or (len(good) < wanted and room):
+            yield f"{name} runs {len(good)} of {wanted}, with room for {room} more, at {ready['reason']}"
