@@ -16,7 +16,8 @@ from plimsoll.sizing.trust import UNMEASURED_MIG, UNMEASURED_NODES
 StartUp = Literal["started", "oom", "kv_too_small", "invalid_tp"]
 
 # What the logged start-ups cover.
-_MEASURED_VERSIONS = ((0, 10), (0, 20))
+_MEASURED_VERSIONS = (((0, 10), (0, 20)), ((0, 31), (0, 32)))
+_UNMEASURED_VERSION = "memory was measured only on vLLM 0.10 to 0.20, 0.31 and 0.32"
 _MEASURED_GPUS = ("H100-SXM", "H200-SXM", "B200", "A100-80GB", "A100-40GB")
 
 _CHECKS_STATE_BLOCKS = (0, 20, 0)
@@ -26,7 +27,7 @@ _LOGS_TOKENS_BY_CONCURRENCY = (0, 21, 0)
 _LEAST_DOUBT_BYTES = 0.25 * GIB
 _WEIGHTS_DOUBT = 0.005
 _GUESSED_WEIGHTS_DOUBT = 0.03
-_NON_TORCH_DOUBT = 0.5  # it has been anything from 1 to 2.1 GiB on one node
+_NON_TORCH_DOUBT = 0.5  # under TP it has been anything from 0.7 to 2.1 GiB on the same GPUs
 _MOST_EXPERT_DOUBT_BYTES = 1.0 * GIB
 _ENCODER_DOUBT = 0.5
 _NETWORK_DOUBT_BYTES = 0.5 * GIB  # NCCL's buffers for other nodes
@@ -112,9 +113,6 @@ def _stage_memory(replica: Replica, stage: Stage) -> tuple[Memory, CacheLayout]:
     elif kv_cache < needed:
         outcome = "kv_too_small"
 
-    # By the warm-up, graph capture may have pinned the profiled peak, and communication buffers have grown.
-    grown = 0 if replica.gpu.mig else non_torch  # a slice talks to no other GPU
-    outside = total - budget - overhead.cuda_context_bytes(replica.gpu) - (graphs - budgeted_graphs) - grown
     memory = Memory(
         total_bytes=total,
         budget_bytes=round(budget),
@@ -127,7 +125,7 @@ def _stage_memory(replica: Replica, stage: Stage) -> tuple[Memory, CacheLayout]:
         kv_cache_tokens=int(tokens),
         max_concurrency=concurrency,
         outcome=outcome,
-        warmup_risk=overhead.sampler_bytes(replica) > outside,
+        warmup_risk=overhead.warmup_bytes(replica, stage) > total - budget,
         uncertainty_bytes=round(uncertainty),
         extrapolations=_extrapolations(replica),
         needed_kv_cache_bytes=round(needed),
@@ -136,7 +134,7 @@ def _stage_memory(replica: Replica, stage: Stage) -> tuple[Memory, CacheLayout]:
 
 
 def _is_measured_version(replica: Replica) -> bool:
-    return _MEASURED_VERSIONS[0] <= replica.engine.version[:2] <= _MEASURED_VERSIONS[1]
+    return any(first <= replica.engine.version[:2] <= last for first, last in _MEASURED_VERSIONS)
 
 
 def _uncertainty_bytes(
@@ -147,7 +145,7 @@ def _uncertainty_bytes(
     return (
         _LEAST_DOUBT_BYTES
         + weights * (_WEIGHTS_DOUBT if replica.model.understood else _GUESSED_WEIGHTS_DOUBT)
-        + non_torch * _NON_TORCH_DOUBT
+        + max(non_torch, overhead.most_communication_bytes(replica)) * _NON_TORCH_DOUBT
         + (replica.nodes > 1) * _NETWORK_DOUBT_BYTES
         + unsure_experts * min(overhead.expert_workspace_bytes(replica, stage), _MOST_EXPERT_DOUBT_BYTES)
         + overhead.encoder_bytes(replica, stage) * _ENCODER_DOUBT
@@ -159,7 +157,7 @@ def _extrapolations(replica: Replica) -> tuple[str, ...]:
     model, engine, gpu = replica.model, replica.engine, replica.gpu
     sparse = any(isinstance(g.attention, LatentAttention) and g.attention.top_k for g in model.groups)
     reasons = (
-        (not _is_measured_version(replica), "memory was measured only on vLLM 0.10 to 0.20"),
+        (not _is_measured_version(replica), _UNMEASURED_VERSION),
         (not gpu.mig and gpu.name not in _MEASURED_GPUS, f"no start-up was measured on the {gpu.name}"),
         (gpu.mig is not None, UNMEASURED_MIG),
         (replica.nodes > 1, UNMEASURED_NODES),

@@ -5,10 +5,31 @@ The formulas follow the tensors of that step; the constants are read from logged
 (benchmarks/README.md).
 """
 
+from typing import NamedTuple
+
 from plimsoll.sizing.architecture.layers import Experts, LatentAttention, LayerGroup, shard
 from plimsoll.sizing.hardware.gpus import GIB, GPU
 from plimsoll.sizing.memory.weights import Stage
 from plimsoll.sizing.replica import Replica, Version
+
+
+class Fitted(NamedTuple):
+    """The constants of releases from RECENT on. benchmarks/startup_memory.py fits them."""
+
+    compiler_hidden_states: float = 5.4  # beside the copy of the token table
+    kernel_gib: float = 0.064
+    hopper_kernel_gib: float = 0.46  # and later GPUs'
+    multicast_gib: float = 0.27
+    graph_pool_gib: float = 0.032
+    graph_layer_gib: float = 0.0084
+    graph_expert_gib: float = 0.24
+    graph_layer_peaks: float = 2.2  # in the pool, at the largest captured step
+
+
+FITTED = Fitted()
+# No log shows which release after 0.20 changed what, so those between get the larger of each part.
+_LAST_EARLY: Version = (0, 20, 99)
+RECENT: Version = (0, 31, 0)
 
 # Bytes that the sampler holds for each logit of each sequence, from the release that changed it:
 # FlashInfer's rejection sampling, then a full sort with 64-bit indices, then a Triton top-k and top-p kernel.
@@ -39,6 +60,9 @@ COUNTS_CUDA_GRAPHS: Version = (0, 20, 0)
 _WIDE_GRAPHS: Version = (0, 33, 0)
 _PREFILL_GRAPH_TOKENS = 8192
 
+# Recent releases profile the warm-up's own sampling, so only what fragments must fit outside the budget.
+_UNPROFILED_SAMPLER_SHARE = 0.25
+
 _CUDA_CONTEXT_BYTES = 0.6 * GIB
 # The part of it that is threads' stacks: 1 KiB for each of 2,048 threads on each of 132 multiprocessors.
 _THREAD_STACK_BYTES = 0.25 * GIB
@@ -51,6 +75,12 @@ def cuda_context_bytes(gpu: GPU) -> float:
 
 def _for_version(table: tuple[tuple[Version, float], ...], version: Version) -> float:
     return next(value for since, value in reversed(table) if version >= since)
+
+
+def _by_release(replica: Replica, early: float, recent: float) -> float:
+    if replica.engine.version <= _LAST_EARLY:
+        return early
+    return recent if replica.engine.version >= RECENT else max(early, recent)
 
 
 def _value_bytes(replica: Replica) -> float:
@@ -141,28 +171,70 @@ def _layer_peak_bytes(replica: Replica, stage: Stage) -> float:
     return block + _LIVE_HIDDEN_STATES * _hidden_state_bytes(replica)
 
 
+def _compiler_bytes(replica: Replica, stage: Stage) -> float:
+    """Inductor times its fused kernels on random copies of their inputs, of which the token table is one.
+
+    A pod starts with nothing compiled, so this falls inside the dummy step. With towers, tokens are looked up
+    outside the compiled graph.
+    """
+    model = replica.model
+    if replica.engine.enforce_eager or not stage.first or encoder_bytes(replica, stage):
+        return 0
+    table = shard(model.vocab_size, replica.tensor_parallel) * model.hidden_size * _value_bytes(replica)
+    return _by_release(replica, 0, table + FITTED.compiler_hidden_states * _hidden_state_bytes(replica))
+
+
+def lasting_bytes(replica: Replica, stage: Stage) -> float:
+    """PyTorch's workspaces, which outlive the dummy step. Recent releases log them as non-torch."""
+    experts = expert_workspace_bytes(replica, stage) if _keeps_expert_workspace(replica) else 0
+    return _LIBRARY_WORKSPACE_BYTES + _indexer_bytes(replica, stage) + experts
+
+
 def activation_bytes(replica: Replica, stage: Stage) -> float:
-    """PyTorch's peak in the dummy step: what stays, plus the largest of towers, layer and sampler."""
+    """PyTorch's peak in the dummy step: what stays, plus the largest of its passing needs."""
     hidden_state = _hidden_state_bytes(replica)
-    kept = _LIBRARY_WORKSPACE_BYTES + _indexer_bytes(replica, stage)
+    kept = lasting_bytes(replica, stage)
     if replica.pipeline_parallel > 1:
         kept += 2 * hidden_state  # the hidden state and residual that pass between stages
     if encoder := encoder_bytes(replica, stage):
         kept += 2 * hidden_state  # the towers' cached output, and the merged input
-    if _keeps_expert_workspace(replica):
-        kept += expert_workspace_bytes(replica, stage)
     sampler = sampler_bytes(replica) + hidden_state if stage.last else 0
-    return kept + max(encoder, _layer_peak_bytes(replica, stage), sampler)
+    return kept + max(encoder, _compiler_bytes(replica, stage), _layer_peak_bytes(replica, stage), sampler)
+
+
+def _has_multicast(replica: Replica) -> bool:
+    gpu = replica.gpu
+    return replica.tensor_parallel > 1 and bool(gpu.nvlink_bytes_per_second) and gpu.compute_capability >= 9
+
+
+def most_communication_bytes(replica: Replica) -> float:
+    """The most that all-reduce's buffers have been seen to take on such GPUs, up to this release."""
+    if replica.tensor_parallel == 1:
+        return 0
+    table = _MULTICAST_BYTES if _has_multicast(replica) else _PEER_TO_PEER_BYTES
+    return _for_version(table, replica.engine.version)
+
+
+def _communication_bytes(replica: Replica) -> float:
+    """What all-reduce allocates once vLLM has started counting."""
+    recent = _has_multicast(replica) * FITTED.multicast_gib * GIB
+    return _by_release(replica, most_communication_bytes(replica), recent)
 
 
 def non_torch_bytes(replica: Replica) -> float:
     """What the driver and the communication libraries allocate for themselves."""
-    gpu, version = replica.gpu, replica.engine.version
-    total = _for_version(_KERNEL_BYTES, version)
-    if replica.tensor_parallel > 1:
-        multicast = gpu.nvlink_bytes_per_second and gpu.compute_capability >= 9
-        total += _for_version(_MULTICAST_BYTES if multicast else _PEER_TO_PEER_BYTES, version)
-    return total
+    early = _for_version(_KERNEL_BYTES, replica.engine.version)
+    recent = FITTED.hopper_kernel_gib if replica.gpu.compute_capability >= 9 else FITTED.kernel_gib
+    return _by_release(replica, early, recent * GIB) + _communication_bytes(replica)
+
+
+def warmup_bytes(replica: Replica, stage: Stage) -> float:
+    """What must fit outside the budget when the sampler warms up, after the KV cache is allocated."""
+    # By then graph capture may have pinned the profiled peak, and communication buffers have grown.
+    sampler = sampler_bytes(replica)
+    graphs = cuda_graph_bytes(replica, stage) if replica.engine.version < COUNTS_CUDA_GRAPHS else 0
+    unprofiled = _by_release(replica, sampler, sampler * _UNPROFILED_SAMPLER_SHARE)
+    return cuda_context_bytes(replica.gpu) + _communication_bytes(replica) + graphs + unprofiled
 
 
 def cuda_graph_bytes(replica: Replica, stage: Stage) -> float:
@@ -179,6 +251,10 @@ def cuda_graph_bytes(replica: Replica, stage: Stage) -> float:
     if stated := [each for each in engine.graph_sizes if each <= engine.max_num_batched_tokens]:
         largest, sizes = stated[-1], len(stated)
     layers = sum(count for _, count in stage.layers)
-    full = _GRAPH_POOL_BYTES + layers * _GRAPH_LAYER_BYTES + replica.model.is_moe * _GRAPH_EXPERT_BYTES
+    early = _GRAPH_POOL_BYTES + layers * _GRAPH_LAYER_BYTES + replica.model.is_moe * _GRAPH_EXPERT_BYTES
+    share, peak = sizes / _GRAPH_SIZES, _layer_peak_bytes(replica, stage)
+    nodes_gib = layers * FITTED.graph_layer_gib + replica.model.is_moe * FITTED.graph_expert_gib
+    recent = (FITTED.graph_pool_gib + share * nodes_gib) * GIB
+    recent += FITTED.graph_layer_peaks * peak * largest / engine.max_num_batched_tokens
     prefill_share = min(1, _PREFILL_GRAPH_TOKENS / engine.max_num_batched_tokens) if wide else 0
-    return full * sizes / _GRAPH_SIZES + prefill_share * _layer_peak_bytes(replica, stage)
+    return _by_release(replica, share * early, recent) + prefill_share * peak
