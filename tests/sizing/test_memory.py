@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from plimsoll.models.catalogue import lookup, model_ids
 from plimsoll.sizing.architecture.model import with_weight_dtype
 from plimsoll.sizing.architecture.reading import shape_from_config
-from plimsoll.sizing.hardware.gpus import GIB, GPUS
-from plimsoll.sizing.memory.estimate import estimate_memory, request_cache_bytes
+from plimsoll.sizing.hardware.gpus import GIB, GPUS, find_gpu
+from plimsoll.sizing.memory.estimate import estimate_memory, highest_safe_utilization, request_cache_bytes
 from plimsoll.sizing.memory.weights import stages
 from plimsoll.sizing.replica import Lora, Speculation
 from tests.sizing.model_configs import LLAMA_8B, MINI_LM, replica
@@ -63,6 +63,45 @@ def test_logged_start_ups(candidate, weights_gib, kv_gib, concurrency):
     assert memory.kv_cache_bytes / GIB == pytest.approx(kv_gib, rel=0.006)
     assert memory.max_concurrency == pytest.approx(concurrency, rel=0.006)
     assert memory.extrapolations == ()
+
+
+# vLLM 0.31 on the H100, as logged by the cotcodec project.
+@pytest.mark.parametrize(
+    ("model", "tp", "kv_gib"),
+    [
+        ("Qwen/Qwen3-0.6B", 1, 68.9),
+        ("Qwen/Qwen3-1.7B", 1, 66.5),
+        ("Qwen/Qwen3-32B", 1, 6.89),
+        ("Qwen/Qwen3-32B", 2, 38.0),
+        ("Qwen/Qwen3-32B", 4, 53.6),
+    ],
+)
+def test_logged_start_ups_of_a_recent_release(model, tp, kv_gib):
+    memory = estimate_memory(replica(model, tp=tp, context=16384, seqs=256, tokens=8192, version=(0, 31, 0)))
+    assert memory.kv_cache_bytes / GIB == pytest.approx(kv_gib, abs=0.25)
+    assert (memory.outcome, memory.extrapolations) == ("started", ())
+
+
+@pytest.mark.parametrize(("model", "gpu", "tp"), [(LLAMA, "L4", 1), (GEMMA, "h100", 2), (OSS, "h100", 1)])
+def test_a_release_between_the_logged_ones_is_given_no_more_than_either(model, gpu, tp):
+    early, between, recent = (
+        estimate_memory(replica(model, gpu, tp, version=(0, minor, 0))) for minor in (20, 25, 31)
+    )
+    assert between.kv_cache_bytes <= min(early.kv_cache_bytes, recent.kv_cache_bytes)
+    assert "memory was measured only on vLLM" in between.extrapolations[0]
+
+
+@pytest.mark.parametrize("tp", [1, 2])
+def test_a_24_gb_card_warms_up_at_95_percent_but_not_with_no_room_for_cuda(tp):
+    assert not estimate_memory(replica(LLAMA, "L4", tp, seqs=256, gpu_memory_utilization=0.95)).warmup_risk
+    assert estimate_memory(replica(LLAMA, "L4", tp, seqs=1, gpu_memory_utilization=0.98)).warmup_risk
+
+
+def test_no_higher_utilization_is_called_safe_where_nothing_was_logged():
+    whole = replica(LLAMA, tp=2)
+    assert highest_safe_utilization(whole) == 0.95
+    assert highest_safe_utilization(replace(whole, nodes=2)) == 0
+    assert highest_safe_utilization(replace(replica(LLAMA), gpu=find_gpu("h100-mig-3g.40gb"))) == 0
 
 
 def test_logged_failures():

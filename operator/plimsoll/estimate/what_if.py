@@ -16,12 +16,12 @@ from plimsoll.messages.plan import memory_plan
 from plimsoll.messages.rejections import rejection_words
 from plimsoll.models.own_token import resolve_with_own_token
 from plimsoll.models.sources import ModelQuery, shape_from_file
-from plimsoll.planning.sizing import CHOOSE, with_batch_limits
+from plimsoll.planning.sizing import unset_engine, with_settings
 from plimsoll.sizing.architecture.model import ModelShape, with_weight_dtype
 from plimsoll.sizing.hardware.gpus import GIB, GPU, find_gpu
 from plimsoll.sizing.legality import why_illegal
 from plimsoll.sizing.memory.estimate import Memory, estimate_memory
-from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Engine, Replica
+from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Replica
 from plimsoll.sizing.speed.capacity import capacity
 from plimsoll.sizing.speed.serving import Prediction, predict
 from plimsoll.sizing.traffic import SLO, Load, RequestClass
@@ -183,8 +183,8 @@ def _replica(question: Question, model: ModelShape, requests: RequestClass) -> R
         if question.kv_cache.lower() not in ("bf16", "fp16", "fp8"):
             raise PlimsollError(f"--kv-cache is {question.kv_cache!r}: use bf16 or fp8")
         replica = replace(replica, kv_dtype="fp8" if question.kv_cache.lower() == "fp8" else "bf16")
-    as_planned = Engine(replica.engine.max_context, CHOOSE, CHOOSE, version)
-    return with_batch_limits(replace(replica, engine=engine_with_flags(as_planned, flags)))
+    as_planned = unset_engine(replica.engine.max_context, version)
+    return with_settings(replace(replica, engine=engine_with_flags(as_planned, flags)))
 
 
 def _why_no_room(replica: Replica, memory: Memory) -> str | None:

@@ -22,12 +22,20 @@ def _price_words(candidate: Candidate, replicas: int | None = None) -> str:
 
 
 def plan_reason(decision: Decision, chosen: Candidate) -> str:
-    """The decision in one sentence."""
+    """The decision in one sentence, and a second for settings that were changed to make it fit."""
     placed = chosen.room.replicas
     why = _why_chosen(decision, chosen)
     if chosen.layout.nodes > 1 and not decision.kept and not decision.request.pipeline_parallel:
         why = f"no single node holds the model; {why}"
-    return f"{shape_words(chosen, placed)} at {_price_words(chosen, placed)}: {why}."
+    return f"{shape_words(chosen, placed)} at {_price_words(chosen, placed)}: {why}.{_turned_words(chosen)}"
+
+
+def _turned_words(chosen: Candidate) -> str:
+    turned = [
+        f"--{each.knob.replace('_', '-')} is {each.value:g} instead of {each.usual:g}"
+        for each in chosen.turns
+    ]
+    return f" To make it fit, {' and '.join(turned)}." if turned else ""
 
 
 def _why_chosen(decision: Decision, chosen: Candidate) -> str:

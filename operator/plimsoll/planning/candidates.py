@@ -7,8 +7,16 @@ from plimsoll.cluster.pools import Pool
 from plimsoll.cluster.room import Room, RoomQuery
 from plimsoll.cluster.view import ClusterView
 from plimsoll.planning.groups import Shape
+from plimsoll.planning.knobs import Turn
 from plimsoll.planning.request import PlanRequest
-from plimsoll.planning.sizing import Layout, Sizing, predict_fleet, whole_replicas
+from plimsoll.planning.sizing import (
+    Layout,
+    Sizing,
+    build_replica,
+    predict_fleet,
+    turned_knobs,
+    whole_replicas,
+)
 from plimsoll.sizing.hardware.gpus import GPU
 from plimsoll.sizing.speed.serving import Prediction
 
@@ -43,6 +51,13 @@ class Candidate:
     def memory_bytes(self) -> int:
         """Of all a replica's GPUs."""
         return self.gpus * self.gpu.memory_bytes
+
+    @property
+    def turns(self) -> tuple[Turn, ...]:
+        """The settings that were changed to make it fit."""
+        demand = self.request.demand
+        asked = build_replica(demand.model, demand.engine, self.pool.gpu, self.layout)
+        return turned_knobs(asked, self.sizing.replica.engine)
 
     @property
     def is_forced(self) -> bool:

@@ -156,9 +156,8 @@ def _pools_left_at_one_node(decision: Decision) -> list[str]:
 
 
 def _without_a_flag(engine: Engine) -> list[tuple[str, Engine]]:
-    ours = Engine(engine.max_context, CHOOSE, CHOOSE)
     without = {
-        "--gpu-memory-utilization": replace(engine, gpu_memory_utilization=ours.gpu_memory_utilization),
+        "--gpu-memory-utilization": replace(engine, gpu_memory_utilization=CHOOSE),
         "--max-num-seqs": replace(engine, max_num_seqs=CHOOSE),
         "--max-num-batched-tokens": replace(engine, max_num_batched_tokens=CHOOSE),
         "--enable-expert-parallel": replace(engine, expert_parallel=False),

@@ -78,6 +78,8 @@ def _holds_the_model(candidate: Candidate) -> bool:
     verdict = candidate.sizing.verdict
     if verdict is Verdict.FAILED_BEFORE:
         return not _ran_out_of_memory(candidate.request, candidate.memory_bytes)
+    if verdict is Verdict.MISSES_SLO and candidate.turns:
+        return candidate.is_forced  # squeezed in, it may be slow only for that
     return verdict in (None, Verdict.MISSES_SLO) or candidate.is_forced
 
 

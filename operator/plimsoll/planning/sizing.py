@@ -9,18 +9,20 @@ from plimsoll.api.record import PlanRecord
 from plimsoll.api.status import ReplicaLayout
 from plimsoll.cluster.slices import Slice
 from plimsoll.planning.correction import Correction, layout_key
+from plimsoll.planning.knobs import Turn, turnings, turns
 from plimsoll.sizing.architecture.model import ModelShape, with_weight_dtype
 from plimsoll.sizing.hardware.gpus import GIB, GPU, mig_slices
 from plimsoll.sizing.legality import whole_item_tokens, why_illegal
 from plimsoll.sizing.memory.estimate import Memory, estimate_memory, request_cache_bytes
 from plimsoll.sizing.rejection import DoesNotFit, MissesSLO, Rejection, Verdict
-from plimsoll.sizing.replica import Engine, KVDtype, Replica
+from plimsoll.sizing.replica import Engine, KVDtype, Replica, Version
 from plimsoll.sizing.speed.capacity import Capacity
 from plimsoll.sizing.speed.serving import Prediction
 from plimsoll.sizing.traffic import SLO, TARGETS, Load, Mix
 
-CHOOSE = 0  # in place of a batch limit that the user left to us
+CHOOSE = 0  # in place of a batch limit or a utilization that the user left to us
 
+_USUAL_UTILIZATION = 0.90
 # Beyond this, throughput gains little while CUDA graphs and the sampler's warm-up keep growing.
 _MOST_SEQUENCES = 512
 _SHORT_REQUEST_TOKENS = 256
@@ -120,6 +122,11 @@ class Sizing:
         return replace(self, rejection=rejection, doubtful=False)
 
 
+def unset_engine(max_context: int, version: Version) -> Engine:
+    """Before the user's flags: all that we choose is CHOOSE."""
+    return Engine(max_context, CHOOSE, CHOOSE, version, gpu_memory_utilization=CHOOSE)
+
+
 def whole_replicas(needed: float) -> int:
     """Rounded up, but not for a floating-point error."""
     return max(1, math.ceil(needed - 1e-9))
@@ -142,7 +149,7 @@ def build_replica(model: ModelShape, engine: Engine, gpu: GPU, layout: Layout) -
 @lru_cache(maxsize=_REMEMBERED_CANDIDATES)
 def size(demand: Demand, gpu: GPU, layout: Layout) -> Sizing:
     """Whether this layout works on this GPU, and how many replicas the load needs."""
-    replica = with_batch_limits(build_replica(demand.model, demand.engine, gpu, layout))
+    replica = with_settings(build_replica(demand.model, demand.engine, gpu, layout))
     if problem := why_illegal(replica):
         return Sizing(replica, problem)
     memory = estimate_memory(replica)
@@ -185,9 +192,33 @@ def _needed_replicas(carried: Capacity, demand: Demand) -> float:
     return min(needed, demand.load.amount) if demand.load.kind == "concurrency" else needed
 
 
+def with_settings(asked: Replica) -> Replica:
+    """Fills in what is CHOOSE: as usual, or else turned until it starts. As usual again if nothing does."""
+    usual = with_batch_limits(asked)
+    if why_illegal(usual) or _starts(usual):
+        return usual
+    # The usual count of sequences may have been cut to suit a cache that is about to grow.
+    uncut = _with_sequences(usual, asked.engine.max_num_seqs or _MOST_SEQUENCES)
+    turned = map(with_batch_limits, turnings(asked.engine, uncut))
+    return next((each for each in turned if not why_illegal(each) and _starts(each)), usual)
+
+
+def turned_knobs(asked: Replica, engine: Engine) -> tuple[Turn, ...]:
+    """How `engine` departs from the usual settings, where those would not start."""
+    usual = with_batch_limits(asked)
+    return () if usual.engine == engine or _starts(usual) else turns(usual.engine, engine)
+
+
+def _starts(replica: Replica) -> bool:
+    memory = estimate_memory(replica)
+    return memory.outcome == "started" and not memory.warmup_risk
+
+
 @lru_cache(maxsize=4096)
 def with_batch_limits(replica: Replica) -> Replica:
-    """Fills in the limits that are CHOOSE."""
+    """Fills in what is CHOOSE with the usual values."""
+    if not replica.engine.gpu_memory_utilization:
+        replica = replace(replica, engine=replace(replica.engine, gpu_memory_utilization=_USUAL_UTILIZATION))
     replica = _with_batched_tokens(replica)
     first_try = _with_sequences(replica, replica.engine.max_num_seqs or _MOST_SEQUENCES)
     return (

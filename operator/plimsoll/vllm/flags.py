@@ -125,7 +125,9 @@ def count_flag(flags: Flags, name: str, default: int) -> int:
 
 def fraction_flag(flags: Flags, name: str, default: float) -> float:
     """A number above 0 and at most 1."""
-    text = str(flags.get(name, default))
+    if name not in flags:
+        return default
+    text = str(flags[name])
     if not re.fullmatch(r"(\d+\.?\d*|\.\d+)([eE]-?\d+)?", text) or not 0 < float(text) <= 1:
         raise PlimsollError(f"--{name} takes a fraction such as 0.9, not {text!r}")
     return float(text)

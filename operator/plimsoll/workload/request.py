@@ -14,10 +14,10 @@ from plimsoll.cluster.pools import Pool
 from plimsoll.cluster.slices import meaning_selector
 from plimsoll.errors import PlimsollError
 from plimsoll.planning.request import PlanRequest, ReplicaRule
-from plimsoll.planning.sizing import CHOOSE, Demand, Layout
+from plimsoll.planning.sizing import Demand, Layout, unset_engine
 from plimsoll.sizing.architecture.model import ModelShape, shape_from_json, with_task
 from plimsoll.sizing.hardware.gpus import find_gpu, known_gpu
-from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Engine, KVDtype
+from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, KVDtype
 from plimsoll.sizing.traffic import Mix
 from plimsoll.vllm.engine_args import engine_with_flags, model_with_flags
 from plimsoll.vllm.flags import Flags, count_flag
@@ -156,9 +156,7 @@ def _demand(
     mix = declared_mix(spec, shape)
     context = _max_context(spec, shape, mix, running_context)
     draft = shape_from_json(model.draft_shape) if model.draft_shape else None
-    engine = engine_with_flags(
-        Engine(context, CHOOSE, CHOOSE, image.version or DEFAULT_VLLM_VERSION), flags, draft
-    )
+    engine = engine_with_flags(unset_engine(context, image.version or DEFAULT_VLLM_VERSION), flags, draft)
     if 0 < engine.max_num_batched_tokens < engine.max_num_seqs:
         raise SpecError(
             ("spec", "engine", "args"), "--max-num-batched-tokens must be at least --max-num-seqs"

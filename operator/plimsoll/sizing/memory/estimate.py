@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from math import floor
 from typing import Literal
 
 from plimsoll.sizing.architecture.layers import LatentAttention
@@ -22,6 +23,12 @@ _MEASURED_GPUS = ("H100-SXM", "H200-SXM", "B200", "A100-80GB", "A100-40GB")
 
 _CHECKS_STATE_BLOCKS = (0, 20, 0)
 _LOGS_TOKENS_BY_CONCURRENCY = (0, 21, 0)
+
+# The highest that more than one start-up was logged at.
+HIGHEST_UTILIZATION = 0.95
+# What vLLM itself keeps free when it sizes the cache by measuring (v1/worker/extensible_kv_cache.py).
+_LEAST_SPARE_BYTES = 1.0 * GIB
+_SPARE_SHARE_OF_PEAK = 0.75
 
 # How far each part may be off.
 _LEAST_DOUBT_BYTES = 0.25 * GIB
@@ -69,6 +76,20 @@ def estimate_memory(replica: Replica) -> Memory:
 def request_cache_bytes(replica: Replica, tokens: float) -> float:
     """What one running request of `tokens` holds of `kv_cache_bytes`. Zero for an encoder."""
     return _tightest_stage(replica)[1].held_bytes(tokens)
+
+
+def highest_safe_utilization(replica: Replica) -> float:
+    """In whole percent, leaving outside the budget what serving may take. Zero where no log says."""
+    if replica.gpu.mig or replica.nodes > 1 or not replica.model.understood:
+        return 0
+    outside = max(_spare_bytes(replica, stage) for stage in stages(replica.model, replica.pipeline_parallel))
+    return min(HIGHEST_UTILIZATION, floor(100 * (1 - outside / replica.gpu.memory_bytes)) / 100)
+
+
+def _spare_bytes(replica: Replica, stage: Stage) -> float:
+    serving = max(_LEAST_SPARE_BYTES, _SPARE_SHARE_OF_PEAK * overhead.activation_bytes(replica, stage))
+    unseen = overhead.unbudgeted_bytes(replica, stage) + overhead.most_communication_bytes(replica)
+    return max(unseen + serving, overhead.warmup_bytes(replica, stage))
 
 
 @lru_cache(maxsize=4096)

@@ -228,13 +228,18 @@ def non_torch_bytes(replica: Replica) -> float:
     return _by_release(replica, early, recent * GIB) + _communication_bytes(replica)
 
 
+def unbudgeted_bytes(replica: Replica, stage: Stage) -> float:
+    """What vLLM takes and does not count."""
+    graphs = cuda_graph_bytes(replica, stage) if replica.engine.version < COUNTS_CUDA_GRAPHS else 0
+    return cuda_context_bytes(replica.gpu) + graphs
+
+
 def warmup_bytes(replica: Replica, stage: Stage) -> float:
     """What must fit outside the budget when the sampler warms up, after the KV cache is allocated."""
     # By then graph capture may have pinned the profiled peak, and communication buffers have grown.
     sampler = sampler_bytes(replica)
-    graphs = cuda_graph_bytes(replica, stage) if replica.engine.version < COUNTS_CUDA_GRAPHS else 0
     unprofiled = _by_release(replica, sampler, sampler * _UNPROFILED_SAMPLER_SHARE)
-    return cuda_context_bytes(replica.gpu) + _communication_bytes(replica) + graphs + unprofiled
+    return unbudgeted_bytes(replica, stage) + _communication_bytes(replica) + unprofiled
 
 
 def cuda_graph_bytes(replica: Replica, stage: Stage) -> float:
