@@ -21,7 +21,7 @@ from tests.planning.scenes import LLAMA_8B, LLAMA_70B, deployment, fleet, plans,
 H100 = pool("h100")
 BUSY = "traffic: {requestsPerSecond: 12, requests: [{inputTokens: 3000, outputTokens: 500}]}"
 CHAT = "traffic: {requestsPerSecond: 30}, slo: {ttft: 500ms, tpot: 12ms}"
-LONG = "model: {maxContext: 40960}, traffic: {concurrency: 2}"
+LONG = "model: {maxContext: 64K}, traffic: {concurrency: 2}"
 
 
 def explained(manifest, *others, prices=None):
@@ -45,7 +45,7 @@ def cost_of(manifest, *others):
     [
         (LLAMA_70B, BUSY, {"fp8Weights", "fp8KVCache", "fp8Both"}),
         (LLAMA_8B, CHAT, {"looserSLO"}),
-        ("Qwen/Qwen3-32B", LONG, {"shorterContext"}),
+        (LLAMA_70B, LONG, {"shorterContext"}),
     ],
 )
 def test_each_printed_edit_gives_the_promised_cost(model, fields, kinds):

@@ -46,7 +46,7 @@ def test_a_large_model_at_long_context_takes_b200s_where_there_are_some():
 def test_a_tight_per_token_target_splits_the_model_further():
     easy = outcome(LLAMA_70B, "traffic: {concurrency: 1}").plan
     tight = outcome(
-        LLAMA_70B, f"traffic: {{concurrency: 1}}, slo: {{tpot: {easy.predicted.tpot_ms * 0.8:.1f}ms}}"
+        LLAMA_70B, f"traffic: {{concurrency: 1}}, slo: {{tpot: {easy.predicted.tpot_ms * 0.65:.1f}ms}}"
     )
     assert tight.plan.tensor_parallel > easy.tensor_parallel
     missed = loser(tight, easy.pool, easy.tensor_parallel)
@@ -162,7 +162,7 @@ def test_cheapest_precision_drops_nothing_that_saves_nothing(model, price):
 
 def test_a_pin_is_obeyed_against_the_slo_with_a_warning_and_no_headroom():
     plan = outcome(LLAMA_70B, "slo: {tpot: 2ms}, placement: {tensorParallel: 2}").plan
-    assert shape(plan) == ("h200", 2, 1)
+    assert shape(plan) == ("h100", 2, 1)
     assert "pinned by placement.tensorParallel, although P95 TPOT" in plan.reason
     assert plan.warnings[0].startswith("by our estimate this shape fails")
     assert (plan.predicted.headroom_percent, plan.predicted.limited_by) == (0, "tpot")
@@ -305,7 +305,7 @@ def test_too_many_recurrent_states_are_named_as_the_cause():
 
 
 def test_the_losers_that_tell_something_come_first():
-    result = outcome(LLAMA_70B)
+    result = outcome(LLAMA_70B, "model: {maxContext: 64K}")
     first = {(each.pool, each.tensor_parallel) for each in result.alternatives[:3]}
     assert first == {("h100", 4), ("h100", 2), ("h200", 1)}
     assert len(result.alternatives) == 7

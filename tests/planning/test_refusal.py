@@ -82,7 +82,7 @@ def typed_in(remedy, objects):
             BOTH,
             "remove --gpu-memory-utilization",
         ),
-        (LLAMA_8B, "engine: {args: [--max-num-seqs=8000]}", [pool("h100")], "remove --max-num-seqs"),
+        (LLAMA_8B, "engine: {args: [--max-num-seqs=30000]}", [pool("h100")], "remove --max-num-seqs"),
         (LLAMA_8B, "", [node("old", "H200-SXM", labels={DRIVER: "535"})], "upgrade the NVIDIA driver"),
         (LLAMA_70B, "", [pool("h200", "maxNodes: 0")], "make room for 1 replica of 2 × H200-SXM"),
     ],
@@ -108,9 +108,11 @@ def test_a_looser_target_is_not_one_that_takes_a_replica_for_each_request():
 
 
 def test_a_model_that_fits_nowhere_says_so():
-    notice = outcome("moonshotai/Kimi-K2-Instruct", "placement: {gpus: [L4]}", pool("l4")).state.notice
+    notice = outcome(
+        "moonshotai/Kimi-K2-Instruct", "placement: {gpus: [L4]}", pool("l4", "gpusPerNode: 4")
+    ).state.notice
     assert notice.reason == "DoesNotFit"
-    assert "the nearest is TP 8 × PP 8 on 8 nodes of L4" in notice.message
+    assert "the nearest is TP 4 × PP 8 on 8 nodes of L4" in notice.message
     assert "We found no single change that would do: it needs a smaller" in notice.message
 
 

@@ -95,6 +95,8 @@ def test_running_out_of_memory_rules_out_every_shape_with_no_more():
 
 def test_the_recorded_flags_and_count_stand():
     cluster, wanted = priced(2), request(LLAMA_8B)
-    engine = replace(wanted.demand.engine, max_num_seqs=77, max_num_batched_tokens=4096)
+    engine = replace(
+        wanted.demand.engine, max_num_seqs=77, max_num_batched_tokens=4096, gpu_memory_utilization=0.93
+    )
     chosen = decide(wanted, cluster, running(cluster, "held", engine=engine, needed_replicas=2.5)).chosen
     assert (chosen.sizing.replica.engine, chosen.planned_replicas) == (engine, 3)

@@ -104,6 +104,12 @@ def test_no_higher_utilization_is_called_safe_where_nothing_was_logged():
     assert highest_safe_utilization(replace(replica(LLAMA), gpu=find_gpu("h100-mig-3g.40gb"))) == 0
 
 
+def test_early_releases_run_experts_on_a_long_step_in_chunks():
+    kimi = partial(replica, "moonshotai/Kimi-K2-Instruct", tp=8, seqs=64, tokens=32768)
+    chunked, whole = (estimate_memory(kimi(version=(0, minor, 1))).activation_bytes for minor in (15, 19))
+    assert whole - chunked > 3.5 * GIB
+
+
 def test_logged_failures():
     assert estimate_memory(swept("meta-llama/Llama-4-Scout-17B-16E-Instruct", tp=2)).outcome == "oom"
     # Logged by kaitakuai (Apache-2.0): 65,536 batched tokens left 4.15 GiB, and 8,192 started.

@@ -42,6 +42,7 @@ _DRAFT_BYTES_PER_LOGIT = 8  # the draft's and the target's FP32 probabilities
 _LIBRARY_WORKSPACE_BYTES = 0.066 * GIB  # cuBLAS and the like, allocated through PyTorch
 _LIVE_HIDDEN_STATES = 3.5  # a layer's input, residual and output, and the quantized copy of one of them
 _KEEPS_EXPERT_WORKSPACE: Version = (0, 16, 0)  # before, it was freed ahead of the sampler
+_EXPERT_CHUNK_TOKENS = 16 * 1024  # and held no more of a step than this
 _MLA_CONTEXT_CHUNK_TOKENS = 64 * 1024
 
 # Kernels that the driver loads: more of them from 0.18.
@@ -112,7 +113,10 @@ def expert_workspace_bytes(replica: Replica, stage: Stage) -> float:
     values = max(
         (_expert_values(replica, group.experts) for group, _ in stage.layers if group.experts), default=0
     )
-    return values * replica.engine.max_num_batched_tokens * _value_bytes(replica)
+    tokens = replica.engine.max_num_batched_tokens
+    if replica.engine.version < _KEEPS_EXPERT_WORKSPACE:
+        tokens = min(tokens, _EXPERT_CHUNK_TOKENS)
+    return values * tokens * _value_bytes(replica)
 
 
 def _keeps_expert_workspace(replica: Replica) -> bool:
