@@ -42,7 +42,9 @@ _DRAFT_BYTES_PER_LOGIT = 8  # the draft's and the target's FP32 probabilities
 _LIBRARY_WORKSPACE_BYTES = 0.066 * GIB  # cuBLAS and the like, allocated through PyTorch
 _LIVE_HIDDEN_STATES = 3.5  # a layer's input, residual and output, and the quantized copy of one of them
 _KEEPS_EXPERT_WORKSPACE: Version = (0, 16, 0)  # before, it was freed ahead of the sampler
-_EXPERT_CHUNK_TOKENS = 16 * 1024  # and held no more of a step than this
+# Just before that, experts took a step in chunks of this size. Earlier chunks were larger.
+_SMALL_EXPERT_CHUNKS: Version = (0, 15, 0)
+_EXPERT_CHUNK_TOKENS = 16 * 1024
 _MLA_CONTEXT_CHUNK_TOKENS = 64 * 1024
 
 # Kernels that the driver loads: more of them from 0.18.
@@ -114,7 +116,7 @@ def expert_workspace_bytes(replica: Replica, stage: Stage) -> float:
         (_expert_values(replica, group.experts) for group, _ in stage.layers if group.experts), default=0
     )
     tokens = replica.engine.max_num_batched_tokens
-    if replica.engine.version < _KEEPS_EXPERT_WORKSPACE:
+    if _SMALL_EXPERT_CHUNKS <= replica.engine.version < _KEEPS_EXPERT_WORKSPACE:
         tokens = min(tokens, _EXPERT_CHUNK_TOKENS)
     return values * tokens * _value_bytes(replica)
 
