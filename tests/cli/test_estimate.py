@@ -59,7 +59,7 @@ def test_the_report_fits_100_columns_and_says_how_far_to_trust_it():
     [
         (["meta-llama/Llama-3.1-70B"], "weights and overheads need"),
         (["Qwen/Qwen3-8B", "--tp", "3"], "heads"),
-        (["meta-llama/Llama-3.1-70B", "--weights", "fp8", "--max-context", "128K"], "--max-context"),
+        (["meta-llama/Llama-3.1-70B", "--tp", "2", "--max-context", "128K"], "--max-context"),
     ],
 )
 def test_a_replica_that_would_not_start_exits_with_1_and_no_speed(args, cause):

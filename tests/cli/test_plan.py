@@ -101,7 +101,7 @@ def test_a_refusal_in_json_leaves_the_others_planned(planned):
 
 
 def test_deployments_share_the_nodes_in_the_files_order(planned):
-    wanted = [deployment(LLAMA_70B, name=f"d{index}") for index in range(4)]
+    wanted = [deployment(LLAMA_70B, "model: {maxContext: 64K}", f"d{index}") for index in range(4)]
     entries = planned(*wanted, node("a", "H100-SXM", 4), node("b", "H200-SXM", 4), code=1)
     assert [shape(each) for each in entries[:3]] == [("H200-SXM", 2, 1)] * 2 + [("H100-SXM", 4, 1)]
     assert entries[3]["problem"]["reason"] == "NoRoom"

@@ -58,7 +58,7 @@ def test_they_come_before_a_second_node():
 
 
 def test_a_small_card_keeps_more_of_itself_free():
-    plan = planned(LLAMA_8B, 28000, gpu="l4")
+    plan = planned(LLAMA_8B, 25000, gpu="l4")
     assert (plan.tensor_parallel, plan.gpu_memory_utilization) == (1, 0.92)
 
 
