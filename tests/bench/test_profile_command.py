@@ -206,6 +206,13 @@ def test_the_nodes_of_a_group_follow_from_the_gpus_on_the_leaders(plimsoll, made
         assert (code, words in error) == (2, True)
 
 
+def test_engines_that_share_experts_are_one_replica(made):
+    run = result(stage(outputTokensPerSecond=4000), environment=H100 | {"gpus": 8})
+    flags = ("--engine-arg=-dp=2", "--engine-arg=-ep")
+    spec, _ = made(run, "--model", "Qwen/Qwen3-30B-A3B", "--tp", 4, *flags)
+    assert (spec["tensorParallel"], spec["stages"][0]["outputTokensPerSecond"]) == (4, 4000)
+
+
 def test_a_page_is_read_like_the_result_that_it_carries(plimsoll):
     stored = result(stage(), environment=H100)
     page = plimsoll("report", stored, "-o", "html").out

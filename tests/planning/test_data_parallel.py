@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from plimsoll.api.record import Failure
 from plimsoll.api.validation import SpecError
 from plimsoll.planning.correction import layout_key
+from plimsoll.planning.search import find_candidates
 from plimsoll.sizing.memory.estimate import estimate_memory
 from plimsoll.sizing.speed.capacity import capacity
 from plimsoll.sizing.speed.queueing import server_for
@@ -13,7 +15,7 @@ from plimsoll.sizing.speed.serving import predict
 from plimsoll.sizing.traffic import SLO, Load, RequestClass
 from plimsoll.vllm.flags import read_flags
 from tests.manifests import infd
-from tests.planning.scenes import outcome, pool
+from tests.planning.scenes import fleet, outcome, pool, request
 from tests.rollout.world import World
 from tests.sizing.model_configs import replica
 from tests.workload.rendering import container
@@ -115,6 +117,14 @@ def test_every_engine_waits_for_any_ones_prompt():
     state = server_for(engines(R1, 8), CHAT).open_state(0.001)
     one_prompt = state.prefill_seconds - state.decode_seconds
     assert state.step_seconds - state.decode_seconds == pytest.approx(8 * 0.001 * one_prompt, rel=0.1)
+
+
+def test_running_out_of_memory_leaves_one_engine_on_the_same_gpus():
+    memory_bytes = 8 * engines(R1, 8).gpu.memory_bytes
+    failure = Failure(cause="OutOfMemory", pool="h200", gpus=8, memory_bytes=memory_bytes, data_parallel=8)
+    found = find_candidates(replace(request(R1), failures=(failure,)), fleet(H200))
+    verdicts = {each.layout.data_parallel: each.sizing.verdict for each in found if each.gpus == 8}
+    assert verdicts == {1: None, 8: "FailedBefore"}
 
 
 def test_a_profile_of_one_engine_says_nothing_of_several():

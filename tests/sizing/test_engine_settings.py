@@ -101,6 +101,7 @@ def head(hidden=4096, heads=32, vocabulary=128256):
         (LLAMA, {"method": "mtp"}, None, "prediction layer"),
         (LLAMA, {"method": "deepseek_mtp"}, None, "prediction layer"),
         (R1, {"method": "deepseek_mtp"}, None, None),
+        (lookup("zai-org/GLM-4.6"), {"method": "mtp"}, None, None),
         (QWEN_VL, {"method": "mtp"}, None, None),
         (replace(R1, draft_layers=2), {"method": "mtp"}, None, "multiple of the 2"),
         (LLAMA, {"method": "ngram"}, None, None),

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from plimsoll.api.validation import SpecError
+from plimsoll.planning.sizing import size
 from plimsoll.vllm.flags import read_flags
 from tests.manifests import infd
 from tests.planning.scenes import outcome, pool
@@ -57,8 +58,9 @@ def test_a_stated_task_wins_over_the_name():
     [("Qwen/Qwen3-Reranker-4B", ["no", "yes"]), ("mixedbread-ai/mxbai-rerank-base-v2", ["0", "1"])],
 )
 def test_a_known_reranker_is_told_its_tokens(model_id, tokens):
-    flags = read_flags(args_of(configured(model_id, QWEN, model={"task": "score"})))
-    assert json.loads(flags["hf-overrides"])["classifier_from_token"] == tokens
+    result = configured(model_id, QWEN, model={"task": "score"})
+    assert json.loads(read_flags(args_of(result))["hf-overrides"])["classifier_from_token"] == tokens
+    assert any("--chat-template" in each for each in result.plan.warnings)
 
 
 def test_a_converted_reranker_needs_no_tokens():
@@ -147,6 +149,18 @@ def test_what_runs_is_spared_the_checks_of_a_new_engine(fields, monkeypatch):
     world.apply(infd("chat", replicas=2, **fields)).settle()
     assert before < world.serving("chat")
     assert not World(h100=1).apply(infd("chat", **fields)).settle().serving("chat")
+
+
+def test_a_running_plan_that_a_new_rule_calls_illegal_keeps_its_pods(monkeypatch):
+    engine = {"args": ["--spec-method=mtp", "--spec-tokens=1"]}
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("plimsoll.sizing.legality.speculation_faults", lambda _: ())
+        world = World(h100=1).apply(infd("chat", replicas=1, engine=engine)).settle()
+    size.cache_clear()
+    before = world.serving("chat")
+    world.restart()
+    world.apply(infd("chat", replicas=2, engine=engine)).settle()
+    assert set() < before < world.serving("chat")
 
 
 def test_a_flag_whose_memory_cannot_be_sized_is_refused():

@@ -35,6 +35,7 @@ class Failure(Output):
     pool: str
     gpus: int
     memory_bytes: int  # of all the replica's GPUs
+    data_parallel: int | None = None  # its engines, if several
     until: float | None = None  # Unix time; None lasts until the model or its flags change
 
 

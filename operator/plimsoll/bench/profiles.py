@@ -18,6 +18,7 @@ from plimsoll.bench.stored import NOTABLE_ERROR_SHARE, Measurement, Run
 from plimsoll.bench.vllm_result import SEEDED_PROMPTS
 from plimsoll.errors import PlimsollError
 from plimsoll.sizing.hardware.gpus import known_gpu
+from plimsoll.vllm.flags import count_flag, read_flags
 
 _T = TypeVar("_T")
 
@@ -174,7 +175,11 @@ def _tensor_parallel(runs: Sequence[Run], stated: Stated) -> int | None:
 
 def _nodes(runs: Sequence[Run], stated: Stated, tensor_parallel: int, replicas: int) -> int | None:
     """Raises PlimsollError if the layout is at odds with the GPUs that were seen."""
-    of_one = tensor_parallel * stated.pipeline_parallel
+    flags = read_flags(stated.engine_args)
+    engines = count_flag(flags, "data-parallel-size", 1) if flags.get("enable-expert-parallel") else 1
+    of_one = (
+        tensor_parallel * stated.pipeline_parallel * engines
+    )  # engines that share experts are one replica
     gpus = _agreed("GPU counts", (run.environment.gpus for run in runs))
     if stated.nodes and of_one % stated.nodes:
         raise PlimsollError(f"{stated.nodes} nodes cannot share {of_one} GPUs: correct --tp, --pp or --nodes")

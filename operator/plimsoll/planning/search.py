@@ -20,6 +20,7 @@ from plimsoll.sizing.rejection import (
     Rejection,
     Verdict,
 )
+from plimsoll.sizing.replica import Replica
 
 
 def why_not_allowed(request: PlanRequest, pool: Pool) -> Rejection | None:
@@ -77,7 +78,7 @@ def _sized(
 def _holds_the_model(candidate: Candidate) -> bool:
     verdict = candidate.sizing.verdict
     if verdict is Verdict.FAILED_BEFORE:
-        return not _ran_out_of_memory(candidate.request, candidate.memory_bytes)
+        return not _ran_out_of_memory(candidate.request, candidate.sizing.replica)
     if verdict is Verdict.MISSES_SLO and candidate.turns:
         return candidate.is_forced  # squeezed in, it may be slow only for that
     return verdict in (None, Verdict.MISSES_SLO) or candidate.is_forced
@@ -143,8 +144,14 @@ def why_driver_too_old(request: PlanRequest, view: ClusterView, pool: Pool) -> R
     return Rejection(Illegal.OLD_DRIVER, least=request.min_driver_major, newest=newest)
 
 
-def _ran_out_of_memory(request: PlanRequest, memory_bytes: int) -> Failure | None:
-    failures = (each for each in request.failures if each.cause == "OutOfMemory")
+def _ran_out_of_memory(request: PlanRequest, replica: Replica) -> Failure | None:
+    """Data-parallel engines copy most weights, so their failure says nothing of fewer on the same GPUs."""
+    memory_bytes = replica.gpus * replica.gpu.memory_bytes
+    failures = (
+        each
+        for each in request.failures
+        if each.cause == "OutOfMemory" and (each.data_parallel or 1) <= replica.data_parallel
+    )
     return next((each for each in failures if memory_bytes <= each.memory_bytes), None)
 
 
@@ -155,7 +162,7 @@ def _unless_failed(request: PlanRequest, pool: Pool, sizing: Sizing) -> Sizing:
     unschedulable = {
         (each.pool, each.memory_bytes) for each in request.failures if each.cause == "Unschedulable"
     }
-    if failure := _ran_out_of_memory(request, memory_bytes):
+    if failure := _ran_out_of_memory(request, sizing.replica):
         return sizing.rejected(Rejection(FailedBefore.OUT_OF_MEMORY, memory_bytes=failure.memory_bytes))
     if (pool.name, memory_bytes) in unschedulable:
         return sizing.rejected(Rejection(FailedBefore.UNSCHEDULABLE))

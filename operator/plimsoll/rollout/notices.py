@@ -13,6 +13,8 @@ from plimsoll.rollout.progress import ceiling_words
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.rollout.steps import Step
 from plimsoll.rollout.target import Target
+from plimsoll.sizing.architecture.model import shape_from_json
+from plimsoll.vllm.pooling import scoring_overrides
 from plimsoll.workload.middleware import middleware
 from plimsoll.workload.user_flags import user_flags
 
@@ -77,6 +79,11 @@ def warnings(snapshot: Snapshot, target: Target, chosen: Candidate, record: Plan
         spec.model.trust_remote_code or user_flags(spec).get("trust-remote-code")
     ):
         yield "the model ships its own code, which vLLM may need: review it, then set model.trustRemoteCode"
+    scores_by_tokens = model.task == "score" and scoring_overrides(
+        spec.model.id, shape_from_json(record.model_shape)
+    )
+    if scores_by_tokens and "chat-template" not in user_flags(spec):
+        yield "this reranker scores well only inside its prompt: give that as --chat-template in engine.args"
     if chosen.layout.nodes > 1 and target.image.version is None:
         yield "replicas that span nodes need a vLLM with --nnodes: check that the image has one"
     if spec.endpoint.api_key_from and not spec.endpoint.network_policy and not middleware(spec, record):

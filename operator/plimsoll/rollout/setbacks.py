@@ -142,5 +142,10 @@ def _failure(
     cause: Literal["OutOfMemory", "Unschedulable"], current: Candidate, until: float | None
 ) -> Failure:
     return Failure(
-        cause=cause, pool=current.pool.name, gpus=current.gpus, memory_bytes=current.memory_bytes, until=until
+        cause=cause,
+        pool=current.pool.name,
+        gpus=current.gpus,
+        memory_bytes=current.memory_bytes,
+        data_parallel=current.layout.data_parallel if current.layout.data_parallel > 1 else None,
+        until=until,
     )

@@ -18,8 +18,8 @@ _METHODS = (
     "dfly",
     "extract_hidden_states",
 )
-# These have prediction layers, but not under num_nextn_predict_layers, so a shape may not say so.
-_UNSTATED_MTP = ("qwen3_next", "qwen3_5", "mimo_v2", "minimax_m3", "step3p", "longcat")
+# Every published model of these has prediction layers, though its config or a stored shape may not say so.
+_UNSTATED_MTP = ("glm4_moe", "qwen3_next", "qwen3_5", "mimo_v2", "minimax_m3", "step3p", "longcat")
 _UNUSABLE_MTP = ("minimax_m2",)  # vLLM has no model for its layers
 # vLLM's models for these do not hand their inner layers' states to an EAGLE-3 head.
 _WITHOUT_EAGLE3 = frozenset(

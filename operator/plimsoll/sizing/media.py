@@ -8,9 +8,7 @@ from plimsoll.sizing.architecture.model import ModelShape
 
 _SKIPS_TOWERS = (0, 15, 0)  # earlier releases may load a tower that nothing can reach
 # Language models whose multimodal wrappers take no video.
-_IMAGES_ONLY = frozenset(
-    {"deepseek_v3", "gemma3_text", "llama", "llama4_text", "ministral3", "mistral", "mistral4", "phi3"}
-)
+_IMAGES_ONLY = frozenset({"gemma3_text", "llama", "llama4_text", "ministral3", "mistral", "mistral4", "phi3"})
 _GEMMA4_IMAGE_TOKENS = 280
 _GEMMA4_FRAME_TOKENS = 78
 

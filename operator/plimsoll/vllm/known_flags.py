@@ -146,6 +146,7 @@ TASK = ("runner", "convert", "task")
 _OTHERS = (
     "api-key",
     "api-server-count",
+    "chat-template",
     "config",
     "cpu-distributed-timeout-seconds",
     "disable-log-stats",

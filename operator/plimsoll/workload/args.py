@@ -148,7 +148,7 @@ def _task_args(
     model: ModelSpec, flags: Flags, native: ModelShape, record: PlanRecord, image: Image
 ) -> list[str]:
     is_new, task, args = record.pod_version >= 2, model.task, []
-    if is_new and task is None and native.task == named_task(model.id) == "embed":
+    if is_new and task is None and native.task == named_task(model.id) == "embed" and image.version:
         task = "embed"  # vLLM tells only by files that a copy of the weights may lack
     if task and image.is_before(releases.RUNNER_SINCE):
         args += ["--task", task] if image.is_at_least(releases.TASK_SINCE) else []
