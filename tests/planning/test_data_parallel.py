@@ -8,7 +8,8 @@ from plimsoll.api.record import Failure
 from plimsoll.api.validation import SpecError
 from plimsoll.planning.correction import layout_key
 from plimsoll.planning.search import find_candidates
-from plimsoll.sizing.memory.estimate import estimate_memory
+from plimsoll.sandbox.ranks import check_gpus, read_rank
+from plimsoll.sizing.memory.estimate import estimate_memory, highest_safe_utilization
 from plimsoll.sizing.speed.capacity import capacity
 from plimsoll.sizing.speed.queueing import server_for
 from plimsoll.sizing.speed.serving import predict
@@ -103,6 +104,17 @@ def test_it_wins_only_where_the_cache_runs_out():
 def test_a_gpu_holds_what_vllm_loads(case, vllm_bytes):
     # From tools/vllm_oracle, with vLLM 0.35.0.
     assert estimate_memory(case).weights_bytes == pytest.approx(vllm_bytes, rel=0.01)
+
+
+def test_engines_need_buffers_for_each_others_tokens():
+    alone, together = (estimate_memory(engines(QWEN, dp)) for dp in (1, 8))
+    assert together.non_torch_bytes > alone.non_torch_bytes
+    assert together.activation_bytes > alone.activation_bytes
+    assert highest_safe_utilization(engines(QWEN, 8)) == 0  # so it is never raised to make them fit
+
+
+def test_the_sandbox_counts_every_engines_gpus():
+    check_gpus(read_rank(read_flags(["-tp=2", "-dp=4"])).world, 8)
 
 
 def test_the_replica_carries_what_all_its_engines_do():

@@ -80,7 +80,7 @@ def request_cache_bytes(replica: Replica, tokens: float) -> float:
 
 def highest_safe_utilization(replica: Replica) -> float:
     """In whole percent, leaving outside the budget what serving may take. Zero where no log says."""
-    if replica.gpu.mig or replica.nodes > 1 or not replica.model.understood:
+    if replica.gpu.mig or replica.nodes > 1 or replica.data_parallel > 1 or not replica.model.understood:
         return 0
     outside = max(_spare_bytes(replica, stage) for stage in stages(replica.model, replica.pipeline_parallel))
     return min(HIGHEST_UTILIZATION, floor(100 * (1 - outside / replica.gpu.memory_bytes)) / 100)

@@ -210,12 +210,12 @@ def activation_bytes(replica: Replica, stage: Stage) -> float:
 
 def _has_multicast(replica: Replica) -> bool:
     gpu = replica.gpu
-    return replica.tensor_parallel > 1 and bool(gpu.nvlink_bytes_per_second) and gpu.compute_capability >= 9
+    return replica.expert_gpus > 1 and bool(gpu.nvlink_bytes_per_second) and gpu.compute_capability >= 9
 
 
 def most_communication_bytes(replica: Replica) -> float:
     """The most that all-reduce's buffers have been seen to take on such GPUs, up to this release."""
-    if replica.tensor_parallel == 1:
+    if replica.expert_gpus == 1:
         return 0
     table = _MULTICAST_BYTES if _has_multicast(replica) else _PEER_TO_PEER_BYTES
     return _for_version(table, replica.engine.version)
