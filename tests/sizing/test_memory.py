@@ -10,8 +10,12 @@ from plimsoll.sizing.architecture.model import with_weight_dtype
 from plimsoll.sizing.architecture.reading import shape_from_config
 from plimsoll.sizing.hardware.gpus import GIB, GPUS, find_gpu
 from plimsoll.sizing.memory.estimate import estimate_memory, highest_safe_utilization, request_cache_bytes
+from plimsoll.sizing.memory.kv_cache import block_tokens
 from plimsoll.sizing.memory.weights import stages
 from plimsoll.sizing.replica import Lora, Speculation
+from plimsoll.sizing.speed.request_work import reduce_mix
+from plimsoll.sizing.speed.step import StepModel
+from plimsoll.sizing.traffic import RequestClass
 from tests.sizing.model_configs import LLAMA_8B, MINI_LM, replica
 
 LLAMA, GEMMA, R1 = "meta-llama/Llama-3.1-8B", "google/gemma-3-27b-it", "deepseek-ai/DeepSeek-R1"
@@ -253,3 +257,26 @@ def test_a_longer_request_never_holds_less(candidate, one, other):
     if (memory := estimate_memory(candidate)).outcome == "started":
         assert memory.max_concurrency >= 1
         assert request_cache_bytes(candidate, long) <= memory.kv_cache_bytes
+
+
+@pytest.mark.parametrize(
+    ("model", "version", "tokens"),
+    [
+        (LLAMA, (0, 33, 0), 16),
+        (LLAMA, (0, 34, 0), 64),
+        (R1, (0, 19, 0), 16),
+        ("deepseek-ai/DeepSeek-V3.2", (0, 19, 0), 64),
+        ("Qwen/Qwen3.5-27B", (0, 19, 0), 784),
+        ("Qwen/Qwen3.5-35B-A3B", (0, 19, 0), 1056),
+        ("nvidia/NVIDIA-Nemotron-3-Nano-30B-A3B-BF16", (0, 19, 0), 2096),
+    ],
+)
+def test_blocks_follow_the_release_and_the_model(model, version, tokens):
+    assert block_tokens(replica(model, version=version)) == tokens
+
+
+@pytest.mark.parametrize(("input_tokens", "computed"), [(800, 800), (1000, 1000 - 832)])
+def test_a_hybrid_shares_only_its_own_large_blocks(input_tokens, computed):
+    hybrid = replica("Qwen/Qwen3.5-27B")
+    mix = (RequestClass(input_tokens=input_tokens, output_tokens=50, shared_prefix=0.9),)
+    assert reduce_mix(hybrid, mix, StepModel(hybrid)).prompt_tokens == pytest.approx(computed)

@@ -94,6 +94,9 @@ FAMILIES: dict[str, Family] = {
     "chatglm": replace(_GLM, remote_code=True, defaults={"partial_rotary_factor": 0.5}),
     "cohere": _COHERE,
     "cohere2": replace(_COHERE, windows=True).having(sliding_window=4096, sliding_window_pattern=4),
+    "cohere2_moe": replace(_COHERE, windows=True, sparse=True).having(
+        sliding_window=4096, sliding_window_pattern=4
+    ),
     "deepseek": _context(2048, replace(_SPARSE, remote_code=True)),
     "deepseek_v2": _DEEPSEEK,
     "deepseek_v3": _DEEPSEEK3,

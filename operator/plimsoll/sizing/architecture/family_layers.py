@@ -357,6 +357,8 @@ def vector_parameters(config: Fields, family: Family, group: LayerGroup) -> int:
     """The norms, biases and convolution taps of one layer."""
     hidden = config.size("hidden_size")
     total = family.norms * hidden
+    if streams := config.count("hc_mult"):
+        total += 4 * (streams + 2) * streams**2 * hidden  # what mixes them: twice a layer, in FP32
     if group.attention:
         total += _attention_vectors(config, family, group.attention)
     if mixer := group.recurrent:

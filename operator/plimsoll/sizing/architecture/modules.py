@@ -117,6 +117,7 @@ _QWEN = Names(
 )
 # By a pattern of the family's name. The first that matches wins.
 _NAMES = {
+    "bailing_moe": Names("attention", "query_key_value", "dense"),
     "deepseek_v4": Names(
         "attn", output="wo_b", shared="ffn.shared_experts", experts="ffn.experts.0", draft_layer="mtp.0"
     ),

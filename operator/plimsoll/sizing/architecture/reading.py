@@ -251,6 +251,8 @@ def _rotary_values(family: Family, text: Fields, groups: tuple[LayerGroup, ...],
         size = text.count("rotary_dim") or int(attention.head_size * min(1, share))
     else:
         size = attention.rope_size
+    if isinstance(attention, CompressedAttention):
+        size *= 4  # in FP32, and the summaries have a table of their own
     positions = max(context, int(text.count("max_position_embeddings") * _stretch(text)))
     if rope.raw("mrope_section"):
         positions *= 4  # room for a video's time axis

@@ -30,10 +30,12 @@ _MINIMAX_VISION = {"hidden_size": 1280, "num_hidden_layers": 32, "temporal_patch
 _STEP_VISION = {"hidden_size": 1536, "num_hidden_layers": 47, "intermediate_size": 8960, "image_size": 728}
 
 WRAPPERS = {
+    "cohere2_vision": Wrapper("cohere2", "mlp", 4, 3328),
     "gemma3": Wrapper("gemma3_text", "linear", 16, 256),
     "gemma4": Wrapper(
         "gemma4_text", "linear", 9, 2496, gated=True, sharded=False, encoders="stated", audio="conformer"
     ),
+    "glm46v": Wrapper("glm4v_text", "merger", 4, 30000, gated=True),
     "glm4v": Wrapper("glm4v_text", "merger", 4, 30000, gated=True),
     "glm4v_moe": Wrapper("glm4v_moe_text", "merger", 4, 30000, gated=True),
     "idefics3": Wrapper("llama", "linear", 4, 2873),
