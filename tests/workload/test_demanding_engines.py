@@ -48,6 +48,22 @@ def test_an_embedder_with_a_chat_config_is_told_by_its_name(model_id, embeds):
     assert (result.decision.request.demand.model.task == "embed") == embeds
 
 
+def test_a_causal_embedder_may_take_a_prompt_in_parts():
+    def planned(*more):
+        engine = {"args": ["--max-num-batched-tokens=1024", *more]}
+        return configured("Qwen/Qwen3-Embedding-8B", QWEN, engine=engine).plan
+
+    assert (planned().max_num_batched_tokens, planned().max_context) == (1024, 32768)
+    for flag in ("--pooler-config.pooling_type=MEAN", "--no-enable-chunked-prefill"):
+        with pytest.raises(SpecError, match="in one step"):
+            planned(flag)
+
+
+def test_a_lookup_needs_its_count_of_tokens():
+    with pytest.raises(SpecError, match="num_speculative_tokens"):
+        outcome(SMALL, "engine: {args: [--spec-method=ngram]}")
+
+
 def test_a_stated_task_wins_over_the_name():
     result = configured("a/embed", QWEN, model={"task": "generate"})
     assert read_flags(args_of(result))["runner"] == "generate"

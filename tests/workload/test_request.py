@@ -74,7 +74,10 @@ def test_tokens_per_day_are_output_tokens_but_input_tokens_for_embeddings():
         ({"version": "0.5.5"}, "engine.image: Plimsoll needs vLLM 0.6.0"),
         ({"version": "0.10.0", "model": {"source": {"uri": "gs://b/m"}}}, "gs:// needs vLLM 0.10.2"),
         ({"version": "0.6.3", "model": {"task": "embed"}}, "model.task: a change of task needs"),
-        ({"model": {"task": "embed"}, "args": ["--max-num-batched-tokens=512"]}, "whole prompts"),
+        (
+            {"model": {"task": "embed"}, "args": ["--max-num-batched-tokens=512"], "version": "0.10.2"},
+            "in one step",
+        ),
         ({"model": {"source": {"uri": "s3://b/m"}}, "args": ["--load-format=pt"]}, "read by runai_streamer"),
         ({"engine": {"env": [{"name": "VLLM_MLA_DISABLE", "value": "1"}]}}, "env[0]: VLLM_MLA_DISABLE"),
     ],

@@ -195,6 +195,12 @@ def _speculative_config(flags: Flags) -> dict[str, Any]:
     return {key.replace("-", "_"): value for key, value in config.items()} | given
 
 
+def lacks_speculative_tokens(flags: Flags) -> bool:
+    """Other methods may take the count from a checkpoint, or have a default."""
+    config = _speculative_config(flags)
+    return str(config.get("method")).startswith("ngram") and "num_speculative_tokens" not in config
+
+
 def draft_model_id(flags: Flags) -> str | None:
     """The separate checkpoint that speculative decoding loads, if any."""
     model = _speculative_config(flags).get("model")

@@ -162,6 +162,7 @@ _OTHERS = (
     "master-port",
     "model",
     "node-rank",
+    "pooler-config",
     "quantization-config",
     "revision",
     "served-model-name",

@@ -5,6 +5,7 @@ import json
 from plimsoll.api.deployment import InferenceDeploymentSpec, ModelSpec
 from plimsoll.api.validation import SpecError
 from plimsoll.sizing.architecture.model import ModelShape
+from plimsoll.vllm.engine_args import lacks_speculative_tokens
 from plimsoll.vllm.flags import Flags, number, settings_flag
 from plimsoll.vllm.known_flags import UNSIZED_IN_NEW_ENGINES
 from plimsoll.vllm.pooling import named_task, scoring_overrides
@@ -18,6 +19,8 @@ def check_new_engine(spec: InferenceDeploymentSpec, native: ModelShape) -> None:
     """Raises SpecError for what would not start, or would not be what was planned."""
     flags = user_flags(spec)
     _check_scoring(spec.model, flags, native)
+    if lacks_speculative_tokens(flags):
+        raise SpecError(_ARGS, "ngram speculation needs num_speculative_tokens in --speculative-config")
     for name, harmless in UNSIZED_IN_NEW_ENGINES.items():
         if flags.get(name, False) not in (False, *harmless):
             fix = "remove it" + f", or set it to {' or '.join(harmless)}" * bool(harmless)

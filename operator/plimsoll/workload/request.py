@@ -22,6 +22,7 @@ from plimsoll.sizing.traffic import Mix
 from plimsoll.vllm.engine_args import engine_with_flags, model_with_flags
 from plimsoll.vllm.flags import Flags, count_flag
 from plimsoll.vllm.image import Image
+from plimsoll.vllm.pooling import takes_prompts_in_parts
 from plimsoll.workload.args import check_release
 from plimsoll.workload.names import label_value
 from plimsoll.workload.pod import download_bytes
@@ -161,10 +162,11 @@ def _demand(
         raise SpecError(
             ("spec", "engine", "args"), "--max-num-batched-tokens must be at least --max-num-seqs"
         )
-    if shape.task != "generate" and 0 < engine.max_num_batched_tokens < context:
+    takes_parts = shape.task == "generate" or takes_prompts_in_parts(shape, flags, engine.version)
+    if not takes_parts and 0 < engine.max_num_batched_tokens < context:
         raise SpecError(
             ("spec", "engine", "args"),
-            f"a model that embeds or scores is sized for whole prompts: raise --max-num-batched-tokens to "
+            f"this model embeds or scores a prompt in one step: raise --max-num-batched-tokens to "
             f"{context}, or lower model.maxContext",
         )
     return Demand(shape, engine, mix, spec.traffic.load(mix), spec.slo.targets(), spec.headroom_percent / 100)
