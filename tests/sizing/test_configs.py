@@ -332,3 +332,9 @@ def test_every_reference_config_sizes_and_matches_its_checkpoint():
         ]
     for sidecar in (folder / "sidecars").iterdir():
         assert shape_from_config(LLAMA_8B, quant_config=json.loads(sidecar.read_text())).kv_dtype == "fp8"
+
+
+@pytest.mark.parametrize("stated", [False, True])
+def test_a_gptq_head_is_quantized_only_by_its_own_switch(stated):
+    scheme = {"quant_method": "gptq", "lm_head": stated, "dynamic": {"lm_head": {}}}
+    assert bool(shape_from_config(LLAMA_8B | {"quantization_config": scheme}).head_format) == stated

@@ -195,3 +195,13 @@ def test_the_plan_counts_the_type_of_the_recurrent_state():
         return outcome("Qwen/Qwen3.6-35B-A3B", spec).plan.memory.max_concurrency
 
     assert concurrency("--mamba-ssm-cache-dtype=float16") > 1.2 * concurrency()
+
+
+@pytest.mark.parametrize(
+    ("method", "version", "allowed"),
+    [("fbgemm_fp8", "0.35.0", True), ("fbgemm_fp8", "0.11.0", False), ("fp8", "0.35.0", False)],
+)
+def test_a_deprecated_quantization_method_is_allowed(method, version, allowed):
+    config = QWEN | {"quantization_config": {"quant_method": method}}
+    result = configured("a/chat", config, engine={"image": f"vllm/vllm-openai:v{version}"})
+    assert ("--allow-deprecated-quantization" in args_of(result)) == allowed

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 import torch
+from vllm.model_executor.models.utils import StageMissingLayer
 from vllm.model_inspection import collect_layer_backends
 from vllm.v1.kv_cache_interface import KVCacheLayerConfig, MambaSpec
 
@@ -24,7 +25,9 @@ def _reachable(models: list[torch.nn.Module]) -> Iterator[torch.Tensor]:
     seen = set()
     while waiting:
         value = waiting.pop()
-        if id(value) in seen:
+        if id(value) in seen or isinstance(
+            value, StageMissingLayer
+        ):  # it stands for a part that is not loaded
             continue
         seen.add(id(value))
         if isinstance(value, torch.Tensor):

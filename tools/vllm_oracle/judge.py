@@ -107,6 +107,7 @@ def main() -> None:
     """Import once, then fork for each case."""
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # vLLM logs to stdout
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the running case's group is ended too
     sys.addaudithook(_stay_offline)
     cases = [Case.from_json(json.loads(line)) for line in sys.stdin]
     node = _import_vllm(cases[0])

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.fx.experimental import _config as fx_config
 from torch.overrides import TorchFunctionMode
 from triton.runtime import Autotuner, JITFunction
 from vllm.utils import deep_gemm
@@ -77,6 +78,7 @@ def _deep_gemm_scales(
 def skip_kernels() -> None:
     """A kernel that only fills its arguments has nothing to do. vLLM gives the shapes of most others."""
     torch.compiler.set_stance("force_eager")
+    fx_config.meta_nonzero_assume_all_nonzero = True  # as every value is 1
     JITFunction.run = Autotuner.run = lambda *_, **__: None
     deep_gemm._lazy_init()
     deep_gemm._transform_sf_into_required_layout_impl = _deep_gemm_scales

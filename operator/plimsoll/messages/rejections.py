@@ -92,6 +92,8 @@ WORDING: Mapping[Cause, str] = {
     Illegal.SPARSE_ATTENTION_CAPABILITY: "sparse attention needs compute capability 9.0, " + _HAS,
     Illegal.LATENT_FP8_CAPABILITY: "an fp8 KV cache with latent attention needs compute capability 8.9, "
     + _HAS,
+    Illegal.SPARSE_FP8_CAPABILITY: "an fp8 KV cache with sparse attention needs compute capability 9.0, "
+    + _HAS,
     Illegal.FP8_CACHE_CAPABILITY: (
         "this model's attention runs on vLLM's Triton backend, where an fp8 KV cache needs compute "
         "capability 8.9, " + _HAS

@@ -160,7 +160,9 @@ def _is_refined(replica: Replica, experts: Experts) -> bool:
     format_, width = experts.format, experts.intermediate_size // replica.expert_gpus
     if replica.engine.expert_parallel or not format_.group or width % format_.group == 0:
         return False
-    able = format_.dtype.startswith("int") or replica.engine.version >= _REFINES_EXPERT_BLOCKS
+    # Without FP8 arithmetic the kernel is Marlin's, which takes only the checkpoint's own blocks.
+    refines_fp8 = replica.engine.version >= _REFINES_EXPERT_BLOCKS and replica.gpu.fp8_flops is not None
+    able = format_.dtype.startswith("int") or refines_fp8
     return able and gcd(width, format_.group) >= _FINEST_EXPERT_BLOCK
 
 
@@ -237,6 +239,9 @@ def _fp8_cache_faults(replica: Replica) -> Iterator[Rejection]:
     )
     if gpu.compute_capability < 8.9 and needs_triton and replica.model.understood:
         yield Rejection(Illegal.FP8_CACHE_CAPABILITY, gpu=gpu)
+    # Before Hopper vLLM picks FlashInfer, whose blocks are smaller than an indexer's.
+    if gpu.compute_capability < 9 and backend != "TRITON_ATTN" and any(each.top_k for each in cached):
+        yield Rejection(Illegal.SPARSE_FP8_CAPABILITY, gpu=gpu)
 
 
 def _pipeline_faults(replica: Replica) -> Iterator[Rejection]:

@@ -70,6 +70,7 @@ class Illegal(Cause):
     WEIGHTS_CAPABILITY = auto()
     SPARSE_ATTENTION_CAPABILITY = auto()
     LATENT_FP8_CAPABILITY = auto()
+    SPARSE_FP8_CAPABILITY = auto()
     FP8_CACHE_CAPABILITY = auto()
     FP8_CACHE_BACKEND = auto()
     CONTEXT_BEYOND_MODEL = auto()

@@ -9,6 +9,7 @@ OLDEST_VERSION = (0, 6, 0)
 TASK_SINCE = (0, 6, 6)
 RUNNER_SINCE = (0, 10, 1)
 ALWAYS_CHUNKED_SINCE = (0, 11, 0)  # the first without the V0 engine
+ALLOW_DEPRECATED_SINCE = (0, 15, 1)
 QUIET_PROBES_SINCE = (0, 16, 0)
 BINDS_OWN_ADDRESS_SINCE = (0, 17, 0)  # before it, a leader binds --master-addr, and does not retry the name
 GROUP_TIMEOUT_SINCE = (0, 18, 0)

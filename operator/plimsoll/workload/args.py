@@ -87,6 +87,8 @@ def engine_args(
             "--quantization",
             "fp8_per_tensor" if image.is_at_least(releases.FP8_PER_TENSOR_SINCE) else "fp8",
         ]
+    if native.deprecated_quantization and image.is_at_least(releases.ALLOW_DEPRECATED_SINCE):
+        args += ["--allow-deprecated-quantization"]
     if record.kv_cache == "fp8":
         args += ["--kv-cache-dtype", "fp8"]
     args += _model_args(spec.model, flags, image)

@@ -18,6 +18,11 @@ class Format:
     group: int = 0  # inputs that share a scale; 0 is a whole row or tensor
     block: int = 0  # outputs that share a scale, in block-scaled FP8
 
+    @property
+    def has_zero_points(self) -> bool:
+        """Whether each group of integers has an offset beside its 16-bit scale."""
+        return self.dtype.startswith("int") and self.group >= 32 and self.bits % 1 > 16 / self.group
+
 
 BF16 = Format()
 FP32 = Format("fp32", 32.0, 32)

@@ -42,7 +42,7 @@ class ModelShape:
     head_format: Format | None = None  # set where the output head is quantized too
     kv_dtype: Literal["fp32", "bf16", "fp8"] = "bf16"  # what --kv-cache-dtype auto gives
     towers: tuple[Tower, ...] = ()
-    extra_parameters: int = 0  # outside the layers and whole on every GPU: position tables, poolers
+    extra_parameters: int = 0  # outside the layers: position tables, poolers
     rotary_values: int = 0  # in the table of sines and cosines, which loads with the weights
     draft_layers: int = 0  # multi-token prediction layers: downloaded, but loaded only to speculate
     checkpoint_bytes: int = 0  # what is downloaded; quantizing at load leaves it as it is
@@ -50,6 +50,8 @@ class ModelShape:
     understood: bool = True  # False: an unknown architecture, sized from stated bytes on a guessed layout
     stated_weight_bytes: int | None = None
     stated_kv_bytes_per_token: int | None = None  # all layers and heads, in `kv_dtype`
+    per_layer_inputs: int = 0  # numbers that a token brings to all layers, from a table in `extra_parameters`
+    deprecated_quantization: bool = False  # vLLM loads it only when told to
     own_draft_layer: LayerGroup | None = None  # set where a prediction layer is unlike the model's last
 
     def __hash__(self) -> int:

@@ -22,6 +22,7 @@ class Quantization:
     experts: Format | None = None  # the routed experts' default, where they have their own
     quantizes_head: bool = False
     fp8_kv_cache: bool = False
+    deprecated: bool = False
 
     def _format(self, module: str, default: Format) -> Format:
         if module in self.skipped:
@@ -90,7 +91,7 @@ def _awq(scheme: Fields) -> Quantization:
 def _gptq(scheme: Fields) -> Quantization:
     # Marlin drops the zero points of a symmetric checkpoint.
     default = _integer(scheme.size("bits", 4), _group_size(scheme, 128), not scheme.flag("sym", True))
-    targeted = []
+    targeted = [] if scheme.flag("lm_head") else [(Modules(["lm_head"]), BF16)]  # whatever a pattern says
     for pattern, value in scheme.section("dynamic").values.items():
         own = as_fields("dynamic", value)
         format_ = _integer(own.size("bits", scheme.size("bits", 4)), _group_size(own, default.group), False)
@@ -170,7 +171,7 @@ def _modelopt(scheme: Fields) -> Quantization:
 _METHODS: dict[str, Callable[[Fields], Quantization]] = {
     "awq": _awq,
     "compressed-tensors": _config_groups,
-    "fbgemm_fp8": _fp8,
+    "fbgemm_fp8": lambda scheme: replace(_fp8(scheme), deprecated=True),
     "fp8": _fp8,
     "gptq": _gptq,
     "modelopt": _modelopt,

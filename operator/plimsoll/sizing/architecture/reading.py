@@ -161,6 +161,8 @@ def _language_model(
         kv_dtype="fp8" if quantization.fp8_kv_cache or only_fp8 else "bf16",
         extra_parameters=_extra_parameters(family, text, context),
         rotary_values=_rotary_values(family, text, groups, context),
+        deprecated_quantization=quantization.deprecated,
+        per_layer_inputs=_per_layer_inputs(text),
         draft_layers=min(text.count("num_nextn_predict_layers"), _MOST_LAYERS),
     )
     return _with_draft_layer(shape, family, text, quantization) if shape.draft_layers else shape
@@ -228,16 +230,21 @@ def _max_context(name: str, text: Fields) -> int:
     return max(1, int(limit * (1 if name.startswith("gemma3") else _stretch(text))))
 
 
+def _per_layer_inputs(text: Fields) -> int:
+    return text.count("num_hidden_layers") * text.count("hidden_size_per_layer_input")
+
+
 def _extra_parameters(family: Family, text: Fields, context: int) -> int:
-    hidden, layers = text.size("hidden_size"), text.count("num_hidden_layers")
+    hidden = text.size("hidden_size")
     vectors = 2 if family.bias == "all" else min(1, family.norms)  # the last norm
     if family.positions == "learned":
         vectors += text.size("max_position_embeddings", context) + text.count("type_vocab_size")
     if family.encoder and family.positions == "learned":
         vectors += hidden + 1  # the pooler
     # Gemma's small models give every layer a token table of its own, and project to and from it.
-    per_layer = layers * text.count("hidden_size_per_layer_input")
-    return vectors * hidden + per_layer * (text.count("vocab_size_per_layer_input") + 3 * hidden)
+    return vectors * hidden + _per_layer_inputs(text) * (
+        text.count("vocab_size_per_layer_input") + 3 * hidden
+    )
 
 
 def _rotary_values(family: Family, text: Fields, groups: tuple[LayerGroup, ...], context: int) -> int:
@@ -246,6 +253,8 @@ def _rotary_values(family: Family, text: Fields, groups: tuple[LayerGroup, ...],
     if family.positions != "rotary" or attention is None:
         return 0
     rope = _rope(text)
+    if family.layout == "gemma4":  # a whole table for each size of head, however little of it turns
+        return context * sum({g.attention.head_size for g in groups if isinstance(g.attention, Attention)})
     if isinstance(attention, Attention):
         share = rope.number("partial_rotary_factor", text.number("partial_rotary_factor", 1))
         size = text.count("rotary_dim") or int(attention.head_size * min(1, share))

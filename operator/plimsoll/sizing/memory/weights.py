@@ -18,8 +18,7 @@ _KEEPS_TABLES_AT_THE_ENDS = frozenset(
         *("glm4_moe", "granite", "llama", "minimax_m2", "mistral", "nemotron-nas", "qwen2", "qwen3"),
     }
 )
-# Families whose other tables, of positions or of each layer's tokens, are split like the token table.
-_SPLITS_ALL_TABLES = frozenset({"bert", "gemma4_text", "roberta", "xlm-roberta"})
+_SPLITS_POSITIONS = frozenset({"bert", "roberta", "xlm-roberta"})
 
 # Each came between two releases that were read. Memory is charged for from the earlier, or until the later.
 _PADS_EXPERTS = (0, 21, 0)
@@ -65,6 +64,9 @@ def _loaded_bytes(replica: Replica, matrix: Matrix) -> float:
     if format_.block and replica.gpu.fp8_flops is None:
         # Marlin has no block scales, so each row gets its own 16-bit copy.
         return matrix.parameters * (1 + 2 / format_.group)
+    if format_.has_zero_points and replica.gpu.compute_capability == 9 and matrix.copies == 1:
+        # Hopper's kernel widens them to 16 bits, like the scales.
+        return _allocated(matrix.parameters * (int(format_.bits) + 32 / format_.group) / 8)
     return _allocated(matrix.bytes)
 
 
@@ -77,6 +79,8 @@ def _expert_tile(replica: Replica, experts: Experts) -> int:
         return 1
     if capability >= 10 and dtype in ("bf16", "fp8", "nvfp4") and not experts.format.block:  # TensorRT-LLM
         return {"fp8": 16, "nvfp4": 64}.get(dtype, 128) if experts.gated else 128
+    if capability == 9 and dtype == "fp8" and not (experts.gated or experts.format.block):
+        return 128  # FlashInfer's CUTLASS
     if dtype == "bf16":
         return 32 if capability == 9 and version >= _PADS_HOPPER_EXPERTS else 1
     return 1 if dtype == "fp32" or (dtype == "fp8" and replica.gpu.fp8_flops) else 64  # Marlin
@@ -138,10 +142,18 @@ def _layer_bytes(replica: Replica, model: ModelShape, group: LayerGroup) -> floa
     return total + group.vector_parameters * model.plain_format.bits / 8
 
 
+def _extra_values(model: ModelShape, tp: int) -> float:
+    """Some models split their other tables like the token table, but never a layer's own projections."""
+    if not (model.per_layer_inputs or model.family in _SPLITS_POSITIONS):
+        return model.extra_parameters
+    whole = 2 * model.per_layer_inputs * model.hidden_size
+    return whole + (model.extra_parameters - whole) / tp
+
+
 def _model_bytes(replica: Replica, model: ModelShape, stage: Stage) -> float:
     tp, width = replica.tensor_parallel, model.plain_format.bits / 8
     total = sum(count * _layer_bytes(replica, model, group) for group, count in stage.layers)
-    total += model.extra_parameters * width / (tp if model.family in _SPLITS_ALL_TABLES else 1)
+    total += _extra_values(model, tp) * width
     is_split = replica.pipeline_parallel > 1 and model is replica.model  # a draft model never is
     everywhere = is_split and model.family not in _KEEPS_TABLES_AT_THE_ENDS
     embeds, answers = stage.first or everywhere, stage.last or everywhere
@@ -152,8 +164,9 @@ def _model_bytes(replica: Replica, model: ModelShape, stage: Stage) -> float:
     # Every stage builds the towers, though only the first runs them.
     towers = replica.towers if model is replica.model else model.towers
     total += sum(tower.parameters / (tp if tower.sharded else 1) for tower in towers) * width
-    side_inputs = sum(tower.side_outputs for tower in towers) * replica.engine.max_num_batched_tokens
-    return total * model.weight_scale + (model.rotary_values + side_inputs * model.hidden_size) * width
+    side_inputs = model.per_layer_inputs + model.hidden_size * sum(tower.side_outputs for tower in towers)
+    buffers = model.rotary_values + side_inputs * replica.engine.max_num_batched_tokens
+    return total * model.weight_scale + buffers * width
 
 
 def draft_layers(replica: Replica) -> Layers:
