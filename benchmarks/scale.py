@@ -263,6 +263,7 @@ async def run(workspace: Workspace, options: argparse.Namespace) -> None:
                         "ours over that one's",
                         f"{cpu[count][stage] / seconds:.2f} of the CPU to {stage}",
                     )
+    plane.api.close()
     few, many = min(cpu), max(cpu)
     for stage in cpu[few] if few != many else ():
         print(

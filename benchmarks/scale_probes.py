@@ -111,7 +111,7 @@ class Operator:
             "no_proxy": "127.0.0.1",
             # The image holds compiled bytecode, which the first start here writes.
             "PYTHONDONTWRITEBYTECODE": "",
-            "PYTHONPYCACHEPREFIX": str(workspace.folder / "bytecode"),
+            "PYTHONPYCACHEPREFIX": str(workspace.folder / f"{name}-bytecode"),
         }
         command = [
             sys.executable,
