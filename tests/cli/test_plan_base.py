@@ -1,5 +1,8 @@
 """`plimsoll plan --base` and `--max-monthly-cost`."""
 
+import os
+from random import Random
+
 import pytest
 import yaml
 
@@ -7,9 +10,9 @@ from plimsoll.api.kinds import NODE
 from plimsoll.errors import PlimsollError
 from plimsoll.preview.cost_limit import parse_amount
 from tests.cli.planning import planner as planner
-from tests.manifests import LARGE, infd, pool
+from tests.manifests import LARGE, SMALL, infd, pool
 from tests.planning.scenes import DEEPSEEK
-from tests.rollout.world import World
+from tests.rollout.world import POLICY, World
 
 H100_MONTH = 2.10 * 730
 CHAT = infd("chat")
@@ -88,34 +91,82 @@ NEWCOMER = infd("b", tp=4, pools=["h100"])
     ],
 )
 def test_it_foretells_what_the_operator_does(planner, base, head, actions):
-    """The operator's own cache and reconcile loop, on the model of Kubernetes."""
-    world = World(h100=1, h200=1)
+    result = foretold(planner, base, head)
+    assert result.actions == actions
+    assert result.code == ("Blocked" in actions.values())
+
+
+def foretold(planner, base, head, seed=0):
+    """`plan --base`, held to the operator's own cache and reconcile loop on the model of Kubernetes."""
+    world, names = World(seed, h100=1, h200=1), {each["metadata"]["name"] for each in (*base, *head)}
+
+    def placed(name):
+        return {pod["metadata"]["uid"] for pod in world.pods(name) if "nodeName" in pod["spec"]}
+
+    for each in base:  # one that is paused is taken to have run before
+        world.apply(each | {"spec": each["spec"] | {"paused": False}})
+    world.settle()
     for each in base:
         world.apply(each)
-    before = {name: {pod["metadata"]["uid"] for pod in world.settle().pods(name)} for name in actions}
-    for name in actions.keys() - {each["metadata"]["name"] for each in head}:
+    world.settle()
+    before = {name: placed(name) for name in names}
+    for name in sorted(names - {each["metadata"]["name"] for each in head}):
         world.delete(name)
     for each in head:
         world.apply(each)
-    world.settle()
+    world.settle(POLICY.node_wait_seconds)
 
-    cluster = [
-        pool("h100"),
-        pool("h200"),
-        *({"apiVersion": "v1", "kind": "Node"} | n for n in world.kubernetes.all(NODE)),
-    ]
+    nodes = ({"apiVersion": "v1", "kind": "Node"} | node for node in world.kubernetes.all(NODE))
+    cluster = [pool("h100"), pool("h200"), *nodes]
     result = planner.plan([*cluster, *head], base=[*cluster, *base])
-    assert result.actions == actions
-    assert result.code == ("Blocked" in actions.values())
+    assert result.changes.keys() == names
     for entry in result.json["deployments"]:
         name, change = entry["name"], entry["change"]
-        after = {pod["metadata"]["uid"] for pod in world.pods(name) if "nodeName" in pod["spec"]}
+        stopped, started = before[name] - placed(name), placed(name) - before[name]
         plan = (world.resource(name) or {}).get("status", {}).get("plan")
-        assert change["restarts"] == min(len(before[name] - after), len(after - before[name]))
-        assert change["downtime"] == (name in world.outages)
-        assert change["costPerMonthAfter"] == pytest.approx(plan["cost"]["perHour"] * 730 if plan else 0)
-        if entry["plan"]:
-            assert (entry["plan"]["pool"], entry["plan"]["replicas"]) == (plan["pool"], len(after))
+        replaced = len(stopped) if change["action"] == "Move" else min(len(stopped), len(started))
+        assert change["restarts"] == replaced, name
+        if change["action"] not in ("Blocked", "Delete"):
+            assert (change["action"] != "Unchanged") == bool(stopped or started), name
+        assert change["downtime"] == (name in world.outages), name
+        assert change["costPerMonthAfter"] == pytest.approx(plan["cost"]["perHour"] * 730 if plan else 0), (
+            name
+        )
+        if entry["plan"] and change["action"] != "Blocked":
+            assert (entry["plan"]["groups"], entry["plan"]["replicas"]) == (
+                plan["groups"],
+                len(placed(name)),
+            ), name
+    return result
+
+
+def random_change(random):
+    """Three resources on two nodes, before and after one is edited, paused, added or removed."""
+    choices = {
+        "model": lambda: {"id": random.choice((SMALL, QWEN, LARGE))},
+        "placement": lambda: (
+            random.choice(({}, {"pools": ["h100"]}, {"pools": ["h200"]}))
+            | random.choice(({}, *({"tensorParallel": width} for width in (2, 4, 8))))
+        ),
+        "replicas": lambda: random.choice((1, 1, 2, 3, 4)),
+        "engine": lambda: {"env": [{"name": "SETTING", "value": random.choice("abcd")}]},
+        "rollout": lambda: {"allowDowntime": random.random() < 0.3},
+        "paused": lambda: random.random() < 0.15,
+    }
+    base = [infd(name) | {"spec": {key: draw() for key, draw in choices.items()}} for name in "abc"]
+    chosen, change = random.choice(base), random.choice(["edit"] * 4 + ["pause", "add", "remove"])
+    if change == "add":
+        return base[:-1], base
+    if change == "remove":
+        return base, [each for each in base if each is not chosen]
+    spec = chosen["spec"] | {key: choices[key]() for key in random.sample(sorted(choices), 2)}
+    spec |= {"paused": not chosen["spec"]["paused"]} if change == "pause" else {}
+    return base, [each | {"spec": spec} if each is chosen else each for each in base]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PLIMSOLL_BASE_SEEDS", "30"))))
+def test_it_agrees_with_the_operator_on_a_random_change(planner, seed):
+    foretold(planner, *random_change(Random(seed)), seed)
 
 
 def test_a_rollout_that_may_not_stop_the_last_replica_is_blocked(planner):
