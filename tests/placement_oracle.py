@@ -151,6 +151,9 @@ def _faults_of(resource, pods, nodes, free):
         ]
         if not len(pods) == len(current) == wanted:
             yield f"is Ready with {len(pods)} pods, {len(current)} of them as specified, for {wanted} wanted"
+        cordoned = {node["metadata"]["name"] for node in nodes if node["spec"].get("unschedulable")}
+        if len(right) == 1 and right[0]["spec"]["nodeName"] in cordoned and not _allows_downtime(resource):
+            yield "holds up a drain, and neither leaves nor says so"
         return
     if ready["reason"] in _WAITS:
         yield from _faults_of_waiting(resource, ready["reason"], pods, nodes, free, allowed)

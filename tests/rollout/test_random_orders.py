@@ -4,11 +4,14 @@ import pytest
 
 from plimsoll.api.kinds import INFERENCE_DEPLOYMENT, NODE, POD
 from tests.manifests import SMALL, gpu_pod, infd
+from tests.placement_oracle import faults_of_refusals
 from tests.rollout.kubernetes_model import MISSING_CLAIM
+from tests.rollout.trials import TRIALS
 from tests.rollout.world import POLICY, World
 
 POOLS = ("h100", "h200")
 LONG_ENOUGH = 2 * POLICY.node_wait_seconds + POLICY.pool_avoid_seconds + 3600
+ROUNDS = 3
 SOUND = {"model": {"id": SMALL}, "headroomPercent": 15}
 
 
@@ -86,8 +89,6 @@ def change_something(world):
 
 def mend(world):
     """An edit that has been withdrawn waits for another."""
-    world.kubernetes.quota_gpus = None
-    world.settle()
     for resource in world.kubernetes.all(INFERENCE_DEPLOYMENT):
         name, spec = resource["metadata"]["name"], resource["spec"]
         is_broken = spec["engine"]["env"][0]["value"] in ("broken", "hangs") or spec | SOUND != spec
@@ -96,15 +97,20 @@ def mend(world):
             world.apply(infd(name) | {"spec": spec | SOUND | mended})
 
 
-def run(seed, rounds=3):
+def run(seed):
     world = World(seed, h100=2, h200=1)
     if seed % 2:
         world.set_pool("h200", maxNodes=3)
         world.kubernetes.max_nodes["h200"] = 3
-    for _ in range(rounds):
+    trials = world.random.sample(TRIALS, len(TRIALS))
+    for turn in range(ROUNDS):
         for _ in range(8):
             change_something(world)
             some_steps(world)
+        world.kubernetes.quota_gpus = None
+        world.settle(LONG_ENOUGH)
+        found = list(faults_of_refusals(*map(world.kubernetes.all, (NODE, POD, INFERENCE_DEPLOYMENT))))
+        assert not found, found
         mend(world)
         world.settle(LONG_ENOUGH)
         assert not (faults := world.faults()), faults
@@ -115,6 +121,9 @@ def run(seed, rounds=3):
         world.restart()
         world.settle()
         assert world.writes == writes, world.events
+        for trial in trials[turn::ROUNDS]:
+            trial(world)
+    assert not world.settle().rules.broken, world.rules.broken
 
 
 @pytest.mark.parametrize("seed", range(12))
