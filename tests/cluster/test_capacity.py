@@ -2,8 +2,20 @@
 
 from collections import Counter
 
+from tests.cluster.autoscaler import NodeAutoscaler
 from tests.cluster.harness import condition, values
-from tests.cluster.scenario import edit, kstatus, nodes_of, pools_of, ready, stalled, status, workloads
+from tests.cluster.scenario import (
+    edit,
+    kstatus,
+    nodes_of,
+    pod_uids,
+    pools_of,
+    ready,
+    reconciling,
+    stalled,
+    status,
+    workloads,
+)
 from tests.manifests import LLAMA_2_70B, gpu_pod, infd, pool
 
 
@@ -122,6 +134,20 @@ def test_those_that_wait_are_served_by_priority_then_age(cluster, operator):
         cluster.add_nodes("h100")
         ready(cluster, name)
         assert len(cluster.list("deployments")) == 3 - still_waiting
+
+
+def test_a_high_priority_waits_for_its_new_node_and_evicts_nobody(cluster, operator):
+    cluster.add_nodes("h100")
+    cluster.apply(pool("h100", maxNodes=3), priority_class("urgent", 1000), infd("many", tp=1, replicas=8))
+    ready(cluster, "many")
+    before = pod_uids(cluster, "many")
+    cluster.apply(infd("urgent", tp=8, replicas=2, podTemplate={"spec": {"priorityClassName": "urgent"}}))
+    reconciling(cluster, "urgent", "WaitingForNodes")
+    cluster.wait_for(lambda: len(cluster.list("pods")) == 10, "pods that ask for two nodes")
+    with NodeAutoscaler(cluster, "h100") as autoscaler:
+        ready(cluster, "urgent", replicas=2)
+    assert (pod_uids(cluster, "many"), len(autoscaler.added)) == (before, 2)
+    assert len(cluster.list("deployments")) == 2
 
 
 def test_small_replicas_pack_and_leave_whole_nodes_free(cluster, operator):

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from sys import intern
 
 from plimsoll.api.base import Object
-from plimsoll.api.names import DEPLOYMENT_LABEL, GPU_RESOURCE, SHAPE_LABEL
+from plimsoll.api.names import DEPLOYMENT_LABEL, GPU_RESOURCE, PLACEHOLDER_LABEL, SHAPE_LABEL
 from plimsoll.cluster.labels import PRODUCT_LABEL
 from plimsoll.cluster.needs import (
     NODE_NAME_FIELD,
@@ -180,6 +180,8 @@ def pod_from_object(pod: Object) -> Pod | None:
     uid = metadata.get("uid") or f"{metadata.get('namespace')}/{metadata['name']}"
     node, resources, terminating = spec.get("nodeName"), requests_of(spec), "deletionTimestamp" in metadata
     labels = metadata.get("labels") or {}
+    if PLACEHOLDER_LABEL in labels:
+        return None  # the replica that it stands for is booked already
     if DEPLOYMENT_LABEL in labels and SHAPE_LABEL in labels:
         owner = (metadata.get("namespace", "default"), labels[DEPLOYMENT_LABEL])
         return Pod(uid, node, resources, terminating, owner, labels[SHAPE_LABEL])

@@ -9,6 +9,7 @@ from functools import partial
 from plimsoll.api import kinds
 from plimsoll.api.base import Object
 from plimsoll.api.kinds import Kind
+from plimsoll.api.names import PLACEHOLDER_LABEL
 from plimsoll.api.profile import PerformanceProfileSpec
 from plimsoll.api.resource import Key, Resource
 from plimsoll.api.validation import parse_spec
@@ -71,6 +72,7 @@ class Cache:
         self._keys: dict[Owner, Key] = {}
         self._histories: dict[Owner, MultiNodeHistory] = {}
         self._pod_owners: dict[str, Owner] = {}
+        self._placeholders: dict[Ref, Owner] = {}
         listeners: dict[Kind, Callable[[Ref, Object | None], None]] = {
             kinds.INFERENCE_DEPLOYMENT: self._on_resource,
             kinds.GPU_POOL: self._on_pool,
@@ -175,6 +177,7 @@ class Cache:
             self.exporters.pop(ref.uid, None)
             if body and pod and (exporter := exporter_from_pod(body)):
                 self.exporters[ref.uid] = exporter
+        self._note_placeholder(ref, body)
         was, now = self._pod_owners.pop(ref.uid, None), pod.owner if pod else None
         old = self.pods[was].pop(ref.uid) if was else None
         new = None
@@ -186,6 +189,12 @@ class Cache:
         if was and not self.pods[was]:
             del self.pods[was]
         self._concerns_owners({was, now} if old != new else ())
+
+    def _note_placeholder(self, ref: Ref, body: Object | None) -> None:
+        name = ((body and body["metadata"].get("labels")) or {}).get(PLACEHOLDER_LABEL)
+        if name:
+            self._placeholders[ref] = (ref.namespace, name)
+        self._concerns_owners([self._placeholders.get(ref) if name else self._placeholders.pop(ref, None)])
 
     def _on_child(self, kind: Kind, ref: Ref, body: Object | None) -> None:
         parents = self.children.update(kind, ref, body)
@@ -221,6 +230,7 @@ class Cache:
             self._concerns_owners(
                 owner for owner, pods in nearby if any(pod.name == about[1] for pod in pods.values())
             )
+            self._concerns_owners(owner for pod, owner in self._placeholders.items() if pod[:2] == about)
 
     def priority(self, resource: Resource) -> int:
         """The priority that its pods would get."""
@@ -262,6 +272,8 @@ class Cache:
         owner = owner_for(resource.key)
         pods = self.pods.get(owner, {}).values()
         workloads = self.children.workloads(resource.key)
+        placeholders = [ref.name for ref, of in self._placeholders.items() if of == owner]
+        waiting = [*placeholders, *(pod.name for pod in pods if not pod.node)]
         history = MultiNodeHistory()
         if any(each.pods_per_replica > 1 for each in workloads):
             history = self._histories.setdefault(owner, history)
@@ -280,11 +292,13 @@ class Cache:
             look_again_at=history.next_change(now),
             profiles=list(self.profiles.get(resource.namespace, {}).values()),
             priority=self.priority(resource),
+            preempts=resource.is_valid and self.related.preempts(priority_class(resource.spec)),
+            placeholders=placeholders,
             volumes=self.related.volumes(resource.namespace, claim_names(resource.spec))
             if resource.is_valid
             else Volumes(),
             allowed_accounts=self.related.allowed_accounts(resource.namespace),
             refused_pods=frozenset(
-                pod.name for pod in pods if self.related.is_refused(resource.namespace, pod.name)
+                name for name in waiting if self.related.is_refused(resource.namespace, name)
             ),
         )

@@ -15,7 +15,7 @@ from plimsoll.api.kinds import (
 from plimsoll.api.resource import Key
 from plimsoll.kube.list_watch import Ref
 from plimsoll.workload.kinds import WORKLOAD_KINDS
-from plimsoll.workload.names import label_value, service_name
+from plimsoll.workload.names import label_value, placeholder_name, service_name
 from plimsoll.workload.observed import Workload
 
 _KINDS = (*(kind.api for kind in WORKLOAD_KINDS.values()), SERVICE, DISRUPTION_BUDGET, NETWORK_POLICY)
@@ -63,7 +63,8 @@ def _parent_of(kind: Kind, body: Object) -> Key | None:
     # A copy that somebody made under another name is theirs.
     expected = service_name(name)
     if adapter := WORKLOAD_KINDS.get(kind.name):
-        expected = adapter.name(name, adapter.read(body).workload_id)
+        workload_id = adapter.read(body).workload_id
+        expected = adapter.name(name, workload_id) if workload_id else placeholder_name(name)
     return (metadata["namespace"], name) if metadata["name"] == expected else None
 
 
@@ -117,6 +118,8 @@ def _child(kind: Kind, body: Object) -> Child:
     if (parent := _parent_of(kind, body)) is None:
         return Child(metadata["uid"])
     deleting = "deletionTimestamp" in metadata
+    adapter = WORKLOAD_KINDS.get(kind.name)
+    workload = adapter.read(body) if adapter and not deleting else None
     return Child(
         uid=metadata["uid"],
         parent=parent,
@@ -127,7 +130,5 @@ def _child(kind: Kind, body: Object) -> Child:
             "metadata": {key: metadata[key] for key in _KEPT_METADATA if key in metadata},
             "spec": body["spec"],
         },
-        workload=WORKLOAD_KINDS[kind.name].read(body)
-        if kind.name in WORKLOAD_KINDS and not deleting
-        else None,
+        workload=workload if workload and workload.workload_id else None,  # a placeholder is none
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from plimsoll.api.base import Object
 from plimsoll.api.names import ACCOUNT_LABEL
@@ -22,11 +23,17 @@ _NODE_COMES = ("TriggeredScaleUp", "Nominated")
 _NO_NODE_COMES = ("NotTriggerScaleUp", "FailedScaleUp", "FailedScheduling", "InsufficientCapacityError")
 
 
+class _PriorityClass(NamedTuple):
+    value: int = 0
+    is_default: bool = False
+    preempts: bool = False
+
+
 @dataclass
 class RelatedObjects:
     """Each method that takes a Ref is a Mirror's listener."""
 
-    _priorities: dict[str, tuple[int, bool]] = field(default_factory=dict)  # value, and is the default
+    _classes: dict[str, _PriorityClass] = field(default_factory=dict)
     _claims: dict[Key, tuple[str, bool]] = field(default_factory=dict)  # volume, and is for one node
     _volumes: dict[str, Selector] = field(default_factory=dict)
     # By pod and then autoscaler: the Event's version, whether it refuses, and its uid.
@@ -47,15 +54,23 @@ class RelatedObjects:
         """Keeps its value."""
         if self._is_replaced("class", ref, body):
             return
-        self._priorities.pop(ref.name, None)
+        self._classes.pop(ref.name, None)
         if body:
-            self._priorities[ref.name] = (body.get("value", 0), body.get("globalDefault", False))
+            preempts = body.get("preemptionPolicy") != "Never"
+            self._classes[ref.name] = _PriorityClass(
+                body["value"], body.get("globalDefault", False), preempts
+            )
 
     def priority(self, class_name: str) -> int:
         """What admission would give a pod of this class."""
         if class_name:
-            return self._priorities.get(class_name, (0, False))[0]
-        return next((value for value, is_default in self._priorities.values() if is_default), 0)
+            return self._classes.get(class_name, _PriorityClass()).value
+        return next((each.value for each in self._classes.values() if each.is_default), 0)
+
+    def preempts(self, class_name: str) -> bool:
+        """Whether a waiting pod of this class would evict pods of no class."""
+        found = self._classes.get(class_name, _PriorityClass())
+        return found.preempts and found.value > self.priority("")
 
     def on_service_account(self, ref: Ref, body: Object | None) -> bool:
         """Keeps whether it carries our label. Returns whether that changed."""

@@ -35,7 +35,7 @@ def forecast(
     """With `waits`, the operator's patience for missing nodes runs out too."""
     snapshots = {
         each.resource.key: replace(
-            each, policy=replace(each.policy, surge_replicas=_ALL_AT_ONCE), blip_until=None
+            each, policy=replace(each.policy, surge_replicas=_ALL_AT_ONCE), blip_until=None, preempts=False
         )
         for each in resources
     }

@@ -13,6 +13,7 @@ from plimsoll.planning.groups import ReplicaGroup, Shape, with_outgoing
 from plimsoll.rollout import bookings, notices, progress, withdrawal
 from plimsoll.rollout.last_good import last_good
 from plimsoll.rollout.outcome import Notice, Outcome, reconciling, stalled
+from plimsoll.rollout.preemption import without_evictions
 from plimsoll.rollout.replicas import gpu_ceiling
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.rollout.steps import Step, next_step
@@ -127,6 +128,8 @@ def _carrying_out(
     )
     is_unseeded = resource.spec.scaling.mode == "External" and resource.spec.replicas is None
     service, *network_policies = endpoint_objects(snapshot)
+    claims, step = bookings.claims(snapshot, chosen, step), without_evictions(snapshot, chosen, step)
+    placeholder_pods = step.placeholders * chosen.layout.nodes
     times = (
         target.setbacks.next_change(snapshot),
         snapshot.look_again_at,
@@ -143,6 +146,11 @@ def _carrying_out(
             service,
             objects.disruption_budget(resource, chosen.layout.nodes * is_lone),
             *network_policies,
+            *(
+                [objects.placeholder(resource, target.identity.template, placeholder_pods)]
+                if placeholder_pods
+                else ()
+            ),
         ],
         kept={each.name: count for each, count in staying},
         first_to_go=step.first_to_go,
@@ -151,7 +159,7 @@ def _carrying_out(
         events=list(notices.events(snapshot, target, chosen, record, step, plan)),
         warnings=[notices.DOWNTIME] * step.downtime,
         downtime=step.downtime,
-        claims=bookings.claims(snapshot, chosen, step),
+        claims=claims,
         # An autoscaler's refusal of a tenant's own requests says nothing of the pool.
         out_of_stock={} if has_own_placement(record.spec) else target.setbacks.out_of_stock,
         wants_room=outcome.state.kind == "Stalled"

@@ -100,8 +100,9 @@ def after_waiting(setbacks: Setbacks, snapshot: Snapshot, workload: Workload, cu
     setbacks = replace(setbacks, short_since=since, waiting_for=wait)
     pool, avoid_until = current.pool, now + policy.pool_avoid_seconds
     # Another autoscaler may answer a moment later, and a booting node is on its way whatever was said.
+    asking = {*snapshot.placeholders, *(pod.name for each in unschedulable for pod in each.pods)}
     is_refused = (
-        any(pod.name in snapshot.refused_pods for each in unschedulable for pod in each.pods)
+        not asking.isdisjoint(snapshot.refused_pods)
         and now - since >= policy.answer_seconds
         and not any(node.is_starting for node in snapshot.view.ledger.selected_nodes(pool.membership))
     )
@@ -128,7 +129,7 @@ def after_waiting(setbacks: Setbacks, snapshot: Snapshot, workload: Workload, cu
 def _waiting_for(snapshot: Snapshot, workload: Workload, current: Candidate) -> Wait:
     wanted, room, is_rollout = current.wanted_replicas, current.room, len(snapshot.workloads) > 1
     if is_rollout:
-        wanted = min(wanted, max(1, workload.replicas))
+        wanted = min(wanted, max(1, workload.replicas + bool(snapshot.placeholders)))
         room = current.room_query.room_beside_others(wanted)
     if room.replicas > room.present:
         return "Nodes"

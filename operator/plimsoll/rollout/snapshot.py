@@ -72,6 +72,8 @@ class Snapshot:
     blip_until: float | None = None  # a node that it uses or could use has only just gone unwell
     profiles: Sequence[Profile] = ()  # of the resource's namespace alone
     priority: int = 0
+    preempts: bool = False  # its waiting pods would evict others
+    placeholders: Sequence[str] = ()  # the pods that ask for nodes in their stead
     observed_replicas: int | None = None  # what the observed traffic asks of the newest shape
     volumes: Volumes = Volumes()
     allowed_accounts: frozenset[str] = frozenset()  # the namespace's ServiceAccounts that carry our label

@@ -37,6 +37,7 @@ class Step:
     served: Served | None = None  # to remember, once the change has begun to tell
     downtime: bool = False  # the last serving replica stops now
     hold: Hold | None = None
+    placeholders: int = 0  # more replicas, for which only a node is asked
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,11 @@ def service_name(resource_name: str) -> str:
     return cleaned[: MAX_NAME_LENGTH - len(suffix)].rstrip("-") + suffix
 
 
+def placeholder_name(resource_name: str) -> str:
+    """Of the Deployment whose pods ask for nodes."""
+    return f"{service_name(resource_name)}-placeholder"
+
+
 def label_value(resource_name: str) -> str:
     """The value of our deployment label."""
     return resource_name if len(resource_name) <= MAX_NAME_LENGTH else service_name(resource_name)

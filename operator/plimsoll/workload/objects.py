@@ -1,12 +1,15 @@
-"""The workload, Service, PodDisruptionBudget and NetworkPolicy of a resource."""
+"""The objects that are made for a resource."""
 
 from plimsoll.api import names
 from plimsoll.api.base import Object
+from plimsoll.api.kinds import DEPLOYMENT
 from plimsoll.api.record import PlanRecord
 from plimsoll.api.resource import Resource
 from plimsoll.workload.kinds import kind_for
 from plimsoll.workload.names import (
     common_labels,
+    label_value,
+    placeholder_name,
     pod_selector,
     server_selector,
     service_name,
@@ -34,6 +37,33 @@ def workload(resource: Resource, record: PlanRecord, template: Object, replicas:
     metadata["annotations"][names.PLAN_ANNOTATION] = record.to_annotation()
     spec = kind.spec(resource, record, template, replicas)
     return {"apiVersion": kind.api.api_version, "kind": kind.api.name, "metadata": metadata, "spec": spec}
+
+
+def placeholder(resource: Resource, template: Object, pods: int) -> Object:
+    """Idle pods that need the same nodes as the template's, but have the default priority."""
+    labels, real = {names.PLACEHOLDER_LABEL: label_value(resource.name)}, template["spec"]
+    containers = [
+        {key: each[key] for key in ("name", "resources", "securityContext") if key in each}
+        | {"image": real["containers"][0]["image"], "command": ["sleep", "infinity"]}
+        for each in real["containers"]
+    ]
+    left_out = ("priorityClassName", "initContainers", "topologySpreadConstraints")
+    spec = {key: value for key, value in real.items() if key not in left_out} | {
+        "containers": containers,
+        "volumes": [each for each in real["volumes"] if "persistentVolumeClaim" in each],
+        "terminationGracePeriodSeconds": 0,
+    }
+    return {
+        "apiVersion": DEPLOYMENT.api_version,
+        "kind": DEPLOYMENT.name,
+        "metadata": _metadata(resource, placeholder_name(resource.name)),
+        "spec": {
+            "replicas": pods,
+            "selector": {"matchLabels": labels},
+            "strategy": {"type": "Recreate"},
+            "template": {"metadata": {"labels": labels}, "spec": spec},
+        },
+    }
 
 
 def service(resource: Resource) -> Object:
