@@ -53,6 +53,7 @@ class Kubernetes:
     def put(self, kind, body):
         metadata, number = body["metadata"], next(self._numbers)
         old = self.get(kind, metadata["name"])
+        assert kind != DEPLOYMENT or type(body["spec"]["replicas"]) is int
         if old is None:
             created = timestamp(self._clock()).replace("Z", f".{number:06}Z")
             metadata.update(uid=f"uid-{number}", generation=1, creationTimestamp=created)

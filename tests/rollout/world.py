@@ -45,6 +45,7 @@ class World:
         for kind in self.kubernetes.objects:
             for body in self.kubernetes.all(kind):
                 self._tell_operator(kind, body, False)
+        self.cache.mirrors[NODE].loaded.set()
         self.cache.restore_bookings()
 
     def _hear(self, kind, body, gone):

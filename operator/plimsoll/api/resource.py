@@ -59,6 +59,11 @@ class Resource:
         except SpecError:
             return False
 
+    @property
+    def is_paused(self) -> bool:
+        """Even if the rest of its spec is invalid."""
+        return isinstance(self.raw_spec, dict) and self.raw_spec.get("paused") is True
+
     def with_status(self, status: Object) -> "Resource":
         """The same resource, without parsing its spec again."""
         changed = replace(self, status=status)

@@ -28,7 +28,7 @@ class Autoscaler:
                 self._seen[key, workload.workload_id] = seen.after(
                     now, report.recommended_replicas, window_seconds
                 )
-                resource = self._cache.resources[key]
+                resource = self._cache.in_force(self._cache.resources[key])
                 scaling = resource.spec.scaling
                 wanted = max(self.replicas(key) or 0, scaling.min_replicas)
                 is_limited = any(
@@ -47,7 +47,8 @@ class Autoscaler:
         )
 
     def _followed(self, key: Key) -> tuple[Workload, float] | None:
-        resource = self._cache.resources.get(key)
+        written = self._cache.resources.get(key)
+        resource = written and self._cache.in_force(written)
         if not (resource and resource.is_valid and resource.spec.scaling.mode == "Headroom"):
             return None
         workloads = self._cache.children.workloads(key)

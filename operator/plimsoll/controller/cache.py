@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 
 from plimsoll.api import kinds
@@ -160,7 +161,9 @@ class Cache:
         known, node = self.ledger.nodes.get(ref.name), node_from_object(body) if body else None
         if body is None and known and known.uid != ref.uid:
             return
-        self._blips.take_in(ref.name, known, node, self._clock())
+        is_first_listing = not self.mirrors[kinds.NODE].loaded.is_set()  # how long it has been so is unknown
+        was_well = not known.problem if known else is_first_listing
+        self._blips.take_in(ref.name, node, self._clock(), was_well=was_well)
         self.ledger.set_node(ref.name, node)
         if self.ledger.node_changes != before:
             self._concerns_owners(
@@ -231,6 +234,13 @@ class Cache:
                 owner for owner, pods in nearby if any(pod.name == about[1] for pod in pods.values())
             )
             self._concerns_owners(owner for pod, owner in self._placeholders.items() if pod[:2] == about)
+
+    def in_force(self, resource: Resource) -> Resource:
+        """The resource or, while its spec is invalid, the same with the last one that was carried out."""
+        if resource.is_valid:
+            return resource
+        specs = [each.record.spec for each in self.children.workloads(resource.key) if each.record]
+        return replace(resource, raw_spec=specs[-1]) if specs else resource
 
     def priority(self, resource: Resource) -> int:
         """The priority that its pods would get."""

@@ -142,7 +142,8 @@ class Observer:
         pods = self._cache.pods.get(owner_for(resource.key), {}).values()
         self.note_crashes(resource, pods, {})
         ooms = {uid: len(runs) for uid, runs in self._memory(resource).oom_runs.items()}
-        return served_deployment(resource, self._cache.children.workloads(resource.key), pods, pools, ooms)
+        workloads = self._cache.children.workloads(resource.key)
+        return served_deployment(self._cache.in_force(resource), workloads, pods, pools, ooms)
 
 
 def _as_written(resource: Resource) -> _Summary:

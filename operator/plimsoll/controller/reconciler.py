@@ -94,7 +94,7 @@ class Reconciler:
 
     def _with_lookups(self, snapshot: Snapshot, config_map: dict[str, str] | None) -> Snapshot:
         resource, is_fresh = snapshot.resource, wants_replan(snapshot)
-        if resource.is_valid and resource.spec.paused:
+        if resource.is_paused:
             return snapshot
         causes = self._lookups.crash_causes(resource.key, snapshot.suspects)
         self._observer.note_crashes(resource, snapshot.suspects, causes)
@@ -128,7 +128,7 @@ class Reconciler:
     async def _report(self, snapshot: Snapshot, outcome: Outcome) -> None:
         resource = snapshot.resource
         headroom, conditions = self._observer.summary(resource)
-        if resource.is_valid and resource.spec.paused:
+        if resource.is_paused:
             conditions["Paused"] = (
                 True,
                 Notice("Paused", "spec.paused is set, so nothing is changed or repaired"),

@@ -13,12 +13,12 @@ class Blips:
     def __init__(self) -> None:
         self._since: dict[str, tuple[float, Node]] = {}
 
-    def take_in(self, name: str, old: Node | None, new: Node | None, now: float) -> None:
+    def take_in(self, name: str, new: Node | None, now: float, *, was_well: bool) -> None:
         """Hears of a change to a node."""
         if not (new and new.is_unwell):
             self._since.pop(name, None)
-        elif old and not old.problem:
-            self._since[name] = now, old
+        elif was_well:
+            self._since[name] = now, new
 
     def until(self, workloads: list[Workload], policy: Policy, now: float) -> float | None:
         """When the last blip of a node that these workloads use or could use stops being one."""

@@ -45,7 +45,7 @@ def _cost_per_month(plan: Plan | None) -> float:
 def change_of(before: Snapshot, outcome: Outcome, after: Snapshot) -> Change:
     """From the workloads and the plan that a resource has, to those at which it comes to rest."""
     stored = before.resource.status.get("plan") if before.workloads else None
-    old = Plan.model_validate(stored) if stored else None
+    old = Plan.model_validate(stored).without_outgoing() if stored else None
     action, summary, restarts = _action(before, outcome, after, old)
     return Change(
         action=action,

@@ -12,7 +12,15 @@ from plimsoll.fleet.paper_cluster import PaperCluster
 from plimsoll.manifests.base import left_out, read_base
 from plimsoll.manifests.folders import is_empty_folder
 from plimsoll.manifests.inventory import Inventory, read_inventory
-from plimsoll.preview.files import assumed_of, check_specs, idle_cost, snapshots_of, view_of, with_model
+from plimsoll.preview.files import (
+    as_running,
+    assumed_of,
+    check_specs,
+    idle_cost,
+    snapshots_of,
+    view_of,
+    with_model,
+)
 from plimsoll.preview.plans import Planned, Plans
 from plimsoll.rollout.bookings import standing_claims
 from plimsoll.rollout.outcome import Notice, Outcome, State
@@ -54,7 +62,7 @@ def plan_against_base(
         assumptions = [*head.unread_notes(), "The files hold no InferenceDeployment."]
     # Over the files' own nodes, so that those which the base added count as they do without a base.
     idle = idle_cost(bare, snapshots, after.outcomes)
-    return Plans([*kept, *deleted], [*assumptions, *assumed_of(kept), *notes, *reading_notes], idle)
+    return Plans([*kept, *deleted], [*assumptions, *assumed_of(kept), *notes, *reading_notes], *idle)
 
 
 def _read_head(paths: Sequence[str], namespace: str, recursive: bool) -> Inventory:
@@ -71,7 +79,7 @@ def _read_head(paths: Sequence[str], namespace: str, recursive: bool) -> Invento
 
 def _run_base(base: Inventory, policy: Policy) -> tuple[Forecast, list[str]]:
     view, _ = view_of(base)
-    snapshots = [with_model(_unpaused(each), base.config_maps) for each in snapshots_of(base, view, policy)]
+    snapshots = as_running(base, view, policy)
     found, notes = forecast(snapshots, view, PaperCluster(), waits=False), []
     for key, outcome in found.outcomes.items():
         name, reason = "/".join(key), outcome.state.notice.reason
@@ -80,15 +88,6 @@ def _run_base(base: Inventory, policy: Policy) -> tuple[Forecast, list[str]]:
         elif outcome.plan is None and outcome.state.kind == "Stalled":
             notes.append(f"In the base, {name} cannot be placed ({reason}), so it is taken as not running.")
     return found, notes
-
-
-def _unpaused(snapshot: Snapshot) -> Snapshot:
-    """A pause stops no pod, so one in the base still holds its GPUs and counts towards a cost limit."""
-    resource = snapshot.resource
-    if not isinstance(resource.raw_spec, dict):
-        return snapshot
-    spec = {name: value for name, value in resource.raw_spec.items() if name != "paused"}
-    return replace(snapshot, resource=replace(resource, raw_spec=spec))
 
 
 def _running(snapshot: Snapshot, before: Forecast, view: ClusterView) -> Snapshot:

@@ -100,7 +100,7 @@ def plan_against_cluster(
     return Plans(
         [*(planned[key] for key in written), *affected],
         assumptions,
-        idle_cost(view, snapshots, after.outcomes),
+        *idle_cost(view, snapshots, after.outcomes),
     )
 
 

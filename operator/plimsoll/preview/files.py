@@ -16,7 +16,7 @@ from plimsoll.manifests.inventory import Inventory, located, read_inventory
 from plimsoll.messages.figures import counted
 from plimsoll.models.own_token import resolve_with_own_token
 from plimsoll.models.selection import select_model
-from plimsoll.preview.plans import Planned, Plans
+from plimsoll.preview.plans import Planned, Plans, growth_to_come
 from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.snapshot import Policy, Snapshot
 from plimsoll.rollout.target import wants_replan
@@ -61,11 +61,26 @@ def plan_offline(inventory: Inventory, policy: Policy, explained: Collection[Key
     """With nothing running. Higher priorities go first, then the files' order."""
     inventory.require_resources()
     view, assumptions = view_of(inventory)
-    snapshots = [with_model(each, inventory.config_maps) for each in snapshots_of(inventory, view, policy)]
+    snapshots = as_running(inventory, view, policy)
     fleet = plan_fleet(snapshots, view, explained=explained)
     check_specs(inventory, fleet.outcomes)
     planned = [Planned(each.resource, fleet.outcomes[each.resource.key]) for each in snapshots]
-    return Plans(planned, [*assumptions, *assumed_of(planned)], idle_cost(view, snapshots, fleet.outcomes))
+    return Plans(planned, [*assumptions, *assumed_of(planned)], *idle_cost(view, snapshots, fleet.outcomes))
+
+
+def as_running(inventory: Inventory, view: ClusterView, policy: Policy) -> list[Snapshot]:
+    """A pause stops no pod, so a paused resource holds its GPUs and counts towards a cost limit."""
+
+    def unpaused(resource: Resource) -> Resource:
+        spec = resource.raw_spec
+        if resource.is_paused and isinstance(spec, dict):
+            return replace(resource, raw_spec=spec | {"paused": False})
+        return resource
+
+    return [
+        with_model(replace(each, resource=unpaused(each.resource)), inventory.config_maps)
+        for each in snapshots_of(inventory, view, policy)
+    ]
 
 
 def check_specs(inventory: Inventory, outcomes: Mapping[Key, Outcome]) -> None:
@@ -76,14 +91,24 @@ def check_specs(inventory: Inventory, outcomes: Mapping[Key, Outcome]) -> None:
                 raise error
 
 
-def idle_cost(view: ClusterView, snapshots: Iterable[Snapshot], outcomes: Mapping[Key, Outcome]) -> float:
-    """For an hour, of the GPUs that would be unused on the nodes which these outcomes add to `view`."""
+def idle_cost(
+    view: ClusterView, snapshots: Sequence[Snapshot], outcomes: Mapping[Key, Outcome]
+) -> tuple[float, float]:
+    """For an hour, of unused GPUs on the nodes that these outcomes add: now, and at the declared traffic."""
     if not any(pool.spec.max_nodes for pool in view.pools):
-        return 0.0
-    ledger = view.ledger.fork()
+        return 0.0, 0.0
+    now, later = view.ledger.fork(), view.ledger.fork()
     for each in snapshots:
-        ledger.book(each.owner, outcomes[each.resource.key].claims or {})
-    return sum(idle_cost_per_hour(ledger, pool) for pool in view.pools)
+        outcome = outcomes[each.resource.key]
+        claims, growth = outcome.claims or {}, growth_to_come(each.resource, outcome)
+        now.book(each.owner, claims)
+        later.book(
+            each.owner, {key: replace(one, count=round(one.count * growth)) for key, one in claims.items()}
+        )
+    return (
+        sum(idle_cost_per_hour(now, pool) for pool in view.pools),
+        sum(idle_cost_per_hour(later, pool) for pool in view.pools),
+    )
 
 
 def assumed_of(planned: Sequence[Planned]) -> list[str]:

@@ -7,6 +7,8 @@ from plimsoll.fleet.change import Change
 from plimsoll.messages.figures import HOURS_PER_MONTH
 from plimsoll.rollout.outcome import Outcome
 
+_FOLLOWING_MODES = ("Headroom", "External")
+
 
 @dataclass(frozen=True, slots=True)
 class Planned:
@@ -38,9 +40,17 @@ class Planned:
     @property
     def cost_per_month_to_come(self) -> float:
         """What the declared traffic will add, once an autoscaler follows it."""
-        if self.is_deleted or self.resource.spec.scaling.mode not in ("Headroom", "External"):
+        if self.is_deleted or self.resource.spec.scaling.mode not in _FOLLOWING_MODES:
             return 0.0
         return max(0.0, self.outcome.declared_cost_per_hour * HOURS_PER_MONTH - self.cost_per_month)
+
+
+def growth_to_come(resource: Resource, outcome: Outcome) -> float:
+    """How many times its replicas the declared traffic needs, where an autoscaler has yet to follow it."""
+    plan = outcome.plan_in_force
+    if not (plan and plan.cost.per_hour) or resource.spec.scaling.mode not in _FOLLOWING_MODES:
+        return 1.0
+    return max(1.0, outcome.declared_cost_per_hour / plan.cost.per_hour)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +60,7 @@ class Plans:
     deployments: list[Planned]
     assumptions: list[str]
     idle_cost_per_hour: float = 0.0  # of the GPUs that new nodes bring and no plan uses
+    later_idle_cost_per_hour: float = 0.0  # the same, once autoscalers follow the declared traffic
 
     @property
     def cost_per_month(self) -> float:
@@ -64,7 +75,8 @@ class Plans:
     @property
     def cost_per_month_to_come(self) -> float:
         """What the declared traffic will add, where an autoscaler has yet to follow it."""
-        return round(sum(each.cost_per_month_to_come for each in self.deployments), 2)
+        more_idle = (self.later_idle_cost_per_hour - self.idle_cost_per_hour) * HOURS_PER_MONTH
+        return round(sum(each.cost_per_month_to_come for each in self.deployments) + more_idle, 2)
 
     @property
     def has_reference_prices(self) -> bool:

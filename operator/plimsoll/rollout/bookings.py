@@ -6,6 +6,7 @@ from plimsoll.cluster.ledger import Claim
 from plimsoll.cluster.needs import needs_of
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.sizing import Layout
+from plimsoll.rollout.diagnosis import waits_for_claim
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.rollout.steps import Step
 from plimsoll.workload.observed import Workload
@@ -34,14 +35,19 @@ def _bookable(workload: Workload, count: int) -> int:
     return min(count, workload.created_pods) if workload.creation_failure else count
 
 
-def claims(snapshot: Snapshot, chosen: Candidate, step: Step) -> dict[str, Claim]:
-    """A move books all that it will take. One that is held may wait for ever, and books only what it has."""
+def claims(snapshot: Snapshot, chosen: Candidate, step: Step, *, is_refused: bool) -> dict[str, Claim]:
+    """A move books all that it will take. What may wait for ever books nothing, lest it block others.
+
+    `is_refused` says that the node autoscaler would not supply its nodes.
+    """
     is_moving = not (step.hold or step.is_edit) and chosen.pool.admits(snapshot.resource.namespace)
     count = max(step.replicas, chosen.room.replicas * is_moving) * chosen.layout.nodes
     if live := snapshot.workload_of(chosen.workload_id):
         count = _bookable(live, count)
     pods = [pod for each in snapshot.pods_of(chosen.workload_id) for pod in each.pods]
-    count = max(0, count - sum(pod.is_gated for pod in pods))
+    count = max(0, count - sum(pod.is_gated or waits_for_claim(pod) for pod in pods))
+    if is_refused:
+        count = min(count, chosen.room.present * chosen.layout.nodes)
     rank = _NOMINATED if step.nominations or any(pod.nominated_node for pod in pods) else snapshot.rank
     outgoing = {
         each.workload_id: _claim(each, replicas, snapshot.rank)

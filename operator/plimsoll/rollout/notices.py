@@ -52,13 +52,15 @@ def conditions(snapshot: Snapshot, chosen: Candidate, record: PlanRecord) -> dic
     """Those that warn, by type. They do not change Ready."""
     spec, rule, found = snapshot.resource.spec, chosen.request.replicas, {}
     if spec.endpoint.api_key_from and not middleware(spec, record):
+        fix = "set the annotation plimsoll.dev/replan to a new value to replace them"
+        if record.pod_version == LATEST_POD_VERSION:
+            fix = "remove VLLM_USE_RUST_FRONTEND from engine.env"
         found["EndpointOpen"] = Notice(
             "KeyGuardsSomePaths",
-            "these pods demand the API key only under /v1, so /invocations runs the model without it: "
-            "set the annotation plimsoll.dev/replan to a new value to replace them",
+            f"these pods demand the API key only under /v1, so /invocations runs the model without it: {fix}",
         )
     needed = whole_replicas(chosen.sizing.needed_replicas * (rule.observed or 0))
-    if needed > chosen.wanted_replicas and rule.maximum is None:
+    if rule.observed and needed > chosen.wanted_replicas and rule.maximum is None:
         words = ceiling_words(snapshot, needed, needed * chosen.shape.whole_gpus)
         found["ScalingLimited"] = Notice("GPUCeiling", f"for the observed traffic, {words}")
     return found
@@ -118,6 +120,12 @@ def advice(snapshot: Snapshot, target: Target, chosen: Candidate, record: PlanRe
             reason="PoolClosed",
             message=f"pool {chosen.pool.name} is no longer open to this namespace, so the pods stay but no "
             f"more are added: {how} one that is",
+        )
+    if record.suspect_nodes:
+        yield Advice(
+            reason="SuspectNodes",
+            message=f"its pods keep off {', '.join(record.suspect_nodes)}, where one ran out of GPU memory: "
+            f"once the GPUs there are checked, {how} them back",
         )
     if record.pod_version < LATEST_POD_VERSION:
         key = ", and demand the API key on every path" if snapshot.resource.spec.endpoint.api_key_from else ""

@@ -9,9 +9,8 @@ from plimsoll.rollout.identity import draining_node
 from plimsoll.rollout.outcome import Notice, State, reconciling, stalled
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.rollout.steps import Hold, Step
-from plimsoll.rollout.withdrawal import failure_of
+from plimsoll.rollout.withdrawal import MAX_QUOTED_CHARACTERS, failure_of
 
-_MAX_QUOTED_CHARACTERS = 400
 _MEANWHILE = " The earlier pods keep serving."
 
 
@@ -32,9 +31,7 @@ def progress(snapshot: Snapshot, chosen: Candidate, step: Step) -> State:
     is_replacing = len(snapshot.workloads) > bool(live)
     refusals = (pod.unschedulable for pod in pods if not pod.node and not (is_replacing and pod.lacks_room))
     if message := next(filter(None, refusals), None):
-        return reconciling(
-            "Unschedulable", f"{count}; the scheduler says: {message[:_MAX_QUOTED_CHARACTERS]}"
-        )
+        return reconciling("Unschedulable", f"{count}; the scheduler says: {message[:MAX_QUOTED_CHARACTERS]}")
     if is_replacing and not step.is_edit:
         meanwhile = "; the old one serves meanwhile" * _earlier_pods_serve(snapshot, chosen)
         return reconciling("Moving", f"{count} in the new shape{meanwhile}")
@@ -130,14 +127,22 @@ def during_a_blip() -> State:
     )
 
 
-def withdrawn(withdrawal: Withdrawal) -> State:
+def withdrawn(snapshot: Snapshot, withdrawal: Withdrawal) -> State:
     """The cause, and what became of the change."""
+    earlier = "keep serving" if any(pod.serves for pod in snapshot.pods) else "take its place"
     retry = "It is tried again by itself" if withdrawal.retry_at else "It is not tried again by itself"
     return stalled(
         withdrawal.reason,
-        f"{withdrawal.message} The change is withdrawn, and the earlier pods keep serving. {retry}: "
+        f"{withdrawal.message} The change is withdrawn, and the earlier pods {earlier}. {retry}: "
         "edit the spec, or set the annotation plimsoll.dev/replan to a new value to try it now.",
     )
+
+
+def more_urgent(refused: State, going_on: State) -> State:
+    """A blocked drain has an alert of its own, which the refusal of a change must not hide."""
+    if going_on.notice.reason != "DrainBlocked" or refused.notice.reason == "DrainBlocked":
+        return refused
+    return stalled("DrainBlocked", f"{going_on.notice.message} Besides: {refused.notice.message}")
 
 
 def ceiling_words(snapshot: Snapshot, replicas: int, gpus: float) -> str:

@@ -1,5 +1,6 @@
 """One resource, from a snapshot to the objects that should exist. Only `fleet.plan_fleet` calls this."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -17,22 +18,22 @@ from plimsoll.rollout.preemption import without_evictions
 from plimsoll.rollout.replicas import gpu_ceiling
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.rollout.steps import Step, next_step
-from plimsoll.rollout.sticky import spec_hash
 from plimsoll.rollout.target import Target, beside_what_runs, choose_target, is_edited, is_intruding
 from plimsoll.rollout.tenancy import check_permitted, endpoint_objects, within_access
 from plimsoll.workload import objects
 from plimsoll.workload.endpoint import check_endpoint
+from plimsoll.workload.observed import Workload
 from plimsoll.workload.privileges import check_pool_privileges
 from plimsoll.workload.request import ModelInput
 from plimsoll.workload.templates import has_own_placement
 
-_UNTOUCHED = " What runs goes on from the last good spec."
+_UNTOUCHED = " What runs is kept."
 
 
 def reconcile(snapshot: Snapshot) -> Outcome:
     """A change that cannot be had is frozen, and all else goes on."""
     try:
-        if snapshot.resource.spec.paused:
+        if snapshot.resource.is_paused:
             return Outcome(progress.while_paused(snapshot))
         if isinstance(snapshot.model, PlimsollError):
             raise snapshot.model
@@ -47,8 +48,7 @@ def reconcile(snapshot: Snapshot) -> Outcome:
 
 def _as_specified(snapshot: Snapshot, model: ModelInput) -> Outcome:
     check_permitted(snapshot)
-    standing = withdrawal.standing_withdrawal(snapshot, model)
-    if standing and snapshot.in_service(*snapshot.workloads):
+    if standing := withdrawal.standing_withdrawal(snapshot):
         return _withdrawn(snapshot, standing)
     if snapshot.blip_until and is_edited(snapshot, model):
         return _frozen(snapshot, Outcome(progress.during_a_blip(), wake_at=snapshot.blip_until))
@@ -62,7 +62,7 @@ def _as_specified(snapshot: Snapshot, model: ModelInput) -> Outcome:
         blocked = Outcome(state, alternatives=alternatives, wants_room=True, decision=target.decision)
         return replace(blocked, kept={}, claims={}) if gives_back else _frozen(snapshot, blocked)
     live = snapshot.workload_of(chosen.workload_id)
-    if live and (failed := withdrawal.new_withdrawal(snapshot, model, live)):
+    if live and (failed := withdrawal.new_withdrawal(snapshot, live)):
         outcome = _withdrawn(snapshot, failed)
         if outcome.plan_in_force:  # or no good spec is on record
             return replace(
@@ -116,19 +116,12 @@ def _carrying_out(
         return replace(outcome, state=state, is_held=True)
     live = snapshot.workload_of(chosen.workload_id)
     staying = [(each, count) for each in snapshot.workloads if (count := step.outgoing.get(each.workload_id))]
-    outgoing = [
-        ReplicaGroup(shape, count)
-        for each, count in staying
-        if each.record
-        and not (shape := Shape.of_record(each.record, snapshot.view.pools)).is_like(chosen.shape)
-    ]
-    is_lone = (
-        max([step.replicas, *(count for _, count in staying)]) == 1
-        and not resource.spec.rollout.allow_downtime
-    )
     is_unseeded = resource.spec.scaling.mode == "External" and resource.spec.replicas is None
     service, *network_policies = endpoint_objects(snapshot)
-    claims, step = bookings.claims(snapshot, chosen, step), without_evictions(snapshot, chosen, step)
+    claims, step = (
+        bookings.claims(snapshot, chosen, step, is_refused=chosen.pool.name in record.out_of_stock),
+        without_evictions(snapshot, chosen, step),
+    )
     placeholder_pods = step.placeholders * chosen.layout.nodes
     times = (
         target.setbacks.next_change(snapshot),
@@ -138,13 +131,13 @@ def _carrying_out(
     )
     return replace(
         outcome,
-        plan_in_force=with_outgoing(plan, outgoing),
+        plan_in_force=with_outgoing(plan, _outgoing_groups(snapshot, chosen, staying)),
         is_held=step.hold is not None,
         conditions=notices.conditions(snapshot, chosen, record),
         objects=[
             objects.workload(resource, record, target.identity.template, step.replicas),
             service,
-            objects.disruption_budget(resource, chosen.layout.nodes * is_lone),
+            objects.disruption_budget(resource, _guarded_pods(snapshot, chosen, step, staying)),
             *network_policies,
             *(
                 [objects.placeholder(resource, target.identity.template, placeholder_pods)]
@@ -167,6 +160,33 @@ def _carrying_out(
         or bool(staying),
         wake_at=min((each for each in times if each and each > snapshot.now), default=None),
     )
+
+
+def _outgoing_groups(
+    snapshot: Snapshot, chosen: Candidate, staying: Sequence[tuple[Workload, int]]
+) -> list[ReplicaGroup]:
+    """Replicas that the plan does not count. Those of its own shape stand in for its own."""
+    groups = [
+        ReplicaGroup(Shape.of_record(each.record, snapshot.view.pools), count)
+        for each, count in staying
+        if each.record
+    ]
+    surplus = sum(each.replicas for each in groups if each.shape.is_like(chosen.shape)) - chosen.room.replicas
+    others = [each for each in groups if not each.shape.is_like(chosen.shape)]
+    return [*others, ReplicaGroup(chosen.shape, surplus)] if surplus > 0 else others
+
+
+def _guarded_pods(
+    snapshot: Snapshot, chosen: Candidate, step: Step, staying: Sequence[tuple[Workload, int]]
+) -> int:
+    """A lone replica's pods, with its replacement's workers: they count as ready before it serves."""
+    if (
+        max([step.replicas, *(count for _, count in staying)]) != 1
+        or snapshot.resource.spec.rollout.allow_downtime
+    ):
+        return 0
+    sizes = [chosen.layout.nodes * step.replicas, *(each.pods_per_replica for each, _ in staying)]
+    return 1 + sum(size - 1 for size in sizes if size)
 
 
 def _held(snapshot: Snapshot, target: Target, step: Step, outcome: Outcome) -> Outcome:
@@ -196,7 +216,7 @@ def _held(snapshot: Snapshot, target: Target, step: Step, outcome: Outcome) -> O
 def _withdrawn(snapshot: Snapshot, record: Withdrawal) -> Outcome:
     until, failed = withdrawal.lingers_until(snapshot, record), snapshot.workload_of(record.workload_id)
     wake_at = min((each for each in (until, record.retry_at) if each and each > snapshot.now), default=None)
-    blocked = Outcome(progress.withdrawn(record), is_held=True, wake_at=wake_at)
+    blocked = Outcome(progress.withdrawn(snapshot, record), is_held=True, wake_at=wake_at)
     outcome = _frozen(snapshot, blocked, besides=record.workload_id, withdrawn=record)
     if not (failed and outcome.plan_in_force and outcome.kept is not None and snapshot.now < until):
         return outcome
@@ -216,7 +236,7 @@ def _frozen(
             if going_on := _going_on(snapshot, earlier, withdrawn, is_instead=besides is not None):
                 return replace(
                     going_on,
-                    state=blocked.state,
+                    state=progress.more_urgent(blocked.state, going_on.state),
                     plan=blocked.plan,
                     is_held=blocked.is_held,
                     declared_cost_per_hour=blocked.declared_cost_per_hour,
@@ -240,7 +260,7 @@ def _going_on(
     assert isinstance(earlier.model, ModelInput)
     check_permitted(earlier)
     # Left to move, the same spec would only arrive at the same change again.
-    keep = is_instead and spec_hash(earlier.resource) == spec_hash(snapshot.resource)
+    keep = is_instead and withdrawal.attempt(earlier) == withdrawal.attempt(snapshot)
     target = choose_target(earlier, earlier.model, keep=keep)
     if target.decision.chosen is None:
         return None

@@ -21,10 +21,25 @@ def gpu_ceiling(snapshot: Snapshot) -> float:
     is_counted = spec.replicas is not None and spec.scaling.mode in (None, "External")
     if is_counted or spec.scaling.max_replicas is not None:
         return math.inf
-    running = (
+    return max(snapshot.policy.max_gpus, _gpus_granted(snapshot))
+
+
+def _gpus_granted(snapshot: Snapshot) -> float:
+    if (newest := snapshot.newest_record) is None:  # its workload may have been deleted
+        stored = _stored_plan(snapshot)
+        if stored is None or stored.mig_profile:
+            return 0
+        return stored.replicas * stored.tensor_parallel * stored.pipeline_parallel * stored.data_parallel
+    if newest.followed_replicas:  # a rollout's extra pod is no reason to follow the load further
+        return newest.followed_replicas * Shape.of_record(newest).whole_gpus
+    return sum(
         each.replicas * Shape.of_record(each.record).whole_gpus for each in snapshot.workloads if each.record
     )
-    return max(snapshot.policy.max_gpus, sum(running))
+
+
+def _stored_plan(snapshot: Snapshot) -> Plan | None:
+    stored = snapshot.resource.status.get("plan")
+    return Plan.model_validate(stored).without_outgoing() if stored else None
 
 
 def with_live_count(snapshot: Snapshot, request: PlanRequest, needed: float | None = None) -> PlanRequest:
@@ -37,8 +52,7 @@ def with_live_count(snapshot: Snapshot, request: PlanRequest, needed: float | No
     if spec.scaling.mode != "Headroom" and not is_unseeded:
         return request
     if not snapshot.planned:
-        stored = snapshot.resource.status.get("plan")
-        count = Plan.model_validate(stored).replicas if stored else 0
+        count = stored.replicas if (stored := _stored_plan(snapshot)) else 0
         return replace(request, replicas=replace(rule, external=rule.planned(count))) if count else request
     workload, record = snapshot.planned[-1]
     if is_unseeded:

@@ -136,7 +136,7 @@ def _beside_older(rollout: _Rollout) -> Step:
         unchanged = {each.workload_id: each.replicas for each in rollout.older}
         # A lone replica's pending pod keeps its place in the scheduler's queue, and may bring a node.
         return Step(
-            max(rollout.asked, wanted == 1), unchanged, is_edit, served=served, hold=Hold.TOO_LITTLE_ROOM
+            1 if wanted == 1 else rollout.asked, unchanged, is_edit, served=served, hold=Hold.TOO_LITTLE_ROOM
         )
     outgoing = {
         each.workload_id: _still_useful(rollout, each, beside.replicas < placed) for each in rollout.older

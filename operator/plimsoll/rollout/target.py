@@ -176,9 +176,18 @@ def _profiles_hash(snapshot: Snapshot) -> str | None:
     return short_hash([each.spec_json for each in profiles]) if profiles else None
 
 
+def _needed_by_newest(snapshot: Snapshot, request: PlanRequest) -> float | None:
+    """Replicas of the newest shape for today's declared load, against which Headroom mode's count is held."""
+    if snapshot.resource.spec.scaling.mode != "Headroom" or not snapshot.planned:
+        return None
+    running = sticky.running(snapshot, *snapshot.planned[-1], request, edited=True, resized=True)
+    return running_candidate(request, snapshot.view, running).sizing.needed_replicas
+
+
 def _afresh(snapshot: Snapshot, model: ModelInput, setbacks: Setbacks) -> Target:
     image = _image(snapshot, None)
-    request = with_live_count(snapshot, _request(snapshot, model, image, [], LATEST_POD_VERSION))
+    request = _request(snapshot, model, image, [], LATEST_POD_VERSION)
+    request = with_live_count(snapshot, request, _needed_by_newest(snapshot, request))
     check_new_engine(snapshot.resource.spec, shape_from_json(model.shape))
     decision = decide(request, snapshot.view)
     if decision.chosen is None and snapshot.view.out_of_stock:
@@ -226,7 +235,9 @@ def _reconsidered(snapshot: Snapshot, model: ModelInput, newest: PlanRecord, *, 
         # A measurement corrects the count, and moves nothing.
         running = replace(running, needed_replicas=None)
     needed = None
-    if running.needed_replicas is None and record is newest:
+    if record is not newest:
+        needed = _needed_by_newest(snapshot, request)
+    elif running.needed_replicas is None:
         needed = running_candidate(request, snapshot.view, running).sizing.needed_replicas
     request = with_live_count(snapshot, request, needed)
 

@@ -9,7 +9,7 @@ from plimsoll.workload.observed import Workload
 from plimsoll.workload.pod import deadline_seconds
 from plimsoll.workload.request import ModelInput
 
-_MAX_QUOTED_CHARACTERS = 400
+MAX_QUOTED_CHARACTERS = 400
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 60, 3600
 # What can be put right without an edit of the resource.
 _OUTSIDE_CAUSES = (
@@ -31,7 +31,9 @@ def failure_of(snapshot: Snapshot, workload: Workload) -> Notice | None:
             )
         return Notice(diagnosis.reason, f"Pod {pod.name}: {diagnosis.message}{fix}.")
     if workload.creation_failure:
-        return Notice("PodsRefused", f"{workload.creation_failure[:_MAX_QUOTED_CHARACTERS]}.")
+        why = " A change needs quota for one replica more than runs." * (len(snapshot.workloads) > 1)
+        is_quota = "exceeded quota" in workload.creation_failure
+        return Notice("PodsRefused", f"{workload.creation_failure[:MAX_QUOTED_CHARACTERS]}.{why * is_quota}")
     if (due := deadline(snapshot, workload)) is not None and due <= snapshot.now:
         message = f"The pods of {workload.name} did not get ready in time: read their logs and events."
         return Notice("ProgressDeadlineExceeded", message)
@@ -42,45 +44,54 @@ def deadline(snapshot: Snapshot, workload: Workload) -> float | None:
     """When a pod that has never been ready runs out of time. Its wait for a node does not count."""
     times, said = [], workload.deadline_exceeded_at
     for pod in snapshot.pods_of(workload.workload_id):
-        if pod.scheduled_at and workload.record and not pod.is_in_service and not workload.has_completed:
+        if pod.scheduled_at and workload.record and not pod.ready and not workload.has_completed:
             waited = pod.scheduled_at - (pod.created_at or 0) >= snapshot.policy.node_wait_seconds
             is_said = said is not None and said >= pod.scheduled_at and not waited
             times.append(snapshot.now if is_said else pod.scheduled_at + deadline_seconds(workload.record))
     return min(times, default=None)
 
 
-def _attempt(snapshot: Snapshot, model: ModelInput) -> str:
-    resource, key = snapshot.resource, snapshot.resource.spec.endpoint.api_key_from
+def attempt(snapshot: Snapshot) -> str:
+    """A hash of all that makes this change the one that it is."""
+    resource, model, key = snapshot.resource, snapshot.model, snapshot.resource.spec.endpoint.api_key_from
+    assert isinstance(model, ModelInput)
     return short_hash(spec_hash(resource), model.hash, key and key.to_object(), resource.replan)
 
 
-def _recorded(snapshot: Snapshot, model: ModelInput) -> Withdrawal | None:
+def _recorded(snapshot: Snapshot) -> Withdrawal | None:
     found = [each.record.withdrawn for each in snapshot.workloads if each.record and each.record.withdrawn]
-    same = (each for each in found if each.attempt == _attempt(snapshot, model))
+    same = (each for each in found if each.attempt == attempt(snapshot))
     return max(same, key=lambda each: each.since, default=None)
 
 
-def standing_withdrawal(snapshot: Snapshot, model: ModelInput) -> Withdrawal | None:
+def _has_a_ready_pod(snapshot: Snapshot, workload_id: str) -> bool:
+    return any(pod.ready for pod in snapshot.pods_of(workload_id))
+
+
+def standing_withdrawal(snapshot: Snapshot) -> Withdrawal | None:
     """The withdrawal of this very spec, unless its pod has got ready after all or it is due another try."""
-    found = _recorded(snapshot, model)
-    if found is None or (found.retry_at is not None and found.retry_at <= snapshot.now):
+    found = _recorded(snapshot)
+    if found is None or _has_a_ready_pod(snapshot, found.workload_id):
         return None
-    return None if any(pod.is_in_service for pod in snapshot.pods_of(found.workload_id)) else found
+    is_due = found.retry_at is not None and found.retry_at <= snapshot.now
+    # While the good pods are away, another try would take their place.
+    return None if is_due and snapshot.in_service(*snapshot.workloads) else found
 
 
-def new_withdrawal(snapshot: Snapshot, model: ModelInput, workload: Workload) -> Withdrawal | None:
+def new_withdrawal(snapshot: Snapshot, workload: Workload) -> Withdrawal | None:
     """For a workload that fails before any of its replicas serves, while an earlier one does."""
-    if snapshot.in_service(workload) or not snapshot.in_service(*snapshot.workloads):
+    earlier_ones = (each for each in snapshot.workloads if each is not workload)
+    if _has_a_ready_pod(snapshot, workload.workload_id) or not snapshot.in_service(*earlier_ones):
         return None
-    if snapshot.is_reading_logs or not (failure := failure_of(snapshot, workload)):
+    if snapshot.is_reading_logs or snapshot.blip_until or not (failure := failure_of(snapshot, workload)):
         return None
-    earlier = _recorded(snapshot, model)
+    earlier = _recorded(snapshot)
     tries = earlier.tries + 1 if earlier else 1
     # A try that cost a serving replica is not repeated unasked.
     may_retry = failure.reason in _OUTSIDE_CAUSES and not (workload.record and workload.record.served)
     pause_seconds = min(_LAST_RETRY_SECONDS, _FIRST_RETRY_SECONDS * 2 ** min(tries, 10))
     return Withdrawal(
-        attempt=_attempt(snapshot, model),
+        attempt=attempt(snapshot),
         workload_id=workload.workload_id,
         reason=failure.reason,
         message=failure.message,
