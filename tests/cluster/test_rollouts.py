@@ -71,14 +71,14 @@ def test_kubectl_rollout_restart_finishes_on_a_full_node(cluster, operator):
 )
 def test_downtime_can_be_forbidden_and_is_announced_when_it_is_not(cluster, operator, change):
     cluster.add_nodes("h100")
-    cluster.apply(infd("chat", tp=8, rollout={"allowDowntime": False}))
+    cluster.apply(infd("chat", tp=8))
     ready(cluster, "chat")
     before = pod_uids(cluster, "chat")
     edit(cluster, "chat", **change)
     assert "rollout.allowDowntime" in stalled(cluster, "chat", "DowntimeForbidden")
     cluster.holds_for(1, lambda: before == {pod["metadata"]["uid"] for pod in serving(cluster, "chat")})
 
-    edit(cluster, "chat", rollout=None)
+    edit(cluster, "chat", rollout={"allowDowntime": True})
     ready(cluster, "chat")
     assert event(cluster, "chat", "Downtime")["type"] == "Warning"
     assert not before & pod_uids(cluster, "chat")
@@ -145,15 +145,45 @@ def test_a_new_shape_that_never_gets_ready_leaves_the_old_one_serving(cluster, o
 
 def test_a_drain_is_not_blocked_and_the_replica_finds_another_pool(cluster, operator):
     (node,) = cluster.add_nodes("h200")
-    cluster.add_nodes("h100")
     cluster.apply(infd("long", **LLAMA_2_70B))
     ready(cluster, "long", pool="h200")
-    cluster.wait_for(lambda: cluster.get("pdb", "long")["status"]["disruptionsAllowed"] == 1)
+    cluster.wait_for(lambda: cluster.get("pdb", "long")["status"]["currentHealthy"] == 1)
+    drain = ("drain", node, "--delete-emptydir-data", "--pod-selector=plimsoll.dev/deployment")
+    assert "disruption budget" in cluster.kubectl(*drain, "--timeout=2s", check=False).stderr
+    assert node in stalled(cluster, "long", "DrainBlocked")
 
-    cluster.kubectl(
-        "drain", node, "--delete-emptydir-data", "--pod-selector=plimsoll.dev/deployment", "--timeout=20s"
-    )
-    ready(cluster, "long", pool="h100", tensorParallel=2)
+    def make_room():
+        cluster.add_nodes("h100")
+        cluster.kubectl(*drain, "--timeout=40s")
+
+    assert fewest_gpus_serving(cluster, "long", make_room, pool="h100", tensorParallel=2) == 1
+
+
+def test_gpus_that_an_edit_frees_go_to_its_new_pods_and_not_to_queued_jobs(cluster, operator):
+    cluster.add_nodes("h100")
+    cluster.apply(infd("chat", tp=2, replicas=4))
+    ready(cluster, "chat")
+    cluster.apply(*(gpu_pod(f"job-{number}", 1) for number in range(4)))
+    assert fewest_gpus_serving(cluster, "chat", lambda: edit(cluster, "chat", engine=NEW_SETTING)) == 6
+    assert not any("nodeName" in cluster.get("pod", f"job-{number}")["spec"] for number in range(4))
+
+
+def test_a_bad_release_is_withdrawn_and_the_good_one_scales_and_is_guarded(cluster, operator):
+    cluster.add_nodes("h100")
+    cluster.apply(infd("chat", tp=4, replicas=2))
+    ready(cluster, "chat")
+    bad = {"tp": 4, "fail": "image-pull"}
+    cluster.apply(infd("chat", replicas=2, **bad))
+    assert "withdrawn" in event(cluster, "chat", "Withdrawn")["message"]
+    cluster.wait_for(lambda: len(serving(cluster, "chat")) == 2, "full strength")
+
+    cluster.add_nodes("h100")
+    cluster.delete("service", "chat")
+    cluster.apply(infd("chat", replicas=3, endpoint={"networkPolicy": {}}, **bad))
+    cluster.wait_for(lambda: len(serving(cluster, "chat")) == 3, "the good release to scale")
+    assert cluster.get("service", "chat")
+    assert cluster.get("networkpolicy", "chat")
+    stalled(cluster, "chat", "ImagePullFailed")
 
 
 def test_a_running_plan_is_sticky_and_a_better_one_is_only_advice(cluster, new_operator):
@@ -213,10 +243,10 @@ def test_an_edit_moves_a_plan_only_when_it_is_over_a_tenth_dearer(cluster, opera
 
 @pytest.mark.parametrize("failure", ["kv-too-small", "cuda-oom"])
 def test_pods_that_die_of_sizing_move_to_the_next_larger_shape_for_good(cluster, operator, failure):
-    cluster.add_nodes("h100")
-    cluster.add_nodes("h200")
+    cluster.add_nodes("h100", 2)
+    cluster.add_nodes("h200", 2)
     cluster.apply(infd("chat", fail=f"{failure},max-tp=1"))
-    found = ready(cluster, "chat", pool="h100", tensorParallel=2)
+    found = ready(cluster, "chat", timeout=60, pool="h100", tensorParallel=2)
     assert [each["verdict"] for each in found["alternatives"] if each["tensorParallel"] == 1] == [
         "FailedBefore"
     ] * 2

@@ -1,8 +1,11 @@
 """No ordinary edit, blip or slip costs an outage or a runaway bill. `faults` checks every step."""
 
+import gc
+
 import pytest
 
 from plimsoll.api.kinds import DEPLOYMENT, GPU_POOL, NODE, POD
+from plimsoll.cluster.ledger import Ledger
 from tests.manifests import LARGE, gpu_pod, infd, pool
 from tests.placement_oracle import gpus
 from tests.rollout.kubernetes_model import BROKEN, HANGS, MISSING_CLAIM
@@ -11,6 +14,7 @@ from tests.rollout.world import POLICY, World
 EDITED = {"env": [{"name": "SETTING", "value": "new"}]}
 MISSPELT = {"id": "meta-llama/Llama-3.1-8B-Instruct", "cache": MISSING_CLAIM}
 HOUR = 3600
+KEY, HEADROOM = ("default", "chat"), {"mode": "Headroom"}
 seeds = pytest.mark.parametrize("seed", range(4))
 
 
@@ -317,3 +321,98 @@ def test_a_refusal_freezes_that_change_alone(slip, reason):
     assert (world.state("chat")[0], len(world.serving("chat") | before)) == (reason, 4)
     assert callers[0] in world.objects["chat", "NetworkPolicy"]["spec"]["ingress"][1]["from"]
     assert ("chat", "Service") in world.objects
+
+
+@pytest.mark.parametrize("replicas", [1, 4])
+def test_a_withdrawn_release_does_not_return_while_the_good_pods_are_away(replicas):
+    world, before = running(chat(replicas), h100=1)
+    world.apply(chat(replicas, engine={"env": [BROKEN]})).settle(2 * HOUR)
+    for name in before:
+        world.kubernetes.delete(POD, name)
+    world.reconcile(KEY)
+    assert len(world.settle(HOUR).serving("chat")) == replicas
+
+
+def observing(observed, manifest, **nodes):
+    world = World(**nodes).apply(manifest).settle()
+    world.observed["chat"] = observed
+    world.reconcile(KEY)
+    return world.settle()
+
+
+def test_an_edit_does_not_lift_the_ceiling():
+    world = observing(200, infd("chat", tp=8, scaling=HEADROOM), h100=7)
+    assert len(world.apply(infd("chat", tp=8, scaling=HEADROOM, engine=EDITED)).settle().serving("chat")) == 4
+
+
+@pytest.mark.parametrize("meanwhile", ["a replan", "a rollout"])
+def test_declaring_less_traffic_does_not_cut_what_the_observed_traffic_needs(meanwhile):
+    def declaring(rate, **fields):
+        return infd("chat", tp=1, scaling=HEADROOM, traffic={"requestsPerSecond": rate}, **fields)
+
+    world, less = observing(6, declaring(20), h100=1), declaring(2, engine=EDITED)
+    if meanwhile == "a rollout":
+        world.apply(declaring(20, engine={"env": [HANGS]})).settle(60)
+    else:
+        less["metadata"]["annotations"] = {"plimsoll.dev/replan": "1"}
+    del world.observed["chat"]
+    assert len(world.apply(less).settle().serving("chat")) == 6
+
+
+def test_pods_that_wait_for_a_misspelt_claim_hold_no_gpus():
+    world = World(h100=1).apply(chat(model=MISSPELT)).settle(HOUR)
+    assert len(world.apply(infd("other", tp=8)).settle().serving("other")) == 1
+
+
+def test_nodes_that_never_came_are_left_for_others_to_ask_for():
+    world = World()
+    world.set_pool("h100", maxNodes=2)
+    huge = {"spec": {"containers": [{"name": "vllm", "resources": {"requests": {"memory": "64Ti"}}}]}}
+    world.apply(chat(2, 8, podTemplate=huge)).settle(60)
+    world.apply(infd("other", tp=1)).settle(POLICY.node_wait_seconds + 60)
+    assert world.state("other")[0] == "WaitingForNodes"
+
+
+def test_a_refused_edit_does_not_hide_a_blocked_drain_or_its_cost():
+    world, _ = running(chat(1, 8), h100=1)
+    cost = world.resource("chat")["status"]["plan"]["cost"]["perHour"]
+    world.kubernetes.cordon(node_of(world))
+    world.apply(chat(1, 8, headroomPercent=-1)).settle(HOUR)
+    assert world.state("chat")[0] == "DrainBlocked"
+    assert "headroomPercent" in condition(world, "Stalled")["message"]
+    assert world.resource("chat")["status"]["plan"]["cost"]["perHour"] == cost
+
+
+def test_a_pause_holds_although_the_spec_is_invalid():
+    world, before = running(chat(2), h100=1)
+    assert world.apply(chat(0, paused=True, headroomPercent=-1)).settle().serving("chat") == before
+
+
+@pytest.mark.parametrize("steps", [8, 16, 24])
+def test_a_restart_of_the_operator_does_not_make_a_blip_count(steps):
+    world, _ = running(chat(5), steps, h100=1, h200=1)
+    node = node_of(world)
+    world.apply(chat(5, engine=EDITED))
+    for _ in range(steps):
+        world.step()
+    world.kubernetes.set_health(node, ready=False)
+    world.restart()
+    world.settle(3).kubernetes.set_health(node)
+    assert world.settle(HOUR).state("chat") == ("Serving", "h100")
+
+
+def test_a_reconcile_leaves_no_ledger_for_the_collector():
+    """The operator seldom collects, and each fork is as large as the cluster."""
+    world, _ = running(chat(2), h100=1)
+
+    def ledgers():
+        return sum(type(each) is Ledger for each in gc.get_objects())
+
+    gc.disable()
+    try:
+        before = ledgers()
+        for _ in range(5):
+            world.reconcile(KEY)
+        assert ledgers() <= before + 1
+    finally:
+        gc.enable()

@@ -1250,7 +1250,7 @@ plain, version 2:
         \  await send(message)\n\n        await self.app(scope, receive, closing)\n"
       plimsoll.dev/resource: chat
       plimsoll.dev/model-shape: '{"v":1,"family":"llama","hidden_size":4096,"vocab_size":128256,"max_context":131072,"groups":[{"indices":[[0,32,1]],"attention":{"heads":32,"kv_heads":8,"head_size":128},"mlp":{"intermediate_size":14336},"vector_parameters":8192}],"extra_parameters":4096,"rotary_values":16777216,"checkpoint_bytes":16060522496}'
-      plimsoll.dev/template-hash: 9310ae15bfe6
+      plimsoll.dev/template-hash: 0846fe6225a5
     labels:
       app.kubernetes.io/name: vllm
       app.kubernetes.io/component: model-server
@@ -1450,6 +1450,13 @@ plain, version 2:
               - NVIDIA-H100-80GB-HBM3-MIG-7g.80gb
             - key: cloud.google.com/gke-gpu-partition-size
               operator: DoesNotExist
+    topologySpreadConstraints:
+    - maxSkew: 1
+      topologyKey: topology.kubernetes.io/zone
+      whenUnsatisfiable: ScheduleAnyway
+      labelSelector:
+        matchLabels:
+          plimsoll.dev/deployment: chat
     nodeSelector:
       cloud.google.com/gke-nodepool: h100
 across nodes, version 2:
@@ -1706,7 +1713,7 @@ on a slice, version 2:
         \  await send(message)\n\n        await self.app(scope, receive, closing)\n"
       plimsoll.dev/resource: chat
       plimsoll.dev/model-shape: '{"v":1,"family":"llama","hidden_size":4096,"vocab_size":128256,"max_context":131072,"groups":[{"indices":[[0,32,1]],"attention":{"heads":32,"kv_heads":8,"head_size":128},"mlp":{"intermediate_size":14336},"vector_parameters":8192}],"extra_parameters":4096,"rotary_values":16777216,"checkpoint_bytes":16060522496}'
-      plimsoll.dev/template-hash: 0a7d7a340c3b
+      plimsoll.dev/template-hash: 4cebe01e2b67
     labels:
       app.kubernetes.io/name: vllm
       app.kubernetes.io/component: model-server
@@ -1889,6 +1896,13 @@ on a slice, version 2:
               - '565'
               - '570'
               - '575'
+    topologySpreadConstraints:
+    - maxSkew: 1
+      topologyKey: topology.kubernetes.io/zone
+      whenUnsatisfiable: ScheduleAnyway
+      labelSelector:
+        matchLabels:
+          plimsoll.dev/deployment: chat
     nodeSelector:
       cloud.google.com/gke-nodepool: h100
 customised, version 2:
@@ -1910,7 +1924,7 @@ customised, version 2:
         \  await send(message)\n\n        await self.app(scope, receive, closing)\n"
       plimsoll.dev/resource: chat
       plimsoll.dev/model-shape: '{"v":1,"family":"llama","hidden_size":4096,"vocab_size":128256,"max_context":131072,"groups":[{"indices":[[0,32,1]],"attention":{"heads":32,"kv_heads":8,"head_size":128},"mlp":{"intermediate_size":14336},"vector_parameters":8192}],"extra_parameters":4096,"rotary_values":16777216,"checkpoint_bytes":16060522496}'
-      plimsoll.dev/template-hash: 352c6975600b
+      plimsoll.dev/template-hash: 77279ee1a64f
     labels:
       app.kubernetes.io/name: vllm
       app.kubernetes.io/component: model-server
@@ -2112,6 +2126,13 @@ customised, version 2:
               - NVIDIA-H100-80GB-HBM3-MIG-7g.80gb
             - key: cloud.google.com/gke-gpu-partition-size
               operator: DoesNotExist
+    topologySpreadConstraints:
+    - maxSkew: 1
+      topologyKey: topology.kubernetes.io/zone
+      whenUnsatisfiable: ScheduleAnyway
+      labelSelector:
+        matchLabels:
+          plimsoll.dev/deployment: chat
     nodeSelector:
       cloud.google.com/gke-nodepool: h100
 from a bucket, version 2:
@@ -2133,7 +2154,7 @@ from a bucket, version 2:
         \  await send(message)\n\n        await self.app(scope, receive, closing)\n"
       plimsoll.dev/resource: chat
       plimsoll.dev/model-shape: '{"v":1,"family":"llama","hidden_size":4096,"vocab_size":128256,"max_context":131072,"groups":[{"indices":[[0,32,1]],"attention":{"heads":32,"kv_heads":8,"head_size":128},"mlp":{"intermediate_size":14336},"vector_parameters":8192}],"extra_parameters":4096,"rotary_values":16777216,"checkpoint_bytes":16060522496}'
-      plimsoll.dev/template-hash: 3254af19f152
+      plimsoll.dev/template-hash: 8ab391ec2424
     labels:
       app.kubernetes.io/name: vllm
       app.kubernetes.io/component: model-server
@@ -2337,6 +2358,13 @@ from a bucket, version 2:
               - NVIDIA-H100-80GB-HBM3-MIG-7g.80gb
             - key: cloud.google.com/gke-gpu-partition-size
               operator: DoesNotExist
+    topologySpreadConstraints:
+    - maxSkew: 1
+      topologyKey: topology.kubernetes.io/zone
+      whenUnsatisfiable: ScheduleAnyway
+      labelSelector:
+        matchLabels:
+          plimsoll.dev/deployment: chat
     nodeSelector:
       cloud.google.com/gke-nodepool: h100
 with an API key, version 2:
@@ -2374,7 +2402,7 @@ with an API key, version 2:
         \  await send(message)\n\n        await self.app(scope, receive, closing)\n"
       plimsoll.dev/resource: chat
       plimsoll.dev/model-shape: '{"v":1,"family":"llama","hidden_size":4096,"vocab_size":128256,"max_context":131072,"groups":[{"indices":[[0,32,1]],"attention":{"heads":32,"kv_heads":8,"head_size":128},"mlp":{"intermediate_size":14336},"vector_parameters":8192}],"extra_parameters":4096,"rotary_values":16777216,"checkpoint_bytes":16060522496}'
-      plimsoll.dev/template-hash: 185af9f97835
+      plimsoll.dev/template-hash: b979ba26e0cd
     labels:
       app.kubernetes.io/name: vllm
       app.kubernetes.io/component: model-server
@@ -2585,5 +2613,12 @@ with an API key, version 2:
               - NVIDIA-H100-80GB-HBM3-MIG-7g.80gb
             - key: cloud.google.com/gke-gpu-partition-size
               operator: DoesNotExist
+    topologySpreadConstraints:
+    - maxSkew: 1
+      topologyKey: topology.kubernetes.io/zone
+      whenUnsatisfiable: ScheduleAnyway
+      labelSelector:
+        matchLabels:
+          plimsoll.dev/deployment: chat
     nodeSelector:
       cloud.google.com/gke-nodepool: h100

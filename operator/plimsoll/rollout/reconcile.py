@@ -27,7 +27,7 @@ from plimsoll.workload.privileges import check_pool_privileges
 from plimsoll.workload.request import ModelInput
 from plimsoll.workload.templates import has_own_placement
 
-_UNTOUCHED = " What runs is kept."
+_UNTOUCHED = " What runs is left as it is."
 
 
 def reconcile(snapshot: Snapshot) -> Outcome:

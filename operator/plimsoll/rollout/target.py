@@ -245,16 +245,16 @@ def _reconsidered(snapshot: Snapshot, model: ModelInput, newest: PlanRecord, *, 
         asked = replace(request, failures=setbacks.failures)
         if avoided := setbacks.suspect_nodes:
             asked = replace(asked, needs=_request(snapshot, model, image, avoided, pod_version).needs)
-        target = Target(
-            decide(asked, _stocked(snapshot, setbacks), running), model, image, sizing_hash, setbacks
-        )
-        target = _identified(snapshot, target, renew=False, keep=keep)
-        chosen = target.decision.chosen
-        if target.decision.kept and chosen and chosen.workload_id != running.workload_id and not keep:
+        while True:
+            decision = decide(asked, _stocked(snapshot, setbacks), running)
+            target = Target(decision, model, image, sizing_hash, setbacks)
+            target = _identified(snapshot, target, renew=False, keep=keep)
+            chosen = target.decision.chosen
+            if keep or not (decision.kept and chosen) or chosen.workload_id == running.workload_id:
+                return target
             # The pods will be new ones, which have no claim to the places of the old.
             state = "troubled" if running.state == "held" else running.state
-            return given(setbacks, replace(running, workload_id=chosen.workload_id, state=state))
-        return target
+            running = replace(running, workload_id=chosen.workload_id, state=state)
 
     setbacks = remembered(snapshot, newest, resized=sizing_hash != newest.sizing_hash)
     if edited:

@@ -17,7 +17,14 @@ from plimsoll.workload.args import HOST_IP_VARIABLE, WEIGHTS_MOUNT, drains, engi
 from plimsoll.workload.merge import merged
 from plimsoll.workload.middleware import drain_command, middleware, with_middleware
 from plimsoll.workload.names import common_labels, pod_selector, server_selector
-from plimsoll.workload.scheduling import customised, flagged_memory, group_placement, placement, requests
+from plimsoll.workload.scheduling import (
+    customised,
+    flagged_memory,
+    group_placement,
+    placement,
+    requests,
+    spread,
+)
 from plimsoll.workload.user_flags import drain_seconds, user_flags
 
 _HOME = "/home/vllm"
@@ -127,7 +134,7 @@ def worker_template(leader: Object, spec: InferenceDeploymentSpec, record: PlanR
 def _placement(name: str, record: PlanRecord, pool: Pool) -> Object:
     if record.nodes > 1:
         return group_placement(pool, pod_selector(name))
-    return placement(pool, spread=pod_selector(name) if record.pod_version < 2 else None)
+    return placement(pool) | spread(pool, pod_selector(name), record.pod_version)
 
 
 def _consequences(pod_spec: Object) -> Object:

@@ -65,12 +65,19 @@ def without_disk_request(pool: Pool) -> Pool:
     return replace(pool, spec=pool.spec.model_copy(update={"pod_template": template}))
 
 
-def placement(pool: Pool, spread: dict[str, str] | None = None) -> Object:
-    """Tolerates the pool, and packs our pods together. Version 1 also spreads the pods labelled `spread`.
+def spread(pool: Pool, selector: dict[str, str], pod_version: int) -> Object:
+    """Over zones, but not where Karpenter would buy a node for each to meet even a soft rule."""
+    keys = [_ZONE, _HOSTNAME]
+    if pod_version >= 2:
+        is_karpenters = any("karpenter." in key or key.startswith("eks.") for key in pool.spec.node_selector)
+        keys = [] if is_karpenters else [_ZONE]
+    soft = {"whenUnsatisfiable": "ScheduleAnyway", "labelSelector": {"matchLabels": selector}}
+    rules = [{"maxSkew": 1, "topologyKey": key, **soft} for key in keys]
+    return {"topologySpreadConstraints": rules} if rules else {}
 
-    Karpenter buys a node for each host or zone to meet even a soft spread. Without one, kube-scheduler's
-    default spread applies, which Karpenter does not read.
-    """
+
+def placement(pool: Pool) -> Object:
+    """Tolerates the pool, and packs our pods together."""
     tolerated = [GPU_RESOURCE, *([AKS_SPOT_TAINT_KEY] if pool.spec.spot else [])]
     # Left alone, the scheduler spreads small pods until no node can take a large one.
     beside_ours = {
@@ -78,25 +85,12 @@ def placement(pool: Pool, spread: dict[str, str] | None = None) -> Object:
         "namespaceSelector": {},
         "labelSelector": {"matchExpressions": [{"key": DEPLOYMENT_LABEL, "operator": "Exists"}]},
     }
-    packed = {
+    return {
         "tolerations": [
             *({"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in tolerated),
             *(toleration.to_object() for toleration in pool.spec.tolerations),
         ],
         "affinity": {"podAffinity": {_PREFERRED: [{"weight": 100, "podAffinityTerm": beside_ours}]}},
-    }
-    if not spread:
-        return packed
-    return packed | {
-        "topologySpreadConstraints": [
-            {
-                "maxSkew": 1,
-                "topologyKey": key,
-                "whenUnsatisfiable": "ScheduleAnyway",
-                "labelSelector": {"matchLabels": spread},
-            }
-            for key in (_ZONE, _HOSTNAME)
-        ],
     }
 
 
