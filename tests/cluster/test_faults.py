@@ -55,7 +55,7 @@ def test_a_kill_after_every_write_of_a_start_and_a_move_places_nothing_twice(clu
     kills, proxy.refuse = [0], kill_as_it_is_stored
     cluster.apply(infd("chat", tp=4))
     keep_killing_until_ready(4)
-    edit(cluster, "chat", placement={"tensorParallel": 2}, replicas=2)
+    edit(cluster, "chat", placement={"tensorParallel": 2}, replicas=2, rollout={"allowDowntime": True})
     keep_killing_until_ready(2)
 
     print([(call.method, call.path) for call in fatal])

@@ -52,7 +52,7 @@ def test_deepseek_on_h100s_waits_for_leader_worker_set_and_then_runs_in_groups(c
 
     old = pod_uids(cluster, "r1")
     edit(cluster, "r1", engine={"env": [{"name": "A", "value": "b"}]})
-    assert "beside the old ones" in event(cluster, "r1", "RollingOut")["message"]
+    assert "settings changed" in event(cluster, "r1", "RollingOut")["message"]
     ready(cluster, "r1")
     assert not old & pod_uids(cluster, "r1")
 

@@ -139,9 +139,10 @@ def test_rendered_objects_are_accepted_and_their_pods_are_restricted(cluster):
         resource, template = Resource(namespace, name, {}), render(name=name, **fields)
         pod_metadata = template["metadata"] | {"name": f"pod-{index}", "namespace": namespace}
         made += [
-            objects.workload(resource, "123e45", RECORD, template, 1, surge=bool(index % 2)),
+            objects.workload(resource, RECORD, template, 1),
+            objects.placeholder(resource, template, 1),
             objects.service(resource),
-            objects.disruption_budget(resource),
+            objects.disruption_budget(resource, index % 2),
             {"apiVersion": "v1", "kind": "Pod", **template, "metadata": pod_metadata},
         ]
     command = ("apply", f"--namespace={namespace}", "--dry-run=server", "-f", "-")

@@ -222,8 +222,8 @@ def test_the_rust_front_end_gets_no_middleware():
     [("karpenter.sh/nodepool", []), ("cloud.google.com/gke-nodepool", ["topology.kubernetes.io/zone"])],
 )
 def test_new_pods_state_no_preference_that_an_autoscaler_would_buy_a_node_for(label, spread_over):
-    pool = RECORD.pool.model_copy(update={"spec": RECORD.pool.spec | {"nodeSelector": {label: "h100"}}})
-    pod_spec = render({"pod_version": 2, "pool": pool})["spec"]
+
+    pod_spec = render({"pod_version": 2}, {"nodeSelector": {label: "h100"}})["spec"]
     assert [each["topologyKey"] for each in pod_spec.get("topologySpreadConstraints", ())] == spread_over
     assert "podAntiAffinity" not in pod_spec["affinity"]
 

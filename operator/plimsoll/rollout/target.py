@@ -50,9 +50,11 @@ def _record(snapshot: Snapshot, target: Target, chosen: Candidate) -> PlanRecord
     is_followed = resource.spec.scaling.mode == "Headroom" or (
         resource.spec.scaling.mode == "External" and resource.spec.replicas is None
     )
+    # One whose GPUPool has been deleted since was not planned too early.
+    is_before_pools = chosen.pool.from_labels and all(each.pool.from_labels for _, each in snapshot.planned)
     return PlanRecord(
         sequence=0,
-        pool=RecordedPool(name=chosen.pool.name, spec=pool_spec, from_labels=chosen.pool.from_labels or None),
+        pool=RecordedPool(name=chosen.pool.name, spec=pool_spec, from_labels=is_before_pools or None),
         tensor_parallel=layout.tensor_parallel,
         pipeline_parallel=layout.pipeline_parallel,
         expert_parallel=layout.expert_parallel,
