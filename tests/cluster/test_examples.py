@@ -52,6 +52,6 @@ def test_every_scenario_serves(cluster, new_operator):
         cluster.delete("gpupool", pool)
     files = ("00-pools", "scenarios/moe", "scenarios/rag", "scenarios/private-model")
     cluster.kubectl("apply", *(f"--filename={EXAMPLES / file}.yaml" for file in files))
-    for name, pool in (("agent", "h200"), ("rag", "h200"), ("support-bot", "h100")):
+    for name, pool in (("agent", "h100"), ("rag", "h200"), ("support-bot", "h200")):
         ready(cluster, name, pool=pool, replicas=2)
     cluster.delete("persistentvolume", "example-models")

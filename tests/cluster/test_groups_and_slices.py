@@ -59,6 +59,7 @@ def test_deepseek_on_h100s_waits_for_leader_worker_set_and_then_runs_in_groups(c
     edit(cluster, "r1", replicas=3)
     assert "a replica takes 2" in stalled(cluster, "r1", "ReplicasMissing")
     cluster.wait_for(lambda: status(cluster, "r1")["readyReplicas"] == 2)
+    name = group_sets(cluster)[0]["metadata"]["name"]
     cluster.wait_for(lambda: endpoints(cluster, "r1") == [f"{name}-0", f"{name}-1"])
 
     cluster.add_nodes("h200")

@@ -137,8 +137,8 @@ def test_probes_show_a_broken_watch_and_a_stuck_worker(cluster, new_operator, pr
     cluster.add_nodes("h100")
     operator = new_operator("--unhealthy-after=2s", environment=proxy.environment).start()
     proxy.refuse = lambda call: Refuse(500) if call.path == "/api/v1/nodes" else None
-    proxy.expire_watches()
-    cluster.wait_for(lambda: "cannot watch nodes" in probe(operator, "readyz"))
+    # Its watch may be still on its way, so once is not enough.
+    cluster.wait_for(lambda: proxy.expire_watches() or "cannot watch nodes" in probe(operator, "readyz"))
     assert gauge(operator, "ready") == 0
     cluster.apply(infd("chat"))
     cluster.wait_for(lambda: "cannot watch nodes" in probe(operator, "healthz"))

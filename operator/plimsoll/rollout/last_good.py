@@ -39,7 +39,8 @@ def last_good(snapshot: Snapshot, besides: str | None) -> Iterator[Snapshot]:
     written = snapshot.resource.raw_spec if isinstance(snapshot.resource.raw_spec, dict) else {}
     counted = _with_fields(good.spec, written, _COUNT_FIELDS)
     endpoint = _with_fields(good.spec.get("endpoint") or {}, written.get("endpoint"), ("networkPolicy",))
-    for spec in (counted | {"endpoint": endpoint}, good.spec | {"endpoint": endpoint}, counted, good.spec):
+    callers = {"endpoint": endpoint} if endpoint or "endpoint" in good.spec else {}
+    for spec in (counted | callers, good.spec | callers, counted, good.spec):
         yield replace(earlier, resource=replace(snapshot.resource, raw_spec=spec, replan=good.replan))
 
 
