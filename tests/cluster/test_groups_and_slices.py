@@ -54,7 +54,7 @@ def test_deepseek_on_h100s_waits_for_leader_worker_set_and_then_runs_in_groups(c
     edit(cluster, "r1", engine={"env": [{"name": "A", "value": "b"}]})
     assert "settings changed" in event(cluster, "r1", "RollingOut")["message"]
     ready(cluster, "r1")
-    assert not old & pod_uids(cluster, "r1")
+    cluster.wait_for(lambda: not old & pod_uids(cluster, "r1"), "the old workers to follow their leaders")
 
     edit(cluster, "r1", replicas=3)
     assert "a replica takes 2" in stalled(cluster, "r1", "ReplicasMissing")

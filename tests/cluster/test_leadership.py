@@ -136,9 +136,17 @@ def test_missing_crds_or_rights_end_it_with_the_fix(cluster, new_operator, proxy
 def test_probes_show_a_broken_watch_and_a_stuck_worker(cluster, new_operator, proxy):
     cluster.add_nodes("h100")
     operator = new_operator("--unhealthy-after=2s", environment=proxy.environment).start()
+    cluster.wait_for(
+        lambda: any(
+            call.is_watch and call.status == 200 and not call.by_kopf
+            for call in proxy.calls
+            if call.path == "/api/v1/nodes"
+        ),
+        "a watch to break",
+    )
     proxy.refuse = lambda call: Refuse(500) if call.path == "/api/v1/nodes" else None
-    # Its watch may be still on its way, so once is not enough.
-    cluster.wait_for(lambda: proxy.expire_watches() or "cannot watch nodes" in probe(operator, "readyz"))
+    proxy.expire_watches()
+    cluster.wait_for(lambda: "cannot watch nodes" in probe(operator, "readyz"))
     assert gauge(operator, "ready") == 0
     cluster.apply(infd("chat"))
     cluster.wait_for(lambda: "cannot watch nodes" in probe(operator, "healthz"))
