@@ -183,6 +183,23 @@ def test_a_paused_resource_keeps_its_pods_and_its_cost(planner, was_paused):
     assert (result.actions, result.json["costPerMonth"]) == ({"chat": "Unchanged"}, H100_MONTH)
 
 
+def test_a_paused_resource_costs_the_same_with_and_without_a_base(planner):
+    files = [infd("chat", paused=True)]
+    costs = {planner.plan(files, base=base).json["costPerMonth"] for base in (None, files)}
+    assert costs == {H100_MONTH}
+
+
+@pytest.mark.parametrize("pools", [[], [pool("h100", maxNodes=100)]], ids=["unlimited", "new nodes"])
+def test_the_cost_limit_judges_the_declared_traffic_in_headroom_mode(planner, pools):
+    def files(rate, **fields):
+        return [*pools, infd("chat", tp=1, pools=["h100"], traffic={"requestsPerSecond": rate}, **fields)]
+
+    bill = planner.plan(files(200)).json["costPerMonthWithNewNodes"]
+    base, head = (files(rate, scaling={"mode": "Headroom"}) for rate in (20, 200))
+    codes = [planner.plan(head, f"--max-monthly-cost={bill - less:.2f}", base=base).code for less in (0, 1)]
+    assert codes == [0, 1]
+
+
 def test_either_side_may_be_empty(planner):
     assert planner.plan([CHAT], base=[]).actions == {"chat": "Create"}
     assert planner.plan([CHAT], base=["", pool("h100")]).actions == {"chat": "Create"}

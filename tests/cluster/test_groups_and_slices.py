@@ -88,6 +88,30 @@ def test_a_move_to_a_group_frees_whole_nodes_and_a_crashing_group_says_why(clust
     ready(cluster, "chat", **TWO_NODES)
 
 
+def test_groups_on_a_full_pool_are_replaced_one_at_a_time_and_a_lone_one_outlives_a_drain(
+    cluster, new_operator
+):
+    cluster.sandbox.install_leader_worker_set()
+    new_operator().start()
+    cluster.add_nodes("h100", 4)
+    cluster.apply(infd("chat", LARGE, placement=TWO_NODES, replicas=2))
+    ready(cluster, "chat", replicas=2)
+    old, path = pod_uids(cluster, "chat"), cluster.api.path("infd", None, cluster.namespace)
+    since = cluster.api.request("GET", path)["metadata"]["resourceVersion"]
+    edit(cluster, "chat", engine={"env": [{"name": "A", "value": "b"}]})
+    ready(cluster, "chat", timeout=60)
+    cluster.wait_for(lambda: not old & pod_uids(cluster, "chat"), "the old pods to go")
+
+    edit(cluster, "chat", replicas=1)
+    ready(cluster, "chat", replicas=1)
+    cluster.wait_for(lambda: len(cluster.list("pods")) == 2, "one group to be left")
+    node = nodes_of(cluster, "chat")[1]
+    cluster.kubectl("drain", node, "--delete-emptydir-data", "--force", "--timeout=40s")
+    ready(cluster, "chat")
+    assert node not in nodes_of(cluster, "chat")
+    assert min(each["object"]["status"]["readyReplicas"] for each in cluster.replay(path, since)) == 1
+
+
 def test_seven_small_models_share_one_h100(cluster, new_operator):
     operator = new_operator("--scrape-interval=0.5s").start()
     (gpu,) = cluster.add_nodes("h100", gpus=1, mig={"1g.10gb": 7}, mig_strategy="mixed")

@@ -103,3 +103,13 @@ async def test_downtime_is_announced_once_although_a_later_write_conflicts(chang
     client.conflicts.clear()
     await operator.reconcile(KEY)
     assert client.events.count("Downtime") == 1
+
+
+def test_the_observed_traffic_is_followed_while_the_spec_is_invalid():
+    world, woken = World(h100=1), []
+    world.apply(infd("chat", scaling={"mode": "Headroom"})).settle()
+    world.apply(infd("chat", scaling={"mode": "Headroom"}, headroomPercent=-1)).settle()
+    autoscaler = Autoscaler(world.cache, woken.append)
+    for second in (0, 30, 60, 90):
+        autoscaler.take_in({KEY: SimpleNamespace(recommended_replicas=3)}, world.now + second)
+    assert (autoscaler.replicas(KEY), set(woken)) == (3, {KEY})

@@ -182,23 +182,26 @@ class Plan(ReplicaLayout, Place):
     warnings: list[str] = []
     """What may go wrong with it."""
 
-    def without_outgoing(self) -> "Plan":
-        """As it will be once a move is over. Its memory, speed and reason are of that shape already."""
-        staying = [each for each in self.groups if not each.outgoing]
-        if len(staying) == len(self.groups):
+    def with_groups(self, groups: list[PlanGroup]) -> "Plan":
+        """Its totals count them all, and its layout is the largest one's."""
+        if groups == self.groups:
             return self
-        going = sum(each.cost_per_hour for each in self.groups if each.outgoing)
+        more = sum(each.cost_per_hour for each in groups) - sum(each.cost_per_hour for each in self.groups)
         totals = ("per_hour", "per_hour_with_new_nodes")
-        cost = {name: round(getattr(self.cost, name) - going, 4) for name in totals}
-        largest = max(staying, key=lambda each: each.replicas)
+        cost = {name: round(getattr(self.cost, name) + more, 4) for name in totals}
+        largest = max(groups, key=lambda each: each.replicas)
         return self.model_copy(
             update=largest.model_dump(by_alias=False, exclude={"cost_per_hour", "outgoing"})
             | {
-                "groups": staying,
-                "replicas": sum(each.replicas for each in staying),
+                "groups": groups,
+                "replicas": sum(each.replicas for each in groups),
                 "cost": self.cost.model_copy(update=cost),
             }
         )
+
+    def without_outgoing(self) -> "Plan":
+        """As it will be once a move is over. Its memory, speed and reason are of that shape already."""
+        return self.with_groups([each for each in self.groups if not each.outgoing])
 
 
 class Alternative(Place):

@@ -61,20 +61,5 @@ class ReplicaGroup(NamedTuple):
 
 
 def with_outgoing(plan: Plan, outgoing: Sequence[ReplicaGroup]) -> Plan:
-    """The plan during a move: its totals count what has yet to go, and its layout is the largest group's."""
-    if not outgoing:
-        return plan
-    added = [each.to_status(outgoing=True) for each in outgoing]
-    groups, more = [*plan.groups, *added], sum(each.cost_per_hour for each in added)
-    cost = {
-        name: round(getattr(plan.cost, name) + more, 4) for name in ("per_hour", "per_hour_with_new_nodes")
-    }
-    largest = max(groups, key=lambda each: each.replicas)
-    return plan.model_copy(
-        update=largest.model_dump(by_alias=False, exclude={"cost_per_hour", "outgoing"})
-        | {
-            "groups": groups,
-            "replicas": sum(each.replicas for each in groups),
-            "cost": plan.cost.model_copy(update=cost),
-        }
-    )
+    """The plan during a move, with what has yet to go."""
+    return plan.with_groups([*plan.groups, *(each.to_status(outgoing=True) for each in outgoing)])
