@@ -112,6 +112,17 @@ def test_groups_on_a_full_pool_are_replaced_one_at_a_time_and_a_lone_one_outlive
     assert min(each["object"]["status"]["readyReplicas"] for each in cluster.replay(path, since)) == 1
 
 
+def test_data_parallel_engines_share_a_pod_and_are_measured_as_one_replica(cluster, new_operator):
+    new_operator("--scrape-interval=0.5s").start()
+    cluster.add_nodes("h200")
+    engine = {"args": ["--data-parallel-size=8", "--enable-expert-parallel"]}
+    cluster.apply(infd("r1", DEEPSEEK, engine=engine))
+    assert ready(cluster, "r1", tensorParallel=1, dataParallel=8)["readyReplicas"] == 1
+    (pod,) = cluster.pods("r1")
+    assert pod["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] == "8"
+    cluster.wait_for(lambda: status(cluster, "r1")["headroom"]["recommendedReplicas"] == 1)
+
+
 def test_seven_small_models_share_one_h100(cluster, new_operator):
     operator = new_operator("--scrape-interval=0.5s").start()
     (gpu,) = cluster.add_nodes("h100", gpus=1, mig={"1g.10gb": 7}, mig_strategy="mixed")
