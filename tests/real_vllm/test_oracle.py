@@ -152,10 +152,8 @@ def test_vllm_accepts_the_example_and_agrees_with_our_sizing(example, pods, answ
         answer, replica = accepted(answers[pod.case.id]), pod.replica
         ours = stages(replica.model, replica.pipeline_parallel)
         for stage, theirs in zip(ours, answer.stages, strict=True):
-            # We pad MXFP4 experts as the logged start-ups of older releases did, which is the safe side.
-            most = 1.05 if replica.model.weight_dtype == "mxfp4" else 1.01
-            assert 0.99 <= stage_weight_bytes(replica, stage) / theirs.weights_bytes <= most
-            token_bytes = sum(each for each, _ in cache_layout(replica, stage).spans)
+            assert 0.99 <= stage_weight_bytes(replica, stage) / theirs.weights_bytes <= 1.01
+            token_bytes = sum(span.token_bytes for span in cache_layout(replica, stage).spans)
             assert token_bytes == theirs.cache_bytes_per_token
         assert estimate_memory(replica).kv_cache_tokens == pytest.approx(answer.cache_tokens, rel=0.03)
 
