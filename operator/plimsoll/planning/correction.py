@@ -27,6 +27,7 @@ class Correction:
     tpot: float = 1.0
     hardware_verified: bool = True
     vllm_known: bool = True
+    learnt: bool = False  # from live traffic, and not from a profile
 
     def capacity(self, replica: Replica, mix: Mix, slo: SLO, kind: LoadKind) -> Capacity:
         """`sizing.capacity.capacity`, corrected."""
