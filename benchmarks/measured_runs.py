@@ -42,7 +42,7 @@ def load_runs(path: Path) -> list[MeasuredRun]:
 def predicted(case: Case, calibration: Calibration) -> dict[str, float]:
     """The means that `plimsoll estimate --cases` would give with `calibration`."""
     assert case.load
-    outcome = run(Server(case.replica, case.mix, calibration), case.load, True, case.requests)
+    outcome = run(Server(case.replica, case.mix, calibration), case.load, case.evenly_spaced, case.requests)
     ttft = outcome.state.ttft_seconds + outcome.extra_ttft_seconds
     tpot = outcome.state.token_seconds + outcome.extra_step_seconds
     throughput = outcome.requests_per_second * case.mix[0].output_tokens * case.replicas

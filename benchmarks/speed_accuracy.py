@@ -12,7 +12,6 @@ import numpy as np
 from measured_runs import FIGURES, MeasuredRun, errors, load_runs, predicted, summary
 
 from plimsoll.sizing.speed.constants import CALIBRATION
-from plimsoll.sizing.speed.serving import predict
 
 COMPARED_GPUS = {"H100-SXM", "H200-SXM"}
 TPOT_TARGETS_SECONDS = (0.007, 0.010, 0.015, 0.020, 0.030, 0.050)
@@ -24,7 +23,7 @@ def tail_errors(runs: list[MeasuredRun], figure: str) -> list[float]:
     for each in runs:
         case, measured_ms = each.case, each.row.number(f"{figure}_p95_ms")
         if measured_ms and case.load and figure in each.measured:
-            ours = predict(case.replica, case.mix, case.load, evenly_spaced=True, requests=case.requests)
+            ours = case.predict()
             found.append(getattr(ours, f"{figure}_seconds") * 1000 / measured_ms - 1)
     return found
 

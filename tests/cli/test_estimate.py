@@ -152,7 +152,8 @@ def test_a_table_saved_another_way_gives_the_same_answer(answers, saved):
         (ROW.replace(",1,", ",1.5,"), "line 2, column tp"),
         (ROW.replace("0.85", "85"), "line 2, column gpu_memory_utilization"),
         (ROW.replace("1024", "many"), "line 2, column input_tokens"),
-        (ROW.replace("rate", "qps"), "line 2, column load_kind"),
+        (ROW.replace("rate", "qps"), "column load_kind: 'qps' is not concurrency, rate (evenly"),
+        (ROW.replace("rate", ""), "column load_kind: an empty cell is not"),
         (ROW.replace("2.5", "-2"), "line 2, column load"),
         (ROW.replace("1024", "1,024"), "line 2 has more cells than the header"),
         (ROW.replace("0.85", "0.1"), "its weights do not fit"),
@@ -163,6 +164,29 @@ def test_a_bad_row_gets_an_error_and_the_others_an_answer(answers, row, message)
     assert message in bad["pred_error"]
     assert not bad["pred_tpot_mean_ms"]
     assert good["pred_tpot_mean_ms"]
+
+
+def test_random_arrivals_have_longer_tails_than_even_ones(answers):
+    header = "config,gpu,input_tokens,output_tokens,spread_percent,load,load_kind\n"
+    row = "llama.json,h100,2000,200,10,6"
+    even, random = answers(f"{header}{row},rate\n{row},Poisson\n")
+    assert float(random["pred_ttft_p99_ms"]) > 1.5 * float(even["pred_ttft_p99_ms"])
+    for figure in ("ttft", "tpot", "e2el"):
+        p50, p90, p99 = (float(random[f"pred_{figure}_p{each}_ms"]) for each in (50, 90, 99))
+        assert p50 < p90 < p99
+    assert answers(f"{header.replace(',load_kind', '')}{row}\n") == [random]
+
+
+def test_a_shared_prefix_shortens_the_prefill_unless_prefix_caching_is_off(answers):
+    header = "config,gpu,input_tokens,output_tokens,load_kind,load,shared_prefix_percent,engine_args\n"
+    cells = ("", "0", "75%", "75,--no-enable-prefix-caching", "101", "-5")
+    rows = "".join(f"llama.json,h100,8000,100,concurrency,1,{each}\n" for each in cells)
+    empty, none, shared, uncached, too_much, negative = answers(header + rows)
+    assert empty == none
+    assert float(shared["pred_ttft_mean_ms"]) < 0.5 * float(none["pred_ttft_mean_ms"])
+    assert uncached["pred_ttft_mean_ms"] == none["pred_ttft_mean_ms"]
+    assert "column shared_prefix_percent: 101 is more than the whole prompt" in too_much["pred_error"]
+    assert "column shared_prefix_percent: '-5' is not a number of 0 or more" in negative["pred_error"]
 
 
 def test_a_number_with_two_readings_is_not_guessed(answers):

@@ -22,13 +22,14 @@ from plimsoll.sizing.hardware.gpus import GIB, find_gpu
 from plimsoll.sizing.legality import why_illegal
 from plimsoll.sizing.memory.estimate import estimate_memory
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, KVDtype, Replica
-from plimsoll.sizing.speed.serving import predict
-from plimsoll.sizing.traffic import Load, LoadKind, Mix, RequestClass
+from plimsoll.sizing.speed.serving import Prediction, predict
+from plimsoll.sizing.traffic import Load, Mix, RequestClass
 from plimsoll.sizing.trust import extrapolations
 from plimsoll.vllm.engine_args import replica_from_flags
 from plimsoll.vllm.flags import count_flag, read_flags, split_args
 from plimsoll.vllm.releases import parse_version
 
+_MORE_PERCENTILES = (50, 90, 99)
 ANSWER_COLUMNS = (
     "pred_outcome",
     "pred_weights_gib",
@@ -41,25 +42,27 @@ ANSWER_COLUMNS = (
     "pred_tpot_p95_ms",
     "pred_extrapolations",
     "pred_error",
+    *(f"pred_{name}_p{each}_ms" for name in ("ttft", "tpot", "e2el") for each in _MORE_PERCENTILES),
 )
 
 _NUMBER_COLUMNS = (
     *("tp", "pp", "replicas", "max_model_len", "gpu_memory_utilization"),
-    *("input_tokens", "output_tokens", "load", "num_requests", "spread_percent"),
+    *("input_tokens", "output_tokens", "load", "num_requests", "spread_percent", "shared_prefix_percent"),
 )
 _OPTIONAL_COLUMNS = (*_NUMBER_COLUMNS, "weight_dtype", "kv_dtype", "vllm_version", "engine_args", "load_kind")
 _OTHER_NAMES = {
     **dict.fromkeys(("tensor_parallel", "tensor_parallel_size"), "tp"),
     **dict.fromkeys(("pipeline_parallel", "pipeline_parallel_size"), "pp"),
     **dict.fromkeys(("concurrency", "rate"), "load"),
+    **dict.fromkeys(("shared_prefix", "prefix_percent"), "shared_prefix_percent"),
     "max_context": "max_model_len",
     "kv_cache_dtype": "kv_dtype",
     "quantization": "weight_dtype",
 }
 
-# Where a row does not say, it is the usual benchmark: a closed loop holds lengths nearly fixed and sends ten
-# requests for each client, and a rate replays lengths that vary.
-_USUAL_SPREAD_PERCENT = {"concurrency": 3.0, "rate": 40.0}
+# Where a row does not say, it is the usual benchmark: `vllm bench serve` holds lengths nearly fixed, with
+# ten requests for each client or with random arrivals, and an even rate replays lengths that vary.
+_USUAL_SPREAD_PERCENT = {"concurrency": 3.0, "rate": 40.0, "poisson": 3.0}
 _USUAL_ROUNDS = 10
 
 
@@ -72,6 +75,19 @@ class Case:
     mix: Mix = ()
     load: Load | None = None
     requests: float | None = None
+    evenly_spaced: bool = False
+
+    def predict(self, percentile: float = 95) -> Prediction:
+        """One replica's figures for the run. The case must have a load."""
+        assert self.load
+        return predict(
+            self.replica,
+            self.mix,
+            self.load,
+            percentile=percentile,
+            evenly_spaced=self.evenly_spaced,
+            requests=self.requests,
+        )
 
 
 def answer_cases(path: str) -> None:
@@ -84,6 +100,8 @@ def answer_cases(path: str) -> None:
     for column in kept:
         if (meant := _meant_column(column)) and meant not in columns:
             print(f"The column {as_cell(column)} is not read; did you mean {meant}?", file=sys.stderr)
+    if "load" in columns and "load_kind" not in columns:
+        print("There is no column load_kind, so load is read as poisson: requests a second.", file=sys.stderr)
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(map(as_cell, [*kept, *ANSWER_COLUMNS]))
     problems = []
@@ -132,27 +150,38 @@ def parse_case(row: Row, folder: Path) -> Case:
     # The column counts engines.
     replicas = max(1, (row.count("replicas") or data_parallel) // replica.data_parallel)
     kind = row.text("load_kind").lower()
-    amount = row.number("load", often_fractional=kind == "rate")
+    if "load_kind" not in row.cells and row.text("load"):
+        kind = "poisson"
+    amount = row.number("load", often_fractional=kind != "concurrency")
     if amount is None:
         if kind:
             raise row.error("load", "it is empty, but load_kind is given")
         return Case(replica, replicas)
-    if kind not in get_args(LoadKind):
-        raise row.error("load_kind", f"{kind!r} is neither concurrency nor rate")
+    if kind not in _USUAL_SPREAD_PERCENT:
+        kinds = "concurrency, rate (evenly spaced) or poisson (at random)"
+        raise row.error("load_kind", f"{repr(kind) if kind else 'an empty cell'} is not {kinds}")
     if amount == 0:
         raise row.error("load", "it must be above 0")
     spread = row.number("spread_percent")
     if spread is not None and spread >= 100:
         raise row.error("spread_percent", "it must be below 100")
+    shared = row.number("shared_prefix_percent") or 0.0
+    if shared > 100:
+        raise row.error("shared_prefix_percent", f"{shared:g} is more than the whole prompt: give 0 to 100")
     lengths = RequestClass(
         _tokens(row, "input_tokens"),
         _tokens(row, "output_tokens") if replica.model.task == "generate" else 0,
         spread=(_USUAL_SPREAD_PERCENT[kind] if spread is None else spread) / 100,
+        shared_prefix=shared / 100,
     )
     requests = row.number("num_requests") or (amount * _USUAL_ROUNDS if kind == "concurrency" else None)
-    load = Load(cast(LoadKind, kind), amount / replicas)
     return Case(
-        _with_room_for(replica, lengths, row), replicas, (lengths,), load, requests and requests / replicas
+        _with_room_for(replica, lengths, row),
+        replicas,
+        (lengths,),
+        Load("concurrency" if kind == "concurrency" else "rate", amount / replicas),
+        requests and requests / replicas,
+        evenly_spaced=kind == "rate",
     )
 
 
@@ -237,7 +266,7 @@ def _answer(case: Case) -> dict[str, str]:
         illegal = why_illegal(case.replica)
         reason = rejection_words(illegal) if illegal else "too little memory is left for the KV cache"
         doubts.insert(0, f"the speeds hold only if it starts, and {reason}")
-    speed = predict(case.replica, case.mix, case.load, evenly_spaced=True, requests=case.requests)
+    speed = case.predict()
     figures = {
         "pred_output_tokens_per_s": speed.output_tokens_per_second * case.replicas,
         "pred_ttft_mean_ms": speed.ttft_mean_seconds * 1000,
@@ -245,5 +274,9 @@ def _answer(case: Case) -> dict[str, str]:
         "pred_tpot_mean_ms": speed.tpot_mean_seconds * 1000,
         "pred_tpot_p95_ms": speed.tpot_seconds * 1000,
     }
+    for percentile in _MORE_PERCENTILES:
+        tail = case.predict(percentile)
+        times = {"ttft": tail.ttft_seconds, "tpot": tail.tpot_seconds, "e2el": tail.latency_seconds}
+        figures |= {f"pred_{name}_p{percentile}_ms": seconds * 1000 for name, seconds in times.items()}
     answer["pred_extrapolations"] = "; ".join(doubts)
     return answer | {column: f"{value:.3f}" for column, value in figures.items()}

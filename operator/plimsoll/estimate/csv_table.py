@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from plimsoll.errors import PlimsollError
 
@@ -101,7 +102,7 @@ def read_table(text: str, name: str, required: Collection[str]) -> tuple[list[st
             if surplus
             else ""
         )
-        named = {column: cell for column, cell in zip(header, cells, strict=False) if column}
+        named = {column: cell for column, cell in zip_longest(header, cells, fillvalue="") if column}
         rows.append(Row(line, named, mark, fault))
     return columns, rows
 
