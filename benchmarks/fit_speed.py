@@ -1,14 +1,17 @@
 """Fit the speed model's constants to measured runs, and test the fit on labs that it has not seen.
 
-    python benchmarks/fit_speed.py SERVING.csv [--no-cross-validation]
+    python benchmarks/fit_speed.py SERVING.csv [MORE.csv ...] [--exact] [--left-out FILE.json]
 
-It prints values for plimsoll/sizing/calibration.py. Every fit starts from PRIORS, so a lab that is left
-out has no part in the constants that predict it.
+It prints values for plimsoll/sizing/speed/constants.py. Every fit starts from PRIORS, and a lab that is left
+out has no weight in it. The Jacobian takes the time, so those fits borrow the full fit's unless --exact.
 """
 
 import argparse
+import json
 import math
+import random
 from collections import Counter
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +65,10 @@ WEIGHTS = {"latency": 1.0, "throughput": 0.7, "tpot": 0.5, "ttft": 0.25}
 OUTLIER = 0.08
 # A constant that is one sigma from its prior costs as much as one run that is off by this much.
 PRIOR_WEIGHT = 0.08
+# A lab's runs share its quirks, so its say grows only by the root of its size, from this many runs on.
+INDEPENDENT_RUNS = 25
+# A sweep's neighbours say the same, so a larger lab is fitted by a sample of this size.
+MOST_RUNS = 220
 
 
 def calibration_at(logs: np.ndarray) -> Calibration:
@@ -70,15 +77,36 @@ def calibration_at(logs: np.ndarray) -> Calibration:
     return Calibration(**{name: value * factor**log for (name, (value, factor)), log in pairs})
 
 
+def by_lab(runs: list[MeasuredRun]) -> dict[str, list[MeasuredRun]]:
+    """Each lab's runs, in the order of their names."""
+    return {lab: [each for each in runs if each.lab == lab] for lab in sorted({each.lab for each in runs})}
+
+
+def certainty(run: MeasuredRun) -> float:
+    """A run whose prompt length is a guess counts for less, the more that halving the guess changes it."""
+    if "input_assumed" not in run.row.text("flags"):
+        return 1.0
+    (lengths,), priors = run.case.mix, calibration_at(np.zeros(len(PRIORS)))
+    halved = replace(run.case, mix=(replace(lengths, input_tokens=lengths.input_tokens // 2),))
+    change = math.log(predicted(halved, priors)["throughput"] / predicted(run.case, priors)["throughput"])
+    return 1 / (1 + (2 * change / OUTLIER) ** 2)
+
+
 class Problem:
     """Robust least squares on the logarithms, pulled towards the priors."""
 
     def __init__(self, runs: list[MeasuredRun]) -> None:
-        self.runs = runs
         sizes = Counter(each.lab for each in runs)
-        self.labs = np.array([each.lab for each in runs for _ in each.measured])
-        # A lab's runs share its quirks, so a large lab counts by the root of its size.
-        self.weights = np.array([(100 / max(sizes[lab], 100)) ** 0.5 for lab in self.labs])
+        self.runs = [
+            each
+            for group in by_lab(runs).values()
+            for each in random.Random(0).sample(group, min(len(group), MOST_RUNS))
+        ]
+        say = {lab: min(size, math.sqrt(size * INDEPENDENT_RUNS)) for lab, size in sizes.items()}
+        weights = [say[each.lab] / min(sizes[each.lab], MOST_RUNS) * certainty(each) for each in self.runs]
+        figures = [len(each.measured) for each in self.runs]
+        self.weights = np.repeat(weights, figures)
+        self.labs = np.repeat([each.lab for each in self.runs], figures)
 
     def residuals(self, logs: np.ndarray) -> np.ndarray:
         """The weighted log error of every measured figure."""
@@ -91,75 +119,102 @@ class Problem:
         return np.array(found)
 
     def slopes(self, logs: np.ndarray) -> np.ndarray:
-        """The Jacobian, which is what takes the time."""
+        """The Jacobian."""
         here, nudge = self.residuals(logs), 0.05
         return np.array(
             [(self.residuals(logs + nudge * unit) - here) / nudge for unit in np.eye(len(logs))]
         ).T
 
     def descend(self, logs: np.ndarray, slopes: np.ndarray, without: str = "") -> np.ndarray:
-        """Reweighted Gauss-Newton steps on a Cauchy loss, while they help. Lab `without` has no weight."""
+        """Gauss-Newton steps on a Cauchy loss, while they help. Lab `without` has no weight."""
         weights = self.weights * (self.labs != without)
 
         def loss(at: np.ndarray, found: np.ndarray) -> float:
             return float(OUTLIER**2 * weights @ np.log1p((found / OUTLIER) ** 2) + PRIOR_WEIGHT**2 * at @ at)
 
+        def linear_best(at: np.ndarray, found: np.ndarray) -> np.ndarray:
+            step = np.zeros(len(at))
+            for _ in range(10):  # reweighting needs no prediction
+                weighted = slopes.T * weights / (1 + ((found + slopes @ step) / OUTLIER) ** 2)
+                curvature = weighted @ slopes + PRIOR_WEIGHT**2 * np.eye(len(at))
+                step = -np.linalg.solve(curvature, weighted @ found + PRIOR_WEIGHT**2 * at)
+            return step
+
         found, length = self.residuals(logs), 1.0
-        for _ in range(8):
-            weighted = slopes.T * weights / (1 + (found / OUTLIER) ** 2)
-            curvature = weighted @ slopes + PRIOR_WEIGHT**2 * np.eye(len(logs))
-            trial = logs - length * np.linalg.solve(curvature, weighted @ found + PRIOR_WEIGHT**2 * logs)
+        for _ in range(6):
+            trial = logs + length * linear_best(logs, found)
             trial_found = self.residuals(trial)
-            if loss(trial, trial_found) < loss(logs, found):
+            gain = 1 - loss(trial, trial_found) / loss(logs, found)
+            if gain > 0:
                 logs, found = trial, trial_found
             else:
                 length /= 3
+            if abs(gain) < 0.001:
+                break
         return logs
 
+    def refine(self, logs: np.ndarray, without: str = "") -> tuple[np.ndarray, np.ndarray]:
+        """Descend along a fresh Jacobian, which is returned too."""
+        slopes = self.slopes(logs)
+        return self.descend(logs, slopes, without), slopes
 
-def report(title: str, by_figure: dict[str, list[float]]) -> None:
-    """One line of the table."""
-    print(f"{title:<24}" + " |".join(summary(by_figure[figure]) for figure in FIGURES), flush=True)
+
+def report(title: str, runs: list[MeasuredRun], constants: dict[str, Calibration]) -> None:
+    """One line of the table. Each run is predicted with the constants under its lab's name."""
+    signed = (
+        [error for each in runs for error in errors([each], constants[each.lab], figure)]
+        for figure in FIGURES
+    )
+    print(f"{title:<24}" + " |".join(map(summary, signed)), flush=True)
+
+
+def write_left_out(path: Path, runs: list[MeasuredRun], constants: dict[str, Calibration]) -> None:
+    """The constants fitted without each lab, and what they predict for its runs, in the tables' order."""
+    rows = [
+        {
+            "line": each.row.line,
+            "lab": each.lab,
+            "measured": each.measured,
+            "predicted": predicted(each.case, constants[each.lab]),
+        }
+        for each in runs
+    ]
+    written = {"constants": {lab: asdict(each) for lab, each in constants.items()}, "runs": rows}
+    path.write_text(json.dumps(written), encoding="utf-8")
 
 
 def main() -> None:
     """Fit, then cross-validate."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("file", type=Path)
+    parser.add_argument("files", type=Path, nargs="+")
     parser.add_argument("--no-cross-validation", action="store_true")
+    parser.add_argument("--exact", action="store_true", help="give each left-out fit its own Jacobians")
+    parser.add_argument("--left-out", type=Path, help="write the left-out constants and predictions as JSON")
     args = parser.parse_args()
-    runs = load_runs(args.file)
-    problem, logs = Problem(runs), np.zeros(len(PRIORS))
-    at_priors = problem.slopes(logs)
-
-    def fit(without: str = "") -> Calibration:
-        found = problem.descend(logs, at_priors, without)
-        for _ in range(2):
-            found = problem.descend(found, problem.slopes(found), without)
-        return calibration_at(found)
-
-    fitted = fit()
+    runs = load_runs(*args.files)
+    problem, priors, labs = Problem(runs), np.zeros(len(PRIORS)), by_lab(runs)
+    logs, at_priors = problem.refine(priors)
+    logs, slopes = problem.refine(logs)
+    fitted = calibration_at(logs)
     for name, (prior, _) in PRIORS.items():
         print(f"{name}: float = {getattr(fitted, name):.3g}  # prior {prior:g}")
     print(f"\n{'n, median, P90, bias of':<24}" + " |".join(f"{figure:>29}" for figure in FIGURES))
-    labs = sorted({each.lab for each in runs})
-    groups = {lab: [each for each in runs if each.lab == lab] for lab in labs} | {"all": runs}
-    for title, group in groups.items():
-        report(f"fitted: {title}", {figure: errors(group, fitted, figure) for figure in FIGURES})
+    for title, group in (labs | {"all": runs}).items():
+        report(f"fitted: {title}", group, dict.fromkeys(labs, fitted))
     if args.no_cross_validation:
         return
-    unseen: dict[str, dict[str, list[float]]] = {}
-    for lab in labs:
-        without = fit(lab)
-        report(f"left out: {lab}", {figure: errors(groups[lab], without, figure) for figure in FIGURES})
-        for each in groups[lab]:
-            kind = "extrapolated" if extrapolations(each.case.replica, each.case.mix) else "like measured"
-            for title in (kind, "all"):
-                pooled = unseen.setdefault(title, {figure: [] for figure in FIGURES})
-                for figure in FIGURES:
-                    pooled[figure] += errors([each], without, figure)
-    for title in sorted(unseen, reverse=True):
-        report(f"left out: {title}", unseen[title])
+    unseen = {}
+    for lab, group in labs.items():
+        logs = problem.descend(priors, at_priors, lab)
+        logs = problem.refine(logs, lab)[0] if args.exact else problem.descend(logs, slopes, lab)
+        unseen[lab] = calibration_at(logs)
+        report(f"left out: {lab}", group, unseen)
+    report("left out: all", runs, unseen)
+    for title, is_far in (("like measured", False), ("extrapolated", True)):
+        group = [each for each in runs if bool(extrapolations(each.case.replica, each.case.mix)) == is_far]
+        report(f"left out: {title}", group, unseen)
+    if args.left_out:
+        write_left_out(args.left_out, runs, unseen)
 
 
 if __name__ == "__main__":

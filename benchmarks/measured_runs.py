@@ -1,7 +1,7 @@
 """Measured serving runs, and the model's error on them. Shared by the fit and the plot."""
 
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from plimsoll.estimate.cases import Case, parse_case, read_cases
@@ -11,8 +11,12 @@ from plimsoll.sizing.speed.queueing import Server
 from plimsoll.sizing.speed.runs import run
 
 FIGURES = ("latency", "throughput", "tpot", "ttft")
-# Two generations of one lab's benchmark, which must be left out together.
-_SAME_LAB = {"inferencemax": "semianalysis", "inferencex": "semianalysis"}
+# Sources of one lab, which must be left out together.
+_SAME_LAB = {
+    **dict.fromkeys(("inferencemax", "inferencex"), "semianalysis"),
+    **dict.fromkeys(("mlenergy-dense", "mlenergy-moe"), "mlenergy"),
+    "gpustack-rate": "gpustack",
+}
 
 
 @dataclass(frozen=True)
@@ -25,12 +29,13 @@ class MeasuredRun:
     measured: dict[str, float]
 
 
-def load_runs(path: Path) -> list[MeasuredRun]:
-    """The runs of a table of cases that also has a `source` and measured columns."""
+def load_runs(*paths: Path) -> list[MeasuredRun]:
+    """The runs of tables of cases that also have a `source` and measured columns."""
     runs = []
-    for row in read_cases(str(path))[1]:
+    for path, row in ((path, row) for path in paths for row in read_cases(str(path))[1]):
         case, source = parse_case(row, path.parent), row.text("source")
-        ttft, tpot = row.number("ttft_mean_ms"), row.number("tpot_mean_ms")
+        # TPOT is a mean over each request's tokens, so its median over requests is near its mean.
+        ttft, tpot = row.number("ttft_mean_ms"), row.number("tpot_mean_ms") or row.number("tpot_p50_ms")
         measured = {"throughput": row.number("output_tokens_per_s")}
         if ttft and tpot and "burst" not in row.text("flags"):
             measured |= _times(case, ttft / 1000, tpot / 1000)
@@ -42,10 +47,12 @@ def load_runs(path: Path) -> list[MeasuredRun]:
 def predicted(case: Case, calibration: Calibration) -> dict[str, float]:
     """The means that `plimsoll estimate --cases` would give with `calibration`."""
     assert case.load
-    outcome = run(Server(case.replica, case.mix, calibration), case.load, case.evenly_spaced, case.requests)
+    server, engines = Server(case.replica, case.mix, calibration), case.replica.data_parallel
+    load = replace(case.load, amount=case.load.amount / engines)
+    outcome = run(server, load, case.evenly_spaced, case.requests and case.requests / engines)
     ttft = outcome.state.ttft_seconds + outcome.extra_ttft_seconds
-    tpot = outcome.state.token_seconds + outcome.extra_step_seconds
-    throughput = outcome.requests_per_second * case.mix[0].output_tokens * case.replicas
+    tpot = (outcome.state.token_seconds + outcome.extra_step_seconds) / server.mix_work.tokens_per_step
+    throughput = outcome.requests_per_second * case.mix[0].output_tokens * case.replicas * engines
     return {"throughput": throughput, **_times(case, ttft, tpot)}
 
 

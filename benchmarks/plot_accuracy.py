@@ -1,6 +1,6 @@
 """Plot what the shipped constants predict against what was measured.
 
-python benchmarks/plot_accuracy.py SERVING.csv docs/accuracy.png
+python benchmarks/plot_accuracy.py SERVING.csv [MORE.csv ...] docs/accuracy.png
 """
 
 import argparse
@@ -19,7 +19,7 @@ PANELS = {
     "tpot": "Mean TPOT, s",
     "ttft": "Mean TTFT, s",
 }
-MARKERS = "osD^vP"
+MARKERS = "osD^vPX<>*"
 BAND = 0.2
 
 
@@ -43,10 +43,10 @@ def draw(axes: Axes, runs: list[MeasuredRun], figure: str) -> None:
 def main() -> None:
     """Draw the four panels."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("file", type=Path)
+    parser.add_argument("files", type=Path, nargs="+")
     parser.add_argument("image", type=Path)
     args = parser.parse_args()
-    runs = load_runs(args.file)
+    runs = load_runs(*args.files)
     canvas, grid = plt.subplots(2, 2, figsize=(10, 9), layout="constrained")
     for axes, figure in zip(grid.flat, PANELS, strict=True):
         draw(axes, runs, figure)

@@ -1,6 +1,6 @@
 """The shipped constants' errors on measured runs, and what choosing GPUs by them would have cost.
 
-python benchmarks/speed_accuracy.py SERVING.csv
+python benchmarks/speed_accuracy.py SERVING.csv [MORE.csv ...]
 """
 
 import argparse
@@ -60,8 +60,8 @@ def regrets(runs: list[MeasuredRun]) -> list[float]:
 def main() -> None:
     """Print the table."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("file", type=Path)
-    runs = load_runs(parser.parse_args().file)
+    parser.add_argument("files", type=Path, nargs="+")
+    runs = load_runs(*parser.parse_args().files)
     print(f"{'':<12} runs  median     P90    bias")
     for figure in FIGURES:
         print(f"{figure:<12}{summary(errors(runs, CALIBRATION, figure))}")
