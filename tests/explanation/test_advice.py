@@ -90,7 +90,7 @@ def test_nothing_is_offered_that_leaves_the_bill_as_it_is():
 
 
 def test_a_running_resource_is_told_what_happens_to_its_pods():
-    found = plans(deployment(LLAMA_8B, CHAT), H100).deployments[0]
+    found = plans(deployment(LLAMA_8B, CHAT + ", placement: {tensorParallel: 1}"), H100).deployments[0]
     savings = savings_of(
         found.outcome.decision.chosen, found.resource.spec.model, lambda _: {}, is_running=True
     )

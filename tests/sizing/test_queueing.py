@@ -44,6 +44,26 @@ def test_poisson_arrivals(case, share):
     assert_close(predict(server, mix, load), Simulation(server, mix).run(load, 5000), means=0.12, tails=0.2)
 
 
+@pytest.mark.parametrize("rate", [2, 10])
+def test_the_tail_at_a_light_load_is_of_requests_that_find_the_server_busy(rate):
+    server, mix, load = replica(LLAMA, tp=4), (RequestClass(700, 40, spread=0.2),), Load("rate", rate)
+    simulated = Simulation(server, mix).run(load, 2000)
+    for percentile in (50, 90, 95):
+        predicted = predict(server, mix, load, percentile=percentile)
+        assert predicted.ttft_seconds == pytest.approx(simulated.percentile("ttft", percentile), rel=0.08)
+
+
+@pytest.mark.parametrize("case", ["chat", "few sequences", "small cache"])
+def test_an_overloaded_run_of_random_arrivals_ends_when_its_work_is_done(case):
+    server, mix = CASES[case]
+    load = Load("rate", 2 * capacity(server, mix, SLO(), "rate").load)
+    predicted = predict(server, mix, load, requests=1500)
+    simulated = Simulation(server, mix).run(load, 1500, steady=False)
+    assert predicted.saturated
+    assert predicted.requests_per_second == pytest.approx(simulated.requests_per_second, rel=0.08)
+    assert predicted.ttft_seconds == pytest.approx(simulated.percentile("ttft", 95), rel=0.3)
+
+
 def test_evenly_spaced_arrivals():
     server, mix = CASES["chat"]
     load = Load("rate", 0.7 * capacity(server, mix, SLO(), "rate").load)

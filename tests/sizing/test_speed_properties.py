@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import astuple, replace
+from itertools import combinations
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -109,6 +110,22 @@ def test_more_load_never_lowers_latency(server, mix, load, factor):
     light, heavy = (predict(server, mix, replace(load, amount=load.amount * each)) for each in (1, factor))
     assert heavy.latency_mean_seconds >= light.latency_mean_seconds * 0.999
     assert heavy.tpot_mean_seconds >= light.tpot_mean_seconds * 0.999
+
+
+@settings(seeded, max_examples=300)
+@given(any_replicas, mixes, kinds, st.sampled_from([50, 90, 95, 99]))
+def test_more_load_never_lowers_a_percentile(server, mix, kind, percentile):
+    engine = server_for(server, mix)
+    highest = engine.open_state(engine.most_per_step).rate
+    rates = [highest * share for share in (0.001, 0.03, 0.1, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99, 1.2)]
+    amounts = rates if kind == "rate" else [1, 2, 4, 8, 24, 64, 200, 500, 1500]
+    sweep = [predict(server, mix, Load(kind, amount), percentile=percentile) for amount in amounts]
+    for light, heavy in combinations(sweep, 2):
+        assert heavy.tpot_seconds >= light.tpot_seconds * 0.99
+        # A batch too large for a CUDA graph pays for its launch already, so a prompt delays it less.
+        if heavy.running_requests < 256:
+            assert heavy.ttft_seconds >= light.ttft_seconds * 0.98
+            assert heavy.latency_seconds >= light.latency_seconds * 0.98
 
 
 @seeded

@@ -14,7 +14,7 @@ from plimsoll.sizing.speed.percentiles import Spread
 from plimsoll.sizing.speed.queueing import Server, State, server_for
 from plimsoll.sizing.speed.runs import Run
 from plimsoll.sizing.speed.serving import Prediction, describe
-from plimsoll.sizing.speed.tails import share_above
+from plimsoll.sizing.speed.tails import allowed_share, share_above
 from plimsoll.sizing.traffic import SLO, LoadKind, Mix
 
 Limit = Literal["ttft", "tpot", "latency", "kv_cache", "max_num_seqs", "saturation"]
@@ -23,9 +23,10 @@ Limit = Literal["ttft", "tpot", "latency", "kv_cache", "max_num_seqs", "saturati
 _SPARE_THROUGHPUT = 0.05
 _QUEUED_PER_RUNNING = 0.1
 _QUEUED_ANYWAY = 0.5
-# The search for a rate spans this ratio of batch sizes, and ends within 0.3%.
+# The search for a rate spans these shares of the largest batch. Most answers are above the usual one.
 _LIGHTEST_SHARE = 1e-6
-_BISECTIONS = 12
+_USUAL_SHARE = 1 / 32
+_PRECISION = 1.0035
 _MOST_BATCH_BISECTIONS = 24
 
 
@@ -49,8 +50,8 @@ def capacity(replica: Replica, mix: Mix, slo: SLO, kind: LoadKind) -> Capacity:
 
 
 def _missed(server: Server, state: State, slo: SLO) -> Limit | None:
-    allowed, spread = 1 - slo.percentile / 100, Spread(server, state)
-    if slo.tpot_seconds is not None and spread.tpot_seconds(slo.percentile) > slo.tpot_seconds:
+    allowed, spread = allowed_share(slo.percentile), Spread(server, state, slo.percentile)
+    if slo.tpot_seconds is not None and spread.tpot_seconds() > slo.tpot_seconds:
         return "tpot"
     if slo.ttft_seconds is not None and share_above(*spread.ttft(), slo.ttft_seconds) > allowed:
         return "ttft"
@@ -89,14 +90,18 @@ def _largest_batch(server: Server, slo: SLO) -> tuple[float, Limit, State]:
 
 def _highest_rate(server: Server, slo: SLO) -> tuple[float, Limit, State]:
     crowded = _crowding_check(server)
-    passing, failing = server.most_per_step * _LIGHTEST_SHARE, server.most_per_step
-    best = server.open_state(passing)
+    passing, failing = server.most_per_step * _USUAL_SHARE, server.most_per_step
+    lightest = server.most_per_step * _LIGHTEST_SHARE
     if server.mix_work.full_length_requests < 1:
-        return 0.0, "kv_cache", best
-    if missed := _missed(server, best, slo):
-        return 0.0, missed, best
+        return 0.0, "kv_cache", server.open_state(lightest)
     limit: Limit = "saturation"
-    for _ in range(_BISECTIONS):
+    best = server.open_state(passing)
+    if missed := crowded(best) or _missed(server, best, slo):
+        passing, failing, limit = lightest, passing, missed
+        best = server.open_state(lightest)
+        if missed := _missed(server, best, slo):
+            return 0.0, missed, best
+    while failing > passing * _PRECISION:
         middle = math.sqrt(passing * failing)
         state = server.open_state(middle)
         if missed := crowded(state) or _missed(server, state, slo):

@@ -27,6 +27,14 @@ _RECOMPUTED_PROMPTS = 1.5  # for each request, while the cache stays full
 _SAFE_DEVIATIONS = 2.0  # of the running requests, that an open loop must keep below a full cache
 
 
+class Launches(NamedTuple):
+    """Steps with prompts that a request waits through. Each takes `seconds` to launch, whatever it holds."""
+
+    mean: float = 0.0
+    most: float = 0.0
+    seconds: float = 0.0
+
+
 class State(NamedTuple):
     """A replica under a steady load, as a request in it finds it."""
 
@@ -39,6 +47,7 @@ class State(NamedTuple):
     token_seconds: float  # the mean step of a request that is decoding
     own_seconds: list[float]  # for each class, the steps that hold its own prompt
     fixed_wait_seconds: float  # the part of the wait that all requests have
+    launches: Launches
     prefill_wait: Delay  # for other prompts
     slot_wait: Delay  # for room in the batch or the KV cache
     prefill_seconds: float
@@ -57,6 +66,7 @@ class _Waits(NamedTuple):
     steps_seconds: float  # the decoding in steps that are under way or scheduled
     prompts_seconds: float  # other requests' prompts
     prompts_variance: float
+    launches: Launches = Launches()  # apart from the prompts' own time, as there are only so many
     backlog_seconds: float = 0.0  # added to each of its own decode steps
 
 
@@ -87,7 +97,15 @@ class Server:
         self._slots_per_step = self._open_slots / self.stay_steps
         self.most_per_step = min(_FULLEST * self._slots_per_step, self._most_others * self.lanes)
         self.idle_step_seconds = self._step_seconds(0.0)[1]
-        self.full_step_seconds = self.step_seconds_with(math.inf)
+        self.full_step_seconds = self.step_seconds_with(math.inf, math.inf)
+        self.others_when_full = self._others(self._slots_per_step, "poisson")
+        # A busy server ends the step under way; asynchronous scheduling has fixed the next one too.
+        self.steps_waited = 1.5 if self.step.is_async else 0.5
+        # A short answer averages over fewer steps, so its TPOT varies more: by this much, over all classes.
+        decoding = [each for each in mix_work.classes if each.decode_steps > 0]
+        self.shortness = (
+            sum(each.share * mix_work.decode_steps / each.decode_steps for each in decoding) or 1.0
+        )
 
     def at_rate(self, rate: float, arrivals: Arrivals) -> State:
         """The state at `rate` requests a second, or the fullest steady state if that is too many."""
@@ -160,9 +178,20 @@ class Server:
         # A pipeline works on several chunks of one prompt at once.
         return seconds * (1 + (chunks - 1) / self.lanes)
 
-    def step_seconds_with(self, others_per_step: float) -> float:
-        """The mean step when that many other requests arrive in each."""
-        return self._step_seconds(min(others_per_step, self._most_others / _FULLEST))[1]
+    def step_seconds_with(self, others_per_step: float, prompts_per_step: float) -> float:
+        """The mean step with the batch that `others_per_step` arrivals keep up, and that many new prompts."""
+        most = self._most_others / _FULLEST
+        return self._step_seconds(min(others_per_step, most), min(prompts_per_step, most))[1]
+
+    def busy_share(self, others_per_step: float) -> float:
+        """The share of random arrivals that find a request running."""
+        return -math.expm1(-others_per_step * self.lanes * self.stay_steps)
+
+    def feedback(self, state: State) -> float:
+        """A crowded batch is slower, so it stays crowded: this multiplies its variance."""
+        fullness = state.others_per_step * _FULLEST / self._most_others
+        added = fullness * (self.full_step_seconds - self.idle_step_seconds)
+        return state.step_seconds / max(state.step_seconds - added, self.idle_step_seconds)
 
     def _others(self, per_step: float, arrivals: Arrivals) -> float:
         others = per_step * (1 - 1 / self.slots) / self.lanes
@@ -171,17 +200,20 @@ class Server:
             others *= present / (present + 1)
         return others
 
-    def _step_seconds(self, others: float) -> tuple[float, float, float]:
-        """A decode step, the mean step, and the share of steps with prompts in them."""
-        mix_work = self.mix_work
+    def _step_seconds(self, others: float, new: float | None = None) -> tuple[float, float, float]:
+        """A decode step, the mean step, and the share of steps with prompts in them.
+
+        A step has `new` prompts, by default as many as keep up its batch.
+        """
+        mix_work, new = self.mix_work, others if new is None else new
         running = 1 + others * mix_work.decode_steps
         tokens, attention = running * mix_work.queries_per_step, running * mix_work.decode.seconds
         decode = self.step.seconds(running, tokens, attention)
-        if others <= 0:
+        if new <= 0:
             return decode, decode, 0.0
-        arriving = others * mix_work.prompt_tokens
-        share = max(-math.expm1(-others * mix_work.prompt_chunks), arriving / (self.budget - tokens))
-        prompts = others / share
+        arriving = new * mix_work.prompt_tokens
+        share = max(-math.expm1(-new * mix_work.prompt_chunks), arriving / (self.budget - tokens))
+        prompts = new / share
         # Data-parallel engines step together, so all wait while any one has a prompt.
         engines = self.replica.data_parallel
         slowed = share if engines == 1 else max(share, 1 - max(0.0, 1 - share) ** engines)
@@ -192,7 +224,7 @@ class Server:
             engines * (tokens + arriving / slowed),
         )
         # One process takes in every request, which is what limits a small model.
-        return decode, max(decode + slowed * (mixed - decode), others * self.front_cpu_seconds), share
+        return decode, max(decode + slowed * (mixed - decode), new * self.front_cpu_seconds), share
 
     def _state(self, per_step: float, others: float, arrivals: Arrivals) -> State:
         mix_work = self.mix_work
@@ -202,20 +234,21 @@ class Server:
         for each in mix_work.classes:
             own.append(self.prompt_seconds(each.prompt, decoding))
             prefill += each.share * own[-1]
-        waits = self._waits(others, decode, step, arrivals) if others > 0 else _Waits(0.0, 0.0, 0.0)
+        waits = self._waits(others, decode, step, share, arrivals) if others > 0 else _Waits(0.0, 0.0, 0.0)
         shift, prefill_wait = shifted_delay(waits.prompts_seconds, waits.prompts_variance)
         token = step + waits.backlog_seconds
         held = prefill + mix_work.decode_steps * token
         slot_wait = _NO_DELAY if arrivals == "closed" else self._slot_wait(per_step, step, held, arrivals)
         fixed = waits.steps_seconds + shift
         ttft = self.front_seconds + fixed + prefill_wait.mean_seconds + slot_wait.mean_seconds + prefill
+        ttft += waits.launches.mean * waits.launches.seconds
         latency = ttft + mix_work.decode_steps * token
         return State(
             arrivals, per_step, others, decode, step, share, token, own,
-            fixed, prefill_wait, slot_wait, prefill, ttft, latency,
+            fixed, waits.launches, prefill_wait, slot_wait, prefill, ttft, latency,
         )  # fmt: skip
 
-    def _waits(self, others: float, decode: float, step: float, arrivals: Arrivals) -> _Waits:
+    def _waits(self, others: float, decode: float, step: float, share: float, arrivals: Arrivals) -> _Waits:
         mix_work = self.mix_work
         unevenness = mix_work.prefill_unevenness
         room = self.budget - (1 + others * mix_work.decode_steps) * mix_work.queries_per_step
@@ -225,15 +258,21 @@ class Server:
         added = in_step / others  # what one prompt adds
         service = added + decode * steps_per_prompt  # what it takes when steps are full
         scheduled = 1.0 if self.step.is_async else 0.0  # asynchronous scheduling has fixed the next step
+        # Prompts queue only for the time that each adds, not for a launch cost that they share.
+        marginal = min(added, max(mix_work.prefill_seconds, self.front_cpu_seconds))
+        marginal_service = marginal + decode * steps_per_prompt
+        launch = (added - marginal) * others / share
         if arrivals == "closed":
             # Requests come back as a step begins, so they wait for all of it; and they share their own.
-            shared = (2 + scheduled) * in_step
+            shared = (2 + scheduled) * others * marginal
             queue = budget_used * service * unevenness / (2 * (1 - budget_used))
-            variance = (shared * (1 - budget_used) * added + queue * service / 2) * mix_work.prefill_skew
-            return _Waits(decode * (1 + scheduled), shared + queue, variance)
+            variance = shared * (1 - budget_used) * marginal + queue * marginal_service / 2
+            launches = Launches((2 + scheduled) * share, 2 + scheduled, launch)
+            return _Waits(
+                decode * (1 + scheduled), shared + queue, variance * mix_work.prefill_skew, launches
+            )
 
-        busy = -math.expm1(-others * self.lanes * self.stay_steps)
-        steps = busy * decode * (0.5 + scheduled)
+        steps = self.busy_share(others) * decode * self.steps_waited
         if arrivals == "even":
             # Kingman's formula, with Krämer and Langenbach-Belz's factor for regular arrivals.
             prefilling = in_step / step
@@ -242,11 +281,12 @@ class Server:
             wait = service * crowding / 2 * math.exp(-2 / max(3 * crowding, 1e-9))
             met = min(1.0, max(others * mix_work.prompt_chunks, prefilling)) ** 2
             wait += in_step * (met * (0.5 + scheduled) + max(0.0, 1 - 1 / others))
-            return _Waits(steps, wait, wait * min(wait, service))
+            return _Waits(steps, wait, wait * min(wait, marginal_service))
 
-        # Prompts queue only for the time that each adds, not for a launch cost that they share.
-        added = min(added, max(mix_work.prefill_seconds, self.front_cpu_seconds))
-        service, prefilling = added + decode * steps_per_prompt, added * others / step
+        # A long step is the likelier to be the one under way, and half of it is left.
+        under_way = (share * decode + in_step) / step / 2
+        launches = Launches((1 + scheduled) * share + under_way, 1 + self.steps_waited, launch)
+        added, service, prefilling = marginal, marginal_service, marginal * others / step
         load = 1 - (1 - prefilling) * (1 - budget_used)
         # Prompts ahead (Pollaczek and Khinchine), and those behind that fit in the same step.
         ahead = load * service * unevenness / (2 * (1 - load))
@@ -255,14 +295,14 @@ class Server:
         behind = -spare * math.expm1(-prefilling * remaining / spare)
         front_used = min(_FULLEST, others / step * self.front_cpu_seconds)
         at_front = front_used * self.front_cpu_seconds / (2 * (1 - front_used))
-        wait = at_front + ahead + behind + in_step * (1 + scheduled)
+        wait = at_front + ahead + behind + others * added * (1 + scheduled)
         # Requests that came while it waited add their prompts, then their decoding, to its steps.
         bunched = (service + ahead) / max(1.0, mix_work.decode_steps)
         idle = self.idle_step_seconds
         backlog = bunched * (in_step + 2 * (decode - idle) * step / decode) / idle
-        to_full = added * (1 - budget_used) / steps_per_prompt + 1e-12
+        to_full = max(0.0, self.full_step_seconds - step) + 1e-12
         variance = wait * (at_front + ahead + service * mix_work.prefill_skew)
-        return _Waits(steps, wait, variance, -to_full * math.expm1(-backlog / to_full))
+        return _Waits(steps, wait, variance, launches, -to_full * math.expm1(-backlog / to_full))
 
     def _slot_wait(self, per_step: float, step: float, held: float, arrivals: Arrivals) -> Delay:
         """Sakasegawa's many-server queue. A larger batch is slower, which acts like fewer servers."""

@@ -4,10 +4,13 @@ import math
 from typing import NamedTuple
 
 from plimsoll.sizing.speed.queueing import Server, State
+from plimsoll.sizing.speed.tails import Delay
 from plimsoll.sizing.traffic import Load
 
 # An overloaded queue grows for ever; its figures are those of its first ten minutes.
 _OVERLOAD_SECONDS = 600.0
+# A reflected random walk's mean height over its n steps, in units of √n steps.
+_MEAN_WALK = 2 / 3 * math.sqrt(2 / math.pi)
 
 
 class Run(NamedTuple):
@@ -37,9 +40,29 @@ def _open_run(server: Server, rate: float, evenly_spaced: bool, requests: float 
     served = state.rate if saturated else rate
     sending_seconds = _OVERLOAD_SECONDS if requests is None else requests / rate
     backlog_seconds = sending_seconds * (rate / served - 1) / 2
-    if requests is not None:
-        served = requests / ((requests - 1) / served + state.latency_seconds)
-    return Run(state, served, backlog_seconds, 0.0, backlog_seconds)
+    if requests is None:
+        return Run(state, served, backlog_seconds, 0.0, backlog_seconds)
+    if not evenly_spaced:
+        state = _with_queues_of(server, state, requests)
+    # The last request decodes with no prompts arriving, in a batch that dwindles.
+    steps = server.mix_work.decode_steps
+    sent = (requests - 1) / rate + state.ttft_seconds
+    drained = sent + steps * (state.decode_seconds + server.idle_step_seconds) / 2
+    worked = (requests - 1) / served + state.prefill_seconds + steps * server.idle_step_seconds
+    return Run(state, requests / max(drained, worked), backlog_seconds, 0.0, backlog_seconds)
+
+
+def _with_queues_of(server: Server, state: State, requests: float) -> State:
+    """A queue near full load is a random walk, and a run may end before it has its steady length."""
+    queued = state.prefill_wait.mean_seconds + state.slot_wait.mean_seconds
+    walked = _MEAN_WALK * math.sqrt(requests * server.mix_work.prefill_unevenness) / state.rate
+    kept = walked / math.hypot(walked, queued)
+    return state._replace(
+        prefill_wait=Delay(state.prefill_wait.probability, state.prefill_wait.scale_seconds * kept),
+        slot_wait=Delay(state.slot_wait.probability, state.slot_wait.scale_seconds * kept),
+        ttft_seconds=state.ttft_seconds - queued * (1 - kept),
+        latency_seconds=state.latency_seconds - queued * (1 - kept),
+    )
 
 
 def _closed_run(server: Server, state: State, concurrency: float, requests: float) -> Run:

@@ -82,7 +82,7 @@ def describe(server: Server, outcome: Run, percentile: float) -> Prediction:
     # Waits in a growing queue, or in an opening burst, are spread evenly from none to the longest.
     backlog = outcome.backlog_seconds * percentile / 50
     opening = 1 - (1 - percentile / 100) / outcome.opening_share if outcome.opening_share else 0.0
-    spread = Spread(server, state)
+    spread = Spread(server, state, percentile)
     steady_ttft = quantile(*spread.ttft(), percentile) + backlog
     running = min(state.rate * (state.prefill_seconds + decode_seconds), server.slots)
     cache_usage = min(1.0, running / mix_work.cache_requests) if mix_work.cache_requests else 1.0
@@ -95,7 +95,7 @@ def describe(server: Server, outcome: Run, percentile: float) -> Prediction:
         ttft_mean_seconds=ttft,
         ttft_seconds=max(steady_ttft, opening * outcome.opening_seconds),
         tpot_mean_seconds=tpot if mix_work.decode_steps else 0.0,
-        tpot_seconds=spread.tpot_seconds(percentile),
+        tpot_seconds=spread.tpot_seconds(),
         latency_mean_seconds=state.latency_seconds + extra_latency,
         latency_seconds=quantile(*spread.latency(), percentile) + backlog,
         running_requests=running * engines,

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 _MAX_ITERATIONS = 60
+_NEVER = 1e-7
 
 
 class Delay(NamedTuple):
@@ -37,46 +38,49 @@ def shifted_delay(mean_seconds: float, variance: float) -> tuple[float, Delay]:
     return 0.0, Delay(mean_seconds / scale, scale)
 
 
-def joined(first: Delay, second: Delay) -> Delay:
-    """One delay with the first two moments of the sum of two independent ones."""
-    mean = first.mean_seconds + second.mean_seconds
-    if mean <= 0:
-        return Delay(0.0, 0.0)
-    half_square = first.mean_seconds * (first.scale_seconds + second.mean_seconds)
-    scale = max(mean, (half_square + second.mean_seconds * second.scale_seconds) / mean)
-    return Delay(mean / scale, scale)
+def summed(first: Delay, second: Delay) -> list[Delay]:
+    """The sum of two independent delays, as terms whose tails add up to its own. One may weigh below 0."""
+    delays = [each for each in (first, second) if each.probability > _NEVER and each.scale_seconds > 0]
+    if len(delays) < 2:
+        return delays
+    (short_chance, short), (long_chance, long) = sorted(delays, key=lambda each: each.scale_seconds)
+    long = max(long, short * 1.0001)  # equal scales have another formula, which is the limit of this one
+    return [
+        Delay(short_chance * (1 - long_chance * long / (long - short)), short),
+        Delay(long_chance * (1 + short_chance * short / (long - short)), long),
+    ]
 
 
-def share_above(bands: Sequence[Band], delay: Delay, seconds: float) -> float:
-    """The share of requests that take longer than `seconds`."""
-    probability, scale = delay
+def share_above(bands: Sequence[Band], delays: Sequence[Delay], seconds: float) -> float:
+    """The share of requests that take longer than `seconds`, with the delays that `summed` gives."""
     total = 0.0
     for share, low, high in bands:
         if seconds <= low:
             total += share
             continue
-        width = max(high - low, 1e-9)
-        reached = min(seconds - low, width)
+        width = high - low + 1e-9
+        reached, beyond = (seconds - low, 0.0) if seconds - low < width else (width, seconds - low - width)
         above = width - reached
-        if probability > 0:
-            above -= (
-                probability
-                * scale
-                * math.exp((low + reached - seconds) / scale)
-                * math.expm1(-reached / scale)
-            )
+        for probability, scale in delays:
+            above -= probability * scale * math.exp(-beyond / scale) * math.expm1(-reached / scale)
         total += share * above / width
     return total
 
 
-def quantile(bands: Sequence[Band], delay: Delay, percentile: float) -> float:
+def allowed_share(percentile: float) -> float:
+    """The share of requests above a percentile. One that falls between two classes goes to the slower."""
+    return (1 - percentile / 100) * (1 - 1e-4)
+
+
+def quantile(bands: Sequence[Band], delays: Sequence[Delay], percentile: float) -> float:
     """The time that `percentile` per cent of requests stay within."""
-    allowed = 1 - percentile / 100
+    allowed = allowed_share(percentile)
     low = min(band.low_seconds for band in bands)
-    high = max(band.high_seconds for band in bands) + 1e-8 - delay.scale_seconds * math.log(allowed)
+    longest_wait = -sum(each.scale_seconds for each in delays) * math.log(allowed / 2)
+    high = max(band.high_seconds for band in bands) + 1e-8 + longest_wait
     # On a log scale an exponential tail is a straight line, which the root finder crosses at once.
     return find_root(
-        lambda seconds: math.log(allowed / (share_above(bands, delay, seconds) + 1e-300)), low, high, 1e-5
+        lambda seconds: math.log(allowed / max(share_above(bands, delays, seconds), 1e-300)), low, high, 1e-5
     )
 
 
