@@ -81,6 +81,7 @@ monitoring:
     alerts:
       deploymentDown: {enabled: true, severity: critical, for: 2m}
       sloMissed: {enabled: true, severity: critical, for: 5m, threshold: 0.5}
+      sloNotMet: {enabled: true, severity: warning, for: 20m}
       headroomLow: {enabled: true, severity: warning, for: 10m, threshold: 0.1}
       deploymentStalled: {enabled: true, severity: warning, for: 10m}
       drainBlocked: {enabled: true, severity: warning, for: 5m}

@@ -9,7 +9,7 @@ from prometheus_client import start_http_server
 
 from plimsoll.headroom.fleet import PlanInfo
 from plimsoll.headroom.missing import REASONS
-from plimsoll.headroom.report import Fault, Headroom, Latency, Missing
+from plimsoll.headroom.report import Fault, Headroom, Latency, Missing, SLOVerdict
 from plimsoll.telemetry.exporter import FleetMetrics, OperatorMetrics
 from tests.cluster.harness import CHART, OPERATOR_NAMESPACE, REPOSITORY
 from tests.cluster.prometheus import Prometheus, chart_job, chart_rules, hurried
@@ -21,6 +21,7 @@ HEALTHY = Headroom(
     bottleneck="compute",
     recommended_replicas=2,
     latencies={"ttft": Latency(0.55, 95, 0.5, missed=False)},
+    slo=SLOVerdict({}, "Met"),
     oom_restarts=2,  # long ago
     cost_per_hour=40,
     idle_cost_per_hour=6,
@@ -73,6 +74,7 @@ TROUBLE = {
     "no-plan": (Deployment(None, None, state=("Stalled", "DoesNotFit")), "DeploymentStalled"),
     "no-room": (Deployment(ready=1, state=("Stalled", "ReplicasMissing")), "DeploymentStalled"),
     "slow": (reporting(latencies={"tpot": Latency(0.09, 99, 0.04, missed=True)}), "SLOMissed"),
+    "not-mended": (reporting(slo=SLOVerdict({}, "SlowerEngine")), "SLONotMet"),
     "busy": (reporting(ratios=ROOMY | {"throughput": 0.05}, recommended_replicas=3), "HeadroomLow"),
     "cache-full": (reporting(ratios=ROOMY | {"kv_cache": 0.05}), "HeadroomLow"),
     "killed": (reporting(oom_restarts=3), "OOMRestarts"),

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.cluster.harness import REPOSITORY, condition, values
-from tests.cluster.scenario import edit, pod_uids, ready, status
+from tests.cluster.scenario import edit, event, pod_uids, ready, status
 from tests.manifests import infd
 
 EXAMPLES = REPOSITORY / "examples" / "autoscaling"
@@ -155,3 +155,25 @@ def test_the_keda_example_is_valid_against_kedas_crd(cluster):
             "apply", "-ndefault", "--dry-run=server", "-f-", stdin=misspelt, check=False
         ).stderr
     )
+
+
+def test_a_slow_engine_gets_replicas_and_what_was_learnt_outlives_the_operator(cluster, new_operator):
+    operator = new_operator("--scrape-interval=300ms").start()
+    cluster.add_nodes("h100", 2)
+    manifest = infd("chat", tp=1, traffic={"requestsPerSecond": 40}, slo={"ttft": "500ms", "tpot": "25ms"})
+    manifest["metadata"]["annotations"] = {LOAD_FACTOR: "0", "sandbox.plimsoll.dev/time-factor": "1.6"}
+    cluster.apply(manifest)
+    ready(cluster, "chat")
+    first = pod_uids(cluster, "chat")
+    cluster.annotate("infd", "chat", {LOAD_FACTOR: "1"})
+    assert "times as long as estimated" in event(cluster, "chat", "SlowerThanPlanned")["message"]
+    cluster.wait_for(lambda: len(pod_uids(cluster, "chat")) > len(first), "more pods")
+    cluster.wait_for(lambda: condition(cluster.get("infd", "chat"), "SLOMet")["status"] == "True", "the SLO")
+    assert values(operator.metrics(), "plimsoll_slo_met", namespace=cluster.namespace) == [1]
+
+    operator.kill()
+    new_operator("--scrape-interval=1h").start()
+    manifest["metadata"]["name"] = "same"
+    cluster.apply(manifest)
+    assert ready(cluster, "same")["plan"]["confidence"]["learntTimeFactor"] == pytest.approx(1.6, rel=0.1)
+    assert first < pod_uids(cluster, "chat")

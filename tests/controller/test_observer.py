@@ -57,7 +57,7 @@ async def test_a_new_operator_keeps_the_last_ones_findings_only_until_it_could_h
     observer = Observer(world.cache, monitor, FleetMetrics(), lambda _: None)
     for _ in range(2):
         await observer.observe()
-    assert observer.traffic_peaks(resource) == {"trafficPeaks": resource.status["trafficPeaks"]}
+    assert observer.remembered(resource) == {"trafficPeaks": resource.status["trafficPeaks"]}
     assert observer.summary(resource)[1]["Drifted"] == (True, ("TokensSlower", "slow"))
     observer._memory(resource).watched_since -= 7 * 60
     assert "Drifted" not in observer.summary(resource)[1]

@@ -4,15 +4,13 @@ import pytest
 import yaml
 
 from plimsoll.api.kinds import NODE
-from plimsoll.api.status import Plan, TrafficPeak
-from plimsoll.controller.traffic_advice import traffic_advice
+from plimsoll.api.status import TrafficPeak
+from plimsoll.controller.traffic_advice import observed_advice
 from plimsoll.headroom.peaks import PeakWatch
 from plimsoll.headroom.report import Usage
-from plimsoll.models.selection import select_model
-from plimsoll.models.sources import resolve_locally
 from plimsoll.sandbox.nodes import simulated_node
 from tests.manifests import infd
-from tests.rollout.world import POLICY, World
+from tests.rollout.world import World, plan
 
 MIDNIGHT = 1_800_057_600  # of 2027-01-16
 SLO = {"ttft": "500ms", "tpot": "30ms"}
@@ -39,11 +37,15 @@ def week(rate, **lengths):
     return watch((169 * 60, usage(rate, **lengths)))
 
 
+def all_advice(world, days, may_shrink=True):
+    snapshot = world.snapshot("chat")
+    found = observed_advice(snapshot, snapshot.model, plan(snapshot), days, may_shrink=may_shrink)
+    return {each.reason: each for each in found}
+
+
 def advised(world, days, may_shrink=True):
-    resource = world.cache.resources["default", "chat"]
-    snapshot = world.cache.snapshot(resource, POLICY, world.now)
-    model = select_model(resource.spec, None, resolve_locally, snapshot.newest_record)
-    return traffic_advice(snapshot, model, Plan(**resource.status["plan"]), days, may_shrink=may_shrink)
+    found = all_advice(world, days, may_shrink)
+    return found.get("TrafficAboveDeclared") or found.get("TrafficBelowDeclared")
 
 
 def running(traffic, **spec):

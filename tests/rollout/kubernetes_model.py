@@ -36,6 +36,7 @@ class Kubernetes:
     """`watcher(kind, body, gone)` hears of every change, and `on_stop(pod)` of each scale-down."""
 
     def __init__(self, random, watcher, on_stop, clock):
+        self.is_loading = lambda pod: False
         self.objects = {}
         self.max_nodes = {}  # by pool: how far a node autoscaler grows it
         self.quota_gpus = None  # for our pods
@@ -204,7 +205,7 @@ class Kubernetes:
             "conditions": [{"type": "Ready", "status": "True"}],
             "containerStatuses": [{"name": "vllm", "started": True}],
         }
-        return None if HANGS in variables else ready
+        return None if HANGS in variables or self.is_loading(pod) else ready
 
     def _nodes_for(self, pod, free):
         """A nominated pod's room is kept from those of no higher priority, and its node is tried first."""

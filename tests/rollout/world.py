@@ -154,10 +154,13 @@ class World:
         self._apply(resource.name, outcome)
         self._hand_over(outcome)
         self._prune(resource.name, outcome)
-        more = {"has_workloads": bool(snapshot.workloads), "more_conditions": {}, "headroom": None}
-        status = status_of(resource, outcome, snapshot.pods, now=self.now, **more)
+        status = self.status_of(snapshot, outcome)
         if differs_materially(resource.status, status):
             self.kubernetes.put(INFERENCE_DEPLOYMENT, self.resource(resource.name) | {"status": status})
+
+    def status_of(self, snapshot, outcome):
+        more = {"has_workloads": bool(snapshot.workloads), "more_conditions": {}, "headroom": None}
+        return status_of(snapshot.resource, outcome, snapshot.pods, now=self.now, **more)
 
     def _apply(self, name, outcome):
         for desired in outcome.objects:

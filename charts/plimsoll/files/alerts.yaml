@@ -26,6 +26,16 @@ sloMissed:
     {{- with printf "plimsoll_bottleneck{namespace=%q,deployment=%q}" $labels.namespace $labels.deployment | query }}
     The bottleneck is {{ . | first | label "bottleneck" }}.{{ end }}
 
+sloNotMet:
+  alert: PlimsollSLONotMet
+  expr: |
+    max by (namespace, deployment) (plimsoll_slo_met) == 0
+  summary: A model has kept missing its SLO, and has not mended itself.
+  description: >-
+    The condition SLOMet of {{ $labels.namespace }}/{{ $labels.deployment }} is False.
+    {{- with printf "plimsoll_slo_met{namespace=%q,deployment=%q}" $labels.namespace $labels.deployment | query }}
+    The cause is {{ . | first | label "reason" }}.{{ end }}
+
 headroomLow:
   alert: PlimsollHeadroomLow
   expr: |

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from plimsoll.api.base import Output
+from plimsoll.api.base import Object, Output
 from plimsoll.api.pool import PoolCounts
 
 
@@ -90,11 +90,13 @@ class Confidence(Output):
     """How far to trust the plan."""
 
     basis: Literal["estimated", "measured"] = "estimated"
-    """Whether a benchmark of this model and layout corrected the estimate."""
+    """Whether a benchmark or live traffic of this model and layout corrected the estimate."""
     profile: str | None = None
-    """The PerformanceProfile that did."""
+    """The PerformanceProfile of the benchmark."""
     time_factor: float | None = None
     """Its times over the estimated ones: above 1 is slower."""
+    learnt_time_factor: float | None = None
+    """The same from live traffic, which then takes the profile's place."""
     level: Literal["LikeMeasuredRuns", "Extrapolated"]
     """Whether the estimate was checked against runs like this one."""
     latency_error_percent: int
@@ -301,6 +303,36 @@ class TrafficPeak(Output):
     """The part of the prompts that the prefix cache served."""
 
 
+class LearntSpeed(Output):
+    """How fast a model really runs in one shape, from live traffic."""
+
+    model: str
+    """Its id, in lower case."""
+    gpu: str
+    """The GPU, or the MIG slice."""
+    tensor_parallel: int
+    """GPUs that share each layer."""
+    pipeline_parallel: int
+    """Stages that the layers are split into."""
+    data_parallel: int
+    """Engines in a replica."""
+    weights: str
+    """The precision of the weights."""
+    kv_cache: str
+    """The precision of the KV cache."""
+    engine: str
+    """A hash of vLLM's release and of the settings that change its speed."""
+    time_factor: float = 1.0
+    """A step's observed time over the estimated: above 1 is slower."""
+    ttft_factor: float = 1.0
+    """The same for the time to the first token."""
+
+    @property
+    def setup(self) -> Object:
+        """All but the factors."""
+        return self.model_dump(exclude={"time_factor", "ttft_factor"})
+
+
 class InferenceDeploymentStatus(Output):
     """The plan, its rivals, and how it is doing."""
 
@@ -318,6 +350,8 @@ class InferenceDeploymentStatus(Output):
     """Observed headroom."""
     traffic_peaks: list[TrafficPeak] = []
     """The observed peak of each recent day, on which traffic advice rests."""
+    learnt_speeds: list[LearntSpeed] = []
+    """Of the shapes that it has run in, the latest first. Plans of this model in the namespace use them."""
     endpoint: str | None = None
     """The OpenAI-compatible base URL inside the cluster."""
     replicas: int = 0

@@ -13,6 +13,7 @@ from plimsoll.api.kinds import Kind
 from plimsoll.api.names import PLACEHOLDER_LABEL
 from plimsoll.api.profile import PerformanceProfileSpec
 from plimsoll.api.resource import Key, Resource
+from plimsoll.api.status import LearntSpeed
 from plimsoll.api.validation import parse_spec
 from plimsoll.cluster.ledger import Ledger
 from plimsoll.cluster.nodes import Owner, node_from_object, pod_from_object
@@ -63,6 +64,7 @@ class Cache:
         self.related = RelatedObjects()
         self.pods: dict[Owner, dict[str, EnginePod]] = {}
         self.profiles: dict[str, dict[str, Profile]] = {}  # by namespace and uid
+        self.speeds: dict[tuple[str, str], dict[str, list[LearntSpeed]]] = {}  # by namespace and model, name
         self.exporters: dict[str, Exporter] = {}
         self.config_map_versions: dict[Key, str] = {}
         self.out_of_stock: dict[str, float] = {}
@@ -118,16 +120,42 @@ class Cache:
             status = self._own_statuses.pop(key) if is_echo else new.status  # ours shares its strings
             self.resources[key] = old.with_status(status) if old and old == new else new
             self._keys[owner_for(key)] = key
+            self._note_speeds(key, old, new)
             if old != new and self.mirrors[kinds.INFERENCE_DEPLOYMENT].loaded.is_set():
                 self._ahead_of_pools[key] = new
             if old == new and (is_echo or old.status == new.status):
                 return
         elif old and old.uid == ref.uid:
             del self.resources[key]
+            self._note_speeds(key, old, None)
             self._keys.pop(owner_for(key), None)
             self._own_statuses.pop(key, None)
             self._histories.pop(owner_for(key), None)
         self._concerns([key])
+
+    def _note_speeds(self, key: Key, old: Resource | None, new: Resource | None) -> None:
+        before, after = ((each.status.get("learntSpeeds") if each else None) or () for each in (old, new))
+        if before == after:
+            return
+        speeds = [LearntSpeed.model_validate(each) for each in after]
+        models = {each["model"] for each in (*before, *after)}
+        for model in models:
+            teachers = self.speeds.setdefault((key[0], model), {})
+            teachers[key[1]] = [each for each in speeds if each.model == model]
+            if not teachers[key[1]]:
+                del teachers[key[1]]
+            if not teachers:
+                del self.speeds[key[0], model]
+        nearby = (each for each in self.resources.values() if each.namespace == key[0] and each.is_valid)
+        self._concerns([each.key for each in nearby if each.spec.model.id.lower() in models])
+
+    def _speeds_for(self, resource: Resource) -> list[LearntSpeed]:
+        """Its own, then those of its neighbours, the slowest first."""
+        resource = self.in_force(resource)
+        model = resource.spec.model.id.lower() if resource.is_valid else ""
+        teachers = self.speeds.get((resource.namespace, model), {})
+        others = (each for name, speeds in teachers.items() if name != resource.name for each in speeds)
+        return [*teachers.get(resource.name, ()), *sorted(others, key=lambda each: -each.time_factor)]
 
     async def catch_up_on_pools(self, key: Key) -> None:
         """A GPUPool applied just before a resource may reach us after it, and a plan made without it sticks.
@@ -301,6 +329,7 @@ class Cache:
             crashes=history.crashes(workloads),
             look_again_at=history.next_change(now),
             profiles=list(self.profiles.get(resource.namespace, {}).values()),
+            speeds=self._speeds_for(resource),
             priority=self.priority(resource),
             preempts=resource.is_valid and self.related.preempts(priority_class(resource.spec)),
             placeholders=placeholders,

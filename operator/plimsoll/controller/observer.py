@@ -2,32 +2,36 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from plimsoll.api.base import Object
 from plimsoll.api.resource import Key, Resource
-from plimsoll.api.status import Advice, Plan, TrafficPeak
+from plimsoll.api.status import Advice, LearntSpeed, TrafficPeak
 from plimsoll.cluster.pools import Pool
 from plimsoll.controller.cache import Cache, owner_for
 from plimsoll.controller.scrape_targets import served_deployment
-from plimsoll.controller.traffic_advice import traffic_advice
-from plimsoll.headroom import drift, faults
+from plimsoll.controller.traffic_advice import observed_advice
+from plimsoll.headroom import drift, faults, slo
 from plimsoll.headroom.fleet import ServedDeployment
+from plimsoll.headroom.learning import SpeedWatch
 from plimsoll.headroom.peaks import PeakWatch
-from plimsoll.headroom.report import Headroom
+from plimsoll.headroom.report import Headroom, SLOVerdict
+from plimsoll.headroom.slo_words import UNKNOWN, slo_finding
 from plimsoll.headroom.summary import summary_of
 from plimsoll.rollout.diagnosis import Diagnosis, read_log
-from plimsoll.rollout.outcome import Notice
+from plimsoll.rollout.outcome import Notice, Outcome
 from plimsoll.rollout.snapshot import Snapshot
+from plimsoll.sizing.replica import Replica
 from plimsoll.telemetry.exporter import FleetMetrics
 from plimsoll.telemetry.monitor import Monitor
 from plimsoll.workload.observed import EnginePod
 from plimsoll.workload.request import ModelInput
 
-_CONDITION, _DRIFTED, _GPU_FAULT = "HeadroomMeasured", "Drifted", "GPUFault"
+_CONDITION, _DRIFTED, _GPU_FAULT, _SLO_MET = "HeadroomMeasured", "Drifted", "GPUFault", "SLOMet"
 _MEASURED = Notice("Measured", "vLLM and dcgm-exporter are scraped")
-_Summary = tuple[Object | None, dict[str, tuple[bool, Notice]]]
+_Condition = tuple[bool | None, Notice]
+_Summary = tuple[Object | None, dict[str, _Condition]]
 
 _logger = logging.getLogger(__name__)
 
@@ -38,7 +42,10 @@ class _Memory:
 
     uid: str
     peaks: PeakWatch
-    watched_since: float = field(default_factory=time.monotonic)
+    speed: SpeedWatch
+    watched_since: float
+    slo: SLOVerdict | None = None
+    slo_words: Notice = _MEASURED  # that stand for it
     oom_runs: dict[str, set[int]] = field(default_factory=dict)  # by pod uid; the first run is 0
 
 
@@ -46,8 +53,14 @@ class Observer:
     """`wake` is called for a resource whose status should show new headroom."""
 
     def __init__(
-        self, cache: Cache, monitor: Monitor, metrics: FleetMetrics, wake: Callable[[Key], None]
+        self,
+        cache: Cache,
+        monitor: Monitor,
+        metrics: FleetMetrics,
+        wake: Callable[[Key], None],
+        clock: Callable[[], float] = time.time,
     ) -> None:
+        self._clock = clock
         self._cache, self._monitor, self._metrics, self._wake = cache, monitor, metrics, wake
         self._reports: dict[Key, Headroom] | None = None
         self._rounds = 0
@@ -70,13 +83,24 @@ class Observer:
         self._rounds += 1
         if self._rounds > 1:  # rates need two scrapes; until then, what the last operator wrote stands
             self._reports = reports
+            planned = {each.key: each.planned for each in served}
             for resource in self._cache.resources.values():
-                peaks, report = self._memory(resource).peaks, reports.get(resource.key)
-                days = peaks.days
-                peaks.take_in(report.usage if report else None, time.time(), self._monitor.window_seconds)
-                if peaks.days != days or self.summary(resource) != _as_written(resource):
+                is_news = self._remember(resource, reports.get(resource.key), planned.get(resource.key))
+                if is_news or self.summary(resource) != _as_written(resource):
                     self._wake(resource.key)
         return reports
+
+    def _remember(self, resource: Resource, report: Headroom | None, planned: Replica | None) -> bool:
+        """Returns whether status should now keep more."""
+        memory = self._memory(resource)
+        before = memory.peaks.days, memory.speed.speeds
+        memory.peaks.take_in(report.usage if report else None, self._clock(), self._monitor.window_seconds)
+        if report and report.lesson and planned:
+            # While an edit waits or rolls out, the pods may run another model than the spec names.
+            recorded = [each.record for each in self._cache.children.workloads(resource.key) if each.record]
+            if recorded and (spec := recorded[-1].spec):
+                memory.speed.take_in(report.lesson, spec["model"]["id"], planned)
+        return before != (memory.peaks.days, memory.speed.speeds)
 
     def summary(self, resource: Resource) -> _Summary:
         """`status.headroom` and its conditions."""
@@ -86,8 +110,8 @@ class Observer:
             return None, {}
         written, before = _as_written(resource)
         missing = Notice(*report.missing[0]) if report.missing else None
-        conditions = {_CONDITION: (not missing, missing or _MEASURED)}
-        watched = (time.monotonic() - self._memory(resource).watched_since) / self._monitor.window_seconds
+        conditions: dict[str, _Condition] = {_CONDITION: (not missing, missing or _MEASURED)}
+        watched = (self._clock() - self._memory(resource).watched_since) / self._monitor.window_seconds
         for kind, finding, windows in (
             (_DRIFTED, report.drifted, drift.RAISE_WINDOWS),
             (_GPU_FAULT, report.faulty, faults.RAISE_WINDOWS),
@@ -96,27 +120,49 @@ class Observer:
                 conditions[kind] = (True, Notice(*finding))
             elif kind in before and watched <= windows + 1:  # the last operator's, too soon to be seen again
                 conditions[kind] = before[kind]
+        in_force = self._cache.in_force(resource)
+        if (
+            in_force.is_valid
+            and (targets := in_force.spec.slo)
+            and (targets.ttft or targets.tpot or targets.latency)
+        ):
+            conditions[_SLO_MET] = self._slo_condition(resource, report.slo, before.get(_SLO_MET), watched)
         return summary_of(report, written), conditions
 
-    def traffic_peaks(self, resource: Resource) -> Object:
-        """The part of status that holds them."""
-        days = self._memory(resource).peaks.days
-        return {"trafficPeaks": [day.to_object() for day in days]} if days else {}
+    def _slo_condition(
+        self, resource: Resource, verdict: SLOVerdict | None, written: _Condition | None, watched: float
+    ) -> _Condition:
+        """The last operator's words stand until they can be checked, and then while they agree."""
+        memory = self._memory(resource)
+        is_early = memory.slo is None and watched <= slo.MISS_WINDOWS + 1
+        if written and is_early and (verdict is None or written[0] is False):
+            return written
+        if verdict is None:
+            return None, Notice(*UNKNOWN)
+        if memory.slo is None and written and written[1].reason == verdict.cause:
+            memory.slo, memory.slo_words = verdict, written[1]
+        elif memory.slo is not verdict:
+            memory.slo, memory.slo_words = verdict, Notice(*slo_finding(verdict))
+        return verdict.is_met, memory.slo_words
 
-    def advice(self, snapshot: Snapshot, plan: Plan | None) -> list[Advice]:
-        """On `spec.traffic`, from the peaks observed."""
-        model = snapshot.model
-        if plan is None or not isinstance(model, ModelInput):
-            return []
+    def remembered(self, resource: Resource) -> Object:
+        """The parts of status that outlive the operator."""
+        memory = self._memory(resource)
+        parts = {"trafficPeaks": memory.peaks.days, "learntSpeeds": memory.speed.speeds}
+        return {name: [each.to_object() for each in kept] for name, kept in parts.items() if kept}
+
+    def advice(self, snapshot: Snapshot, outcome: Outcome) -> Sequence[Advice]:
+        """The outcome's, in the light of the peaks observed."""
+        model, days = snapshot.model, self._memory(snapshot.resource).peaks.days
+        if not days or not isinstance(model, ModelInput):
+            return outcome.advice
         drifted = self.summary(snapshot.resource)[1].get(_DRIFTED)
         may_shrink = not drifted or drifted[1].reason not in drift.WORSE_THAN_PLANNED
-        days = self._memory(snapshot.resource).peaks.days
         try:
-            found = traffic_advice(snapshot, model, plan, days, may_shrink=may_shrink)
+            return observed_advice(snapshot, model, outcome, days, may_shrink=may_shrink)
         except Exception:  # advice is never worth a stalled deployment
             _logger.exception("%s/%s: cannot work out traffic advice", *snapshot.resource.key)
-            return []
-        return [found] if found else []
+            return outcome.advice
 
     def note_crashes(
         self, resource: Resource, pods: Iterable[EnginePod], from_logs: Mapping[str, Diagnosis]
@@ -135,7 +181,10 @@ class Observer:
         memory = self._memories.get(resource.key)
         if memory is None or memory.uid != resource.uid:
             days = tuple(map(TrafficPeak.model_validate, resource.status.get("trafficPeaks", ())))
-            memory = self._memories[resource.key] = _Memory(resource.uid, PeakWatch(days))
+            speeds = tuple(map(LearntSpeed.model_validate, resource.status.get("learntSpeeds", ())))
+            memory = self._memories[resource.key] = _Memory(
+                resource.uid, PeakWatch(days), SpeedWatch(speeds), self._clock()
+            )
         return memory
 
     def _served(self, resource: Resource, pools: Mapping[str, Pool]) -> ServedDeployment | None:
@@ -148,7 +197,10 @@ class Observer:
 
 def _as_written(resource: Resource) -> _Summary:
     return resource.status.get("headroom"), {
-        each["type"]: (each["status"] == "True", Notice(each["reason"], each["message"]))
+        each["type"]: (
+            {"True": True, "False": False}.get(each["status"]),
+            Notice(each["reason"], each["message"]),
+        )
         for each in resource.status.get("conditions", ())
-        if each["type"] in (_CONDITION, _DRIFTED, _GPU_FAULT)
+        if each["type"] in (_CONDITION, _DRIFTED, _GPU_FAULT, _SLO_MET)
     }

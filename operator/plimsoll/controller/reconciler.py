@@ -123,7 +123,7 @@ class Reconciler:
             outcome = plan_fleet([refused], snapshot.view).outcomes[resource.key]
             taken = self._writer.clashes(resource, outcome)
             return replace(outcome, objects=[each for each in outcome.objects if each not in taken])
-        return replace(outcome, advice=[*outcome.advice, *self._observer.advice(snapshot, outcome.plan)])
+        return replace(outcome, advice=self._observer.advice(snapshot, outcome))
 
     async def _report(self, snapshot: Snapshot, outcome: Outcome) -> None:
         resource = snapshot.resource
@@ -142,7 +142,7 @@ class Reconciler:
             more_conditions=conditions,
             headroom=headroom,
             now=snapshot.now,
-        ) | self._observer.traffic_peaks(resource)
+        ) | self._observer.remembered(resource)
         if not differs_materially(resource.status, status):
             return
         self._cache.expect_status(resource.key, status)

@@ -71,7 +71,9 @@ def served_deployment(
         if pod.workload_id in shapes
     )
     spec, planned = resource.spec, shapes[recorded[-1].workload_id][1]
-    mix = declared_mix(spec, planned.model)
+    mix, confidence = declared_mix(spec, planned.model), resource.status.get("plan", {}).get("confidence", {})
+    record = recorded[-1].record
+    assert record
     return ServedDeployment(
         *resource.key,
         replicas,
@@ -80,7 +82,9 @@ def served_deployment(
         spec.slo.targets(),
         spec.headroom_percent / 100,
         planned,
-        resource.status.get("plan", {}).get("confidence", {}).get("timeFactor", 1.0),
+        confidence.get("timeFactor", 1.0),
+        confidence.get("learntTimeFactor"),
+        record.needed_replicas * (1 - spec.headroom_percent / 100),
     )
 
 
@@ -98,14 +102,24 @@ def _shape_facts(
     version = read_image(record.image, resource.spec.engine.version).version or DEFAULT_VLLM_VERSION
     slice_ = Layout.of_record(record).slice
     replica = _replica(
-        record.model_shape, resource.spec.model.task, pool.gpu_of(slice_), tuple(args), version
+        record.model_shape,
+        record.draft_shape,
+        resource.spec.model.task,
+        pool.gpu_of(slice_),
+        tuple(args),
+        version,
     )
     return pool.name, replica, replica.gpus * pool.price_of(slice_)
 
 
 @lru_cache(maxsize=4096)
 def _replica(
-    model_shape: str, task: Task | None, gpu: GPU, args: tuple[str, ...], version: Version
+    model_shape: str,
+    draft_shape: str | None,
+    task: Task | None,
+    gpu: GPU,
+    args: tuple[str, ...],
+    version: Version,
 ) -> Replica:
-    model = shape_from_json(model_shape)
-    return replica_from_flags(with_task(model, task or model.task), gpu, read_flags(args), version)
+    model, draft = shape_from_json(model_shape), shape_from_json(draft_shape) if draft_shape else None
+    return replica_from_flags(with_task(model, task or model.task), gpu, read_flags(args), version, draft)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import yaml
 
@@ -10,9 +11,11 @@ from plimsoll.api.base import Object
 from plimsoll.api.status import Advice, Plan, TrafficPeak
 from plimsoll.errors import PlimsollError
 from plimsoll.headroom.estimate import stretched_mix
+from plimsoll.messages import reasons
 from plimsoll.messages.figures import HOURS_PER_MONTH, counted, load_words
 from plimsoll.planning.candidates import Candidate
-from plimsoll.planning.choice import COST_TIE
+from plimsoll.planning.choice import COST_TIE, Decision
+from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.rollout.target import choose_target
 from plimsoll.sizing.architecture.model import shape_from_json, with_task
@@ -21,13 +24,41 @@ from plimsoll.sizing.traffic import Load, Mix, RequestClass
 from plimsoll.workload.request import ModelInput, declared_mix
 
 _HOURS_TO_SHRINK = 7 * 24  # any less may be a night or a weekend
+_OF_THE_PLAN = ("BetterPlan", "CheaperPlan", "FasterPlan", "FasterThanPlanned")
 _LEAST_EXCESS = 1.1  # a load this near the declared one is the declared one, seen by chance
 
 
-def traffic_advice(
+def observed_advice(
+    snapshot: Snapshot, model: ModelInput, outcome: Outcome, days: Sequence[TrafficPeak], *, may_shrink: bool
+) -> list[Advice]:
+    """The outcome's advice, with all that is about the plan judged at the highest of the daily peaks."""
+    plan = outcome.plan
+    if plan is None or (peak := _at_the_peak(snapshot, model, plan, days, may_shrink=may_shrink)) is None:
+        return list(outcome.advice)
+    others = [each for each in outcome.advice if each.reason not in _OF_THE_PLAN]
+    declare = f"In the same edit, under spec, set traffic: {peak.paste}"
+    moves = [
+        each.model_copy(update={"message": f"{peak.seen}. At that load, {each.message}. {declare}"})
+        for each in reasons.advice(peak.decision)
+    ]
+    return [*moves, *others, *filter(None, [_on_traffic(snapshot, plan, peak)])]
+
+
+class _Peak(NamedTuple):
+    """What would be decided if the peak were declared."""
+
+    day: TrafficPeak
+    decision: Decision
+    is_more: bool
+    may_shrink: bool
+    seen: str
+    paste: str
+
+
+def _at_the_peak(
     snapshot: Snapshot, model: ModelInput, plan: Plan, days: Sequence[TrafficPeak], *, may_shrink: bool
-) -> Advice | None:
-    """For the highest of the daily peaks, if declaring it would change the plan."""
+) -> _Peak | None:
+    """None while the declared traffic is the better guide."""
     peak = max(days, key=lambda day: day.gpus, default=None)
     if peak is None or not peak.input_tokens or not (peak.requests_per_second and peak.concurrency):
         return None
@@ -47,9 +78,22 @@ def traffic_advice(
     written = spec.model_dump(mode="json", by_alias=True, exclude_defaults=True)
     edited = replace(snapshot.resource, raw_spec=written | {"traffic": block})
     try:
-        chosen = choose_target(replace(snapshot, resource=edited), model).decision.chosen
+        decision = choose_target(replace(snapshot, resource=edited), model).decision
     except PlimsollError:
         return None  # a block that would be refused is no advice
+    span = counted(hours // 24, "day") if hours >= 48 else f"{hours} hours" if hours else "under 6 hours"
+    seen = (
+        f"the peak in {span} of observation, on {peak.date}, was {load_words(load)} of "
+        f"{peak.input_tokens:,} tokens in and {peak.output_tokens:,} out; {load_words(said)} are declared"
+    )
+    paste = yaml.safe_dump(block, default_flow_style=True, sort_keys=False, width=math.inf).strip()
+    return _Peak(peak, decision, is_more, may_shrink, seen, paste)
+
+
+def _on_traffic(snapshot: Snapshot, plan: Plan, found: _Peak) -> Advice | None:
+    """If declaring the peak would change the plan."""
+    spec, chosen = snapshot.resource.spec, found.decision.chosen
+    peak, _, is_more, may_shrink, seen, paste = found
     is_followed = spec.scaling.mode in ("Headroom", "External")
     if is_followed and (chosen is None or _is_running(chosen, plan)):
         return None
@@ -72,18 +116,14 @@ def traffic_advice(
     else:
         return None
 
-    span = counted(hours // 24, "day") if hours >= 48 else f"{hours} hours" if hours else "under 6 hours"
-    seen = (
-        f"the peak in {span} of observation, on {peak.date}, was {load_words(load)} of "
-        f"{peak.input_tokens:,} tokens in and {peak.output_tokens:,} out; {load_words(said)} are declared"
-    )
     is_priced = not (is_followed or falls_short)
+    is_in_place = chosen is not None and snapshot.workload_of(chosen.workload_id) is not None
+    restarts = " No pod restarts." * (is_in_place and not falls_short)
     effect = _effect(chosen, falls_short, is_followed)
     money = f", and {'save' if saving > 0 else 'cost another'} ${abs(saving):,.0f} a month" * is_priced
-    paste = yaml.safe_dump(block, default_flow_style=True, sort_keys=False, width=math.inf).strip()
     return Advice(
         reason=reason,
-        message=f"{seen}. {effect}{money}. Under spec, set traffic: {paste}",
+        message=f"{seen}. {effect}{money}.{restarts} Under spec, set traffic: {paste}",
         saving_per_month=round(saving, 2) if is_priced else None,
     )
 

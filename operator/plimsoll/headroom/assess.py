@@ -9,7 +9,7 @@ from statistics import fmean
 from plimsoll.headroom import missing
 from plimsoll.headroom.activity import Activity, activity, total
 from plimsoll.headroom.drift import cache_drift, speed_drift, traffic_drift
-from plimsoll.headroom.estimate import Estimate, estimate, mean_lengths, observed_mix
+from plimsoll.headroom.estimate import Estimate, estimate, mean_lengths, observed_load, observed_mix
 from plimsoll.headroom.fleet import ServedDeployment, ServingPod
 from plimsoll.headroom.hardware import Hardware, hardware
 from plimsoll.headroom.overload import (
@@ -141,12 +141,6 @@ def _estimates(deployment: ServedDeployment, pods: Sequence[_Pod], seen: Activit
     }
 
 
-def _load(seen: Activity, kind: LoadKind) -> float:
-    """In the deployment's own terms. A closed loop sends as fast as it is served, so its rate is always
-    near the limit, and only the number of clients says how much room is left."""
-    return seen.in_flight if kind == "concurrency" else seen.arrivals_per_second
-
-
 def _proven_capacity(
     estimated: float, seen: Activity, signs: Overload, kind: LoadKind, pods: int = 1
 ) -> float:
@@ -163,7 +157,7 @@ def _judge(deployment: ServedDeployment, each: _Pod, seen: Activity, found: Esti
     each.overloaded = bool(signs)
     if known:
         each.capacity = _proven_capacity(known.load, seen, signs, kind)
-        each.ratios["throughput"] = max(0.0, 1 - _load(seen, kind) / known.load)
+        each.ratios["throughput"] = max(0.0, 1 - observed_load(seen, kind) / known.load)
     if signs:
         max_num_seqs = each.pod.replica.most_running
         each.bottleneck = what_ran_out(
@@ -194,11 +188,11 @@ def _with_throughput(
         capacity = sum(each.capacity or 0.0 for each in sized)
         if not any(each.overloaded for each in sized):  # too few requests in any one pod to prove it
             capacity = _proven_capacity(capacity, seen, signs, kind, len(sized))
-        ratios.setdefault("throughput", max(0.0, 1 - _load(seen, kind) / capacity))
+        ratios.setdefault("throughput", max(0.0, 1 - observed_load(seen, kind) / capacity))
         if planned := known.get(_planned(deployment)):
             # What runs now, counted in replicas of the planned shape.
             worth = [known[each.pod.replica].load / planned.load for each in sized]
-            demand = _load(seen, kind)
+            demand = observed_load(seen, kind)
             # A queue grows for as long as new replicas load, and they cannot take it over from its pod.
             if signs.queueing and kind == "rate" and len(pods) == len(deployment.pods):
                 demand += min(seen.standing_queue / _DRAIN_SECONDS, _MOST_FOR_DRAINING * demand)
@@ -250,7 +244,7 @@ def _with_drift(
         drift |= speed_drift(
             deployment, planned, seen if len(timed) == len(pods) else total(timed), len(timed)
         )
-    load = _load(seen, deployment.load.kind) if all(each.activity for each in pods) else None
+    load = observed_load(seen, deployment.load.kind) if all(each.activity for each in pods) else None
     if load is not None and isinstance(known := estimates[planned], Estimate):
         inputs, outputs = mean_lengths(seen)
         hits = seen.quotient("prefix_hits", "prefix_queries")

@@ -47,7 +47,7 @@ def speed_drift(
     with suppress(PlimsollError):  # the report gives the cause, as NoCapacityEstimate
         mix = observed_mix(deployment.mix, seen, replica.engine.max_context)
         if ratio := token_time_ratio(replica, mix, deployment.load.kind, seen, pods):
-            return {"token_time": ratio / deployment.expected_slowdown(replica)}
+            return {"token_time": ratio / deployment.time_factor}
     return {}
 
 
@@ -96,11 +96,10 @@ class DriftWatch:
             words = f"a token takes {time:.1f} times as long as predicted at this load"
             if self._is_large("TokensSlower", time, _TOKEN_TIME_FACTORS):
                 found["TokensSlower"] = (
-                    f"{words}, which headroom allows for but the plan does not: check the GPUFault condition "
-                    "and the pods' CPU limits, then raise headroomPercent or use scaling.mode Headroom"
+                    f"{words}, which costs replicas: check the GPUFault condition and the pods' CPU limits"
                 )
             if self._is_large("TokensFaster", 1 / time, _TOKEN_TIME_FACTORS):
-                found["TokensFaster"] = f"{words}, so fewer replicas may do: test that under load"
+                found["TokensFaster"] = f"{words}, so fewer replicas may do: see status.advice"
         lasting = RAISE_WINDOWS * window_seconds, _CLEAR_WINDOWS * window_seconds
         signs = {reason: Sign(message, *lasting) for reason, message in found.items()}
         return DriftWatch(latched(self.latches, signs, now))

@@ -44,6 +44,12 @@ def mean_lengths(activity: Activity) -> tuple[float | None, float | None]:
     return activity.quotient("input_tokens", "finished"), activity.quotient("output_tokens", "finished")
 
 
+def observed_load(seen: Activity, kind: LoadKind) -> float:
+    """In the deployment's own terms. A closed loop sends as fast as it is served, so its rate is always
+    near the limit, and only the number of clients says how much room is left."""
+    return seen.in_flight if kind == "concurrency" else seen.arrivals_per_second
+
+
 def observed_mix(declared: Mix, activity: Activity, max_context: int) -> Mix:
     """The declared mix, stretched to the observed means: vLLM's 1-2-5 buckets hide its shape."""
     hits = activity.quotient("prefix_hits", "prefix_queries")

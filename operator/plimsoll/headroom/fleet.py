@@ -69,10 +69,12 @@ class ServedDeployment:
     headroom_fraction: float
     planned: Replica | None = None  # the shape that replicas are counted in; None: the commonest
     time_factor: float = 1.0  # measured over estimated time of that shape, from its profile
+    learnt_factor: float | None = None  # the same, from live traffic
+    needed_replicas: float = 0  # for the declared load, with no headroom
 
     def expected_slowdown(self, replica: Replica) -> float:
         """How much slower than the estimate such a replica was measured to be."""
-        return self.time_factor if replica == self.planned else 1.0
+        return (self.learnt_factor or self.time_factor) if replica == self.planned else 1.0
 
     @property
     def key(self) -> DeploymentKey:

@@ -64,6 +64,36 @@ class Latency:
 
 
 @dataclass(frozen=True, slots=True)
+class SLOVerdict:
+    """The latencies that have a target and, for a miss, what differs from the plan and by what factor."""
+
+    latencies: Mapping[LatencyKind, Latency]
+    cause: str  # Met, Unexplained, or the largest of `causes`
+    causes: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def is_met(self) -> bool:
+        """Whether no target is missed."""
+        return self.cause == "Met"
+
+
+class Speed(NamedTuple):
+    """Observed over estimated times."""
+
+    time: float  # of every step
+    ttft: float | None  # None behind a queue
+
+
+class Lesson(NamedTuple):
+    """What one window teaches."""
+
+    speed: Speed | None = None
+    requests: float = 0.0
+    is_overloaded: bool = False
+    is_flooded: bool = False  # and by more load than was planned for
+
+
+@dataclass(frozen=True, slots=True)
 class PodHeadroom:
     """One replica's ratios, each from its worst GPU on any of its nodes."""
 
@@ -105,6 +135,8 @@ class Headroom:
     drifted: Finding | None = None
     faults: tuple[Fault, ...] = ()
     faulty: Finding | None = None
+    slo: SLOVerdict | None = None
+    lesson: Lesson | None = None  # in one round of each window
 
     @property
     def ratio(self) -> float | None:

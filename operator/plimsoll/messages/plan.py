@@ -117,11 +117,14 @@ def _cost(chosen: Candidate, predicted: Predicted | None) -> Cost:
 
 def _confidence(chosen: Candidate, memory: Memory) -> Confidence:
     of_speed = extrapolations(chosen.sizing.replica, chosen.request.demand.mix)
-    correction = chosen.request.demand.correction(chosen.sizing.replica)
+    demand = chosen.request.demand
+    in_use = demand.correction(chosen.sizing.replica)
+    correction = demand.unlearnt.correction(chosen.sizing.replica)
     return Confidence(
-        basis="measured" if correction.profile else "estimated",
+        basis="measured" if correction.profile or in_use.learnt else "estimated",
         profile=correction.profile or None,
         time_factor=correction.time if correction.profile else None,
+        learnt_time_factor=in_use.time if in_use.learnt else None,
         level="Extrapolated" if of_speed else "LikeMeasuredRuns",
         latency_error_percent=round(100 * (EXTRAPOLATED_ERROR if of_speed else MEASURED_ERROR).typical),
         kv_cache_error_gib=_gib(memory.uncertainty_bytes),

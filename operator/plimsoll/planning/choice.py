@@ -127,7 +127,7 @@ def _keeps(running: Running, current: Candidate, best: Candidate | None) -> bool
         return False
     if current.share < 1 and (best.share >= 1 or best.share > current.share * _WORTH_MOVING):
         return False
-    return running.state == "troubled" or not is_worth_moving(current, best)
+    return running.state != "edited" or not is_worth_moving(current, best)
 
 
 def is_worth_moving(current: Candidate, best: Candidate) -> bool:

@@ -80,8 +80,8 @@ class Running:
     pool: Pool  # with the settings that its pods were given
     layout: Layout
     # held: kept whatever we think of it. edited: kept if it works and is at most 10% dearer.
-    # troubled: kept unless another does what it cannot.
-    state: Literal["held", "edited", "troubled"]
+    # recounted: kept if it works. troubled: kept unless another does what it cannot.
+    state: Literal["held", "edited", "recounted", "troubled"]
     engine: Engine | None = None  # as recorded, while nothing that it came from has changed
     needed_replicas: float | None = None  # likewise
 

@@ -45,6 +45,11 @@ class Demand:
     headroom_fraction: float
     corrections: tuple[Correction, ...] = ()
 
+    @property
+    def unlearnt(self) -> "Demand":
+        """As it was before any live traffic."""
+        return replace(self, corrections=tuple(each for each in self.corrections if not each.learnt))
+
     def correction(self, replica: Replica) -> Correction:
         """What was measured on such a replica; one that changes nothing otherwise."""
         return next((each for each in self.corrections if each.layout == layout_key(replica)), Correction())

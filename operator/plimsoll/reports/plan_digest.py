@@ -139,7 +139,7 @@ def _latency(plan: Plan, spec: InferenceDeploymentSpec) -> Words:
 
 def _trust(plan: Plan) -> str:
     confidence = plan.confidence
-    if confidence.profile:
+    if confidence.basis == "measured":
         return "measured"
     if confidence.level == "Extrapolated":
         return f"extrapolated, ±{confidence.latency_error_percent}% or worse"

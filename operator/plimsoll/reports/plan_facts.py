@@ -78,6 +78,9 @@ def cost_details(plan: Plan) -> str:
 def trust_words(confidence: Confidence) -> str:
     """The basis and the errors, without the extrapolations."""
     cache = f"KV cache ±{confidence.kv_cache_error_gib:.1f} GiB"
+    if confidence.learnt_time_factor:
+        factor = f"{confidence.learnt_time_factor:.2f} times the estimated time"
+        return f"learnt from live traffic, at {factor}; {cache}"
     if confidence.profile:
         factor = f"{confidence.time_factor or 1:.2f} times the estimated time"
         return f"measured by the profile {confidence.profile}, at {factor}; {cache}"

@@ -7,6 +7,7 @@ from plimsoll.api.status import Advice, Plan
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.groups import Shape
 from plimsoll.planning.sizing import whole_replicas
+from plimsoll.rollout import learnt
 from plimsoll.rollout.identity import draining_node
 from plimsoll.rollout.outcome import Notice
 from plimsoll.rollout.progress import ceiling_words
@@ -37,7 +38,9 @@ def events(
         why = f"node {node} is being drained" if node else cause.message if cause else "the spec changed"
         yield Notice("Moving", f"Because {why}: {plan.reason}")
         return
-    if is_same_workload and newest.replicas != step.replicas and len(snapshot.workloads) == 1:
+    if is_same_workload and (grown := learnt.growth_event(chosen, before, record)):
+        yield grown
+    elif is_same_workload and newest.replicas != step.replicas and len(snapshot.workloads) == 1:
         yield Notice("Scaled", f"Replicas go from {newest.replicas} to {step.replicas}.")
     elif not is_same_workload:
         why = f"Node {node} is being drained" if node else "The pods' settings changed"
@@ -63,6 +66,8 @@ def conditions(snapshot: Snapshot, chosen: Candidate, record: PlanRecord) -> dic
     if rule.observed and needed > chosen.wanted_replicas and rule.maximum is None:
         words = ceiling_words(snapshot, needed, needed * chosen.shape.whole_gpus)
         found["ScalingLimited"] = Notice("GPUCeiling", f"for the observed traffic, {words}")
+    if limited := learnt.limit_condition(snapshot, chosen):
+        found["ScalingLimited"] = limited
     return found
 
 

@@ -11,7 +11,7 @@ from plimsoll.messages.plan import plan_of
 from plimsoll.messages.refusal import refusal
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.groups import ReplicaGroup, Shape, with_outgoing
-from plimsoll.rollout import bookings, notices, progress, withdrawal
+from plimsoll.rollout import bookings, learnt, notices, progress, withdrawal
 from plimsoll.rollout.last_good import last_good
 from plimsoll.rollout.outcome import Notice, Outcome, reconciling, stalled
 from plimsoll.rollout.preemption import without_evictions
@@ -108,7 +108,7 @@ def _carrying_out(
         plan,
         declared_cost_per_hour=chosen.list_cost,
         alternatives=reasons.alternatives(decision),
-        advice=[*reasons.advice(decision), *notices.advice(snapshot, target, chosen, record)],
+        advice=[*learnt.plan_advice(decision, chosen), *notices.advice(snapshot, target, chosen, record)],
         decision=decision,
     )
     if is_over and snapshot.policy.holds_at_max_gpus:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from plimsoll.api.names import DEFAULT_MAX_GPUS, OPERATOR_NAMESPACE
 from plimsoll.api.record import PlanRecord
 from plimsoll.api.resource import Resource
+from plimsoll.api.status import LearntSpeed
 from plimsoll.cluster.needs import Selector
 from plimsoll.cluster.nodes import Owner
 from plimsoll.cluster.view import ClusterView
@@ -71,6 +72,9 @@ class Snapshot:
     look_again_at: float | None = None
     blip_until: float | None = None  # a node that it uses or could use has only just gone unwell
     profiles: Sequence[Profile] = ()  # of the resource's namespace alone
+    speeds: Sequence[
+        LearntSpeed
+    ] = ()  # of its model in its namespace; of two for one shape, the first counts
     priority: int = 0
     preempts: bool = False  # its waiting pods would evict others
     placeholders: Sequence[str] = ()  # the pods that ask for nodes in their stead

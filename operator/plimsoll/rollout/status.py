@@ -11,7 +11,8 @@ from plimsoll.workload.objects import endpoint
 from plimsoll.workload.observed import EnginePod
 
 _MAX_MESSAGE_CHARACTERS = 2000
-Conditions = Mapping[str, tuple[bool, Notice]]  # by type
+Conditions = Mapping[str, tuple[bool | None, Notice]]  # by type; None is Unknown
+_STATUSES = {True: "True", False: "False", None: "Unknown"}
 
 
 def timestamp(unix_seconds: float) -> str:
@@ -33,10 +34,10 @@ def condition_list(conditions: Conditions, previous: Object, generation: int, no
     return [
         {
             "type": kind,
-            "status": str(holds),
+            "status": _STATUSES[holds],
             "reason": notice.reason,
             "message": notice.message[:_MAX_MESSAGE_CHARACTERS],
-            "lastTransitionTime": times.get((kind, str(holds))) or timestamp(now),
+            "lastTransitionTime": times.get((kind, _STATUSES[holds])) or timestamp(now),
             "observedGeneration": generation,
         }
         for kind, (holds, notice) in conditions.items()

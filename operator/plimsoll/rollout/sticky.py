@@ -13,6 +13,7 @@ from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.workload.observed import Workload
 
 _NOT_PLANNED_FROM = ("replicas", "scaling", "paused", "rollout", "endpoint")
+_LOAD_FIELDS = ("traffic", "headroomPercent")
 
 
 def spec_hash(resource: Resource) -> str:
@@ -71,6 +72,15 @@ def _running_pool(snapshot: Snapshot, workload: Workload, record: PlanRecord) ->
     )
 
 
+def _only_the_load_changed(resource: Resource, record: PlanRecord) -> bool:
+    """Such an edit is about the count, and nobody expects it to load the model again."""
+    if record.spec is None or not isinstance(resource.raw_spec, dict):
+        return False
+    others = {key: value for key, value in resource.raw_spec.items() if key not in _LOAD_FIELDS}
+    before = replace(resource, raw_spec=others | {k: v for k, v in record.spec.items() if k in _LOAD_FIELDS})
+    return before.is_valid and spec_hash(before) == record.spec_hash
+
+
 def running(
     snapshot: Snapshot,
     workload: Workload,
@@ -87,7 +97,9 @@ def running(
         max_num_batched_tokens=record.max_num_batched_tokens,
         gpu_memory_utilization=record.gpu_memory_utilization,
     )
-    state: Literal["held", "edited"] = "edited" if edited else "held"
+    state: Literal["held", "edited", "recounted"] = "held"
+    if edited:
+        state = "edited" if resized or not _only_the_load_changed(snapshot.resource, record) else "recounted"
     return Running(
         workload.workload_id,
         _running_pool(snapshot, workload, record),

@@ -9,10 +9,12 @@ from plimsoll.cluster.view import ClusterView
 from plimsoll.planning.calibration import Profile, calibrate, profiles_of
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import Decision, decide
+from plimsoll.planning.learnt import learnt_corrections
 from plimsoll.planning.request import PlanRequest, Running
 from plimsoll.planning.search import running_candidate
 from plimsoll.rollout import sticky
 from plimsoll.rollout.identity import Identity, identify
+from plimsoll.rollout.learnt import with_learnt_count
 from plimsoll.rollout.outcome import Notice
 from plimsoll.rollout.replicas import with_live_count
 from plimsoll.rollout.setbacks import Setbacks, after_crashes, after_waiting, remembered
@@ -107,6 +109,14 @@ def is_edited(snapshot: Snapshot, model: ModelInput) -> bool:
 
 def choose_target(snapshot: Snapshot, model: ModelInput, *, keep: bool = False) -> Target:
     """With `keep`, what runs stays where it is. Raises SpecError for a spec that cannot be honoured."""
+    target = _target(snapshot, model, keep=keep)
+    if target.decision.chosen is None and snapshot.speeds:
+        # A slow engine is no reason to hold up an edit. SLOMet says what is missed.
+        return _target(replace(snapshot, speeds=()), model, keep=keep)
+    return target
+
+
+def _target(snapshot: Snapshot, model: ModelInput, *, keep: bool) -> Target:
     newest = snapshot.newest_record
     if newest is None:
         return _afresh(snapshot, model, Setbacks())
@@ -166,7 +176,10 @@ def _request(
     check_gpu_names(request, list(snapshot.view.pools))
     demand, gpus = request.demand, {pool.gpu.name: pool.gpu for pool in snapshot.view.pools}
     corrections, unused = calibrate(_profiles(snapshot), demand.model, demand.engine.version, gpus)
-    return replace(request, demand=replace(demand, corrections=corrections), unused_profiles=unused)
+    learnt = learnt_corrections(snapshot.speeds, snapshot.resource.spec.model.id, demand.model, demand.engine)
+    return replace(
+        request, demand=replace(demand, corrections=(*learnt, *corrections)), unused_profiles=unused
+    )
 
 
 def _profiles(snapshot: Snapshot) -> list[Profile]:
@@ -236,7 +249,7 @@ def _reconsidered(snapshot: Snapshot, model: ModelInput, newest: PlanRecord, *, 
     if _profiles_hash(snapshot) != record.profiles_hash:
         # A measurement corrects the count, and moves nothing.
         running = replace(running, needed_replicas=None)
-    needed = None
+    running, needed = with_learnt_count(snapshot, request, running), None
     if record is not newest:
         needed = _needed_by_newest(snapshot, request)
     elif running.needed_replicas is None:

@@ -12,6 +12,7 @@ DCGM_SWITCH_LABEL = "nvidia.com/gpu.deploy.dcgm-exporter"  # on a Node, as for t
 LOAD_SECONDS = "sandbox.plimsoll.dev/load-seconds"
 DRAIN_SECONDS = "sandbox.plimsoll.dev/drain-seconds"
 FAIL = "sandbox.plimsoll.dev/fail"
+TIME_FACTOR = "sandbox.plimsoll.dev/time-factor"  # or on the InferenceDeployment
 
 # On a pod, in a sandbox that has the real vLLM.
 ENGINE = "sandbox.plimsoll.dev/engine"

@@ -7,7 +7,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from statistics import NormalDist
@@ -17,6 +17,7 @@ from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.validation import parse_spec
 from plimsoll.errors import PlimsollError
 from plimsoll.messages.rejections import rejection_words
+from plimsoll.planning.correction import Correction
 from plimsoll.sandbox import controls, failures
 from plimsoll.sandbox.dcgm import GPUActivity
 from plimsoll.sizing.legality import why_illegal
@@ -46,6 +47,7 @@ class Traffic:
 
     mix: Mix
     load: Load
+    time_factor: float = 1.0  # how many times as long as predicted the engine takes over it
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,11 +94,12 @@ class Histogram:
 @lru_cache(maxsize=1024)
 def _prediction(replica: Replica, traffic: Traffic) -> Prediction | None:
     try:
-        steady = predict(replica, traffic.mix, traffic.load)
+        speed = Correction(time=traffic.time_factor, ttft=traffic.time_factor, tpot=traffic.time_factor)
+        steady = speed.predict(replica, traffic.mix, traffic.load, 95)
         if not steady.saturated or traffic.load.kind == "concurrency":
             return replace(steady, saturated=False)
         # The queue is kept by the engine, so what is wanted here is a full server with none.
-        full = predict(replica, traffic.mix, Load("concurrency", max(1, steady.running_requests)))
+        full = speed.predict(replica, traffic.mix, Load("concurrency", max(1, steady.running_requests)), 95)
         return replace(full, saturated=True)
     except PlimsollError as error:
         _logger.warning("a pod stays idle: %s", error)
@@ -106,8 +109,8 @@ def _prediction(replica: Replica, traffic: Traffic) -> Prediction | None:
 class SimulatedEngine:
     """Nothing runs between readings: each one first catches up with the clock."""
 
-    def __init__(self, replica: Replica) -> None:
-        self.replica = replica
+    def __init__(self, replica: Replica, clock: Callable[[], float] = time.monotonic) -> None:
+        self.replica, self._clock = replica, clock
         self.memory = estimate_memory(replica)
         self.started_at = time.time()
         self.counters = dict.fromkeys((*_COUNTERS, *_PREFIX_COUNTERS), 0.0)
@@ -126,7 +129,7 @@ class SimulatedEngine:
         self._held_tokens = 0
         self._traffic: Traffic | None = None
         self._backlog = 0.0
-        self._caught_up_at = time.monotonic()
+        self._caught_up_at = self._clock()
 
     def failure(self) -> failures.Failure | None:
         """Why vLLM would not start, if by the estimate it would not."""
@@ -173,7 +176,7 @@ class SimulatedEngine:
         return Gauges(flow.running + self.running, flow.waiting, min(1.0, usage))
 
     def _advance_flow(self) -> Gauges:
-        now = time.monotonic()
+        now = self._clock()
         seconds, self._caught_up_at = now - self._caught_up_at, now
         predicted = self._predicted()
         if not self._traffic or not predicted or predicted.requests_per_second <= 0:

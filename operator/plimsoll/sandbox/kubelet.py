@@ -8,6 +8,7 @@ import ssl
 import sys
 from collections import defaultdict
 from collections.abc import Coroutine
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -217,7 +218,9 @@ class Kubelet:
         traffic = declared_traffic(self._resources[key], len(pods)) if key in self._resources else None
         for pod in pods:
             if pod.engine:
-                pod.engine.set_traffic(traffic)
+                objects = pod.manifest, pod.node.manifest, self._resources.get(key, pod.manifest)
+                factor = controls.number(controls.TIME_FACTOR, 1, *objects) or 1
+                pod.engine.set_traffic(traffic and replace(traffic, time_factor=factor))
 
 
 def _wants_exporter(node: Object) -> bool:

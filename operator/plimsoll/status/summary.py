@@ -155,14 +155,19 @@ def _findings(status: InferenceDeploymentStatus, holding: dict[str, Condition]) 
     if status.plan and status.plan.missing_replicas and "Stalled" not in holding:
         missing = counted(status.plan.missing_replicas, "replica")
         yield "Problem", "MissingReplicas", f"there is no room for {missing}"
+    missed = next(
+        (each for each in status.conditions if (each.type, each.status) == ("SLOMet", "False")), None
+    )
+    if missed:
+        yield "Problem", "SLOMissed", missed.message
     if not (seen := status.headroom):
         return
-    if seen.slo_missed:
+    if seen.slo_missed and not missed:
         facts = observed_times(seen)
         if seen.recommended_replicas:
             facts.append(f"the traffic needs {counted(seen.recommended_replicas, 'replica')}")
         yield "Problem", "SLOMissed", "a latency target is missed" + f" ({', '.join(facts)})" * bool(facts)
-    elif seen.percent == 0:
+    elif seen.percent == 0 and not missed:
         yield "Warning", "NoHeadroom", "the replicas carry all that they can: add one, or raise spec.traffic"
     if seen.oom_restarts:
         message = f"its pods ran out of memory {counted(seen.oom_restarts, 'time')}: read their logs"

@@ -150,7 +150,10 @@ def _latency_families(reports: Mapping[DeploymentKey, Headroom]) -> Iterator[Met
     observed = _gauge("latency_seconds", "Observed latency, interpolated from vLLM's buckets.", *labels)
     targets = _gauge("latency_target_seconds", "The SLO's target.", *labels)
     missed = _gauge("slo_missed", "1 when vLLM's counts prove that the target is missed.", *labels)
+    met = _gauge("slo_met", "The SLOMet condition: 1 or 0, with its reason.", *_DEPLOYMENT, "reason")
     for key, report in reports.items():
+        if report.slo:
+            met.add_metric((*key, report.slo.cause), int(report.slo.is_met))
         seconds = {("ttft", "95"): report.ttft_p95_seconds, ("tpot", "95"): report.tpot_p95_seconds}
         for kind, latency in report.latencies.items():
             series = (kind, str(latency.percentile))
@@ -161,7 +164,7 @@ def _latency_families(reports: Mapping[DeploymentKey, Headroom]) -> Iterator[Met
         for labelled, value in seconds.items():
             if value is not None:
                 observed.add_metric((*key, *labelled), value)
-    yield from (observed, targets, missed)
+    yield from (observed, targets, missed, met)
 
 
 def _scalar_families(reports: Mapping[DeploymentKey, Headroom]) -> Iterator[Metric]:

@@ -13,9 +13,13 @@ from plimsoll.headroom.faults import FaultWatch
 from plimsoll.headroom.fleet import DeploymentKey, Exporter, ServedDeployment
 from plimsoll.headroom.readings import Readings
 from plimsoll.headroom.report import Headroom, Missing
+from plimsoll.headroom.slo import SLOWatch
+from plimsoll.headroom.speed import lesson
 from plimsoll.headroom.window import History, advance
 from plimsoll.telemetry.scraper import Limits
 from plimsoll.telemetry.sources import DirectSource, Engines, Nodes, Source
+
+_LESSON_WINDOWS = 0.9  # just under one, as rounds do not fall exactly on time
 
 _logger = logging.getLogger(__name__)
 
@@ -25,6 +29,8 @@ class _Memory:
     history: History = field(default_factory=dict)
     drift: DriftWatch = field(default_factory=DriftWatch)
     faults: FaultWatch = field(default_factory=FaultWatch)
+    slo: SLOWatch = field(default_factory=SLOWatch)
+    taught_at: float | None = None
 
 
 class Monitor:
@@ -76,8 +82,14 @@ class Monitor:
         report = assess(deployment, readings)
         memory.drift = memory.drift.after(report.drift, deployment.planned, now, self.window_seconds)
         memory.faults = memory.faults.after(deployment, readings, now, self.window_seconds)
+        memory.slo = memory.slo.after(deployment, report, now, self.window_seconds)
+        memory.taught_at = now if memory.taught_at is None else memory.taught_at
+        if now - memory.taught_at >= _LESSON_WINDOWS * self.window_seconds:
+            memory.taught_at, unwell = now, {fault.pod for fault in memory.faults.latches}
+            report = replace(report, lesson=lesson(deployment, readings, unwell))
         return replace(
             report,
+            slo=memory.slo.verdict,
             drifted=memory.drift.finding(),
             faults=memory.faults.faults(),
             faulty=memory.faults.finding(),

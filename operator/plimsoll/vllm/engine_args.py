@@ -29,7 +29,11 @@ _LARGEST_GRAPH = 2**17  # beyond any step
 
 
 def replica_from_flags(
-    model: ModelShape, gpu: GPU, flags: Flags, version: Version = DEFAULT_VLLM_VERSION
+    model: ModelShape,
+    gpu: GPU,
+    flags: Flags,
+    version: Version = DEFAULT_VLLM_VERSION,
+    draft: ModelShape | None = None,
 ) -> Replica:
     """What `vllm serve` runs with these flags. Those that change no sizing are passed over."""
     if flags.get("dtype") in ("float", "float32"):
@@ -41,7 +45,7 @@ def replica_from_flags(
     replica = Replica(
         model=model_with_flags(model, flags),
         gpu=gpu,
-        engine=engine_with_flags(_default_engine(gpu, version, max_context), flags),
+        engine=engine_with_flags(_default_engine(gpu, version, max_context), flags, draft),
         tensor_parallel=count_flag(flags, "tensor-parallel-size", 1),
         pipeline_parallel=count_flag(flags, "pipeline-parallel-size", 1),
         kv_dtype=_kv_dtype(flags, model),
