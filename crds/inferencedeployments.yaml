@@ -781,17 +781,21 @@ spec:
                     description: How far to trust it.
                     properties:
                       basis:
-                        description: Whether a benchmark of this model and layout corrected the estimate.
+                        description: Whether a benchmark or live traffic of this model and layout corrected the
+                          estimate.
                         enum:
                         - estimated
                         - measured
                         type: string
                       profile:
                         type: string
-                        description: The PerformanceProfile that did.
+                        description: The PerformanceProfile of the benchmark.
                       timeFactor:
                         type: number
                         description: 'Its times over the estimated ones: above 1 is slower.'
+                      learntTimeFactor:
+                        type: number
+                        description: The same from live traffic, which then takes the profile's place.
                       level:
                         description: Whether the estimate was checked against runs like this one.
                         enum:
@@ -1003,6 +1007,53 @@ spec:
                   - inputTokens
                   - outputTokens
                   - sharedPrefixPercent
+                  type: object
+                type: array
+              learntSpeeds:
+                description: Of the shapes that it has run in, the latest first. Plans of this model in the namespace
+                  use them.
+                items:
+                  description: How fast a model really runs in one shape, from live traffic.
+                  properties:
+                    model:
+                      description: Its id, in lower case.
+                      type: string
+                    gpu:
+                      description: The GPU, or the MIG slice.
+                      type: string
+                    tensorParallel:
+                      description: GPUs that share each layer.
+                      type: integer
+                    pipelineParallel:
+                      description: Stages that the layers are split into.
+                      type: integer
+                    dataParallel:
+                      description: Engines in a replica.
+                      type: integer
+                    weights:
+                      description: The precision of the weights.
+                      type: string
+                    kvCache:
+                      description: The precision of the KV cache.
+                      type: string
+                    engine:
+                      description: A hash of vLLM's release and of the settings that change its speed.
+                      type: string
+                    timeFactor:
+                      description: 'A step''s observed time over the estimated: above 1 is slower.'
+                      type: number
+                    ttftFactor:
+                      description: The same for the time to the first token.
+                      type: number
+                  required:
+                  - model
+                  - gpu
+                  - tensorParallel
+                  - pipelineParallel
+                  - dataParallel
+                  - weights
+                  - kvCache
+                  - engine
                   type: object
                 type: array
               endpoint:

@@ -136,3 +136,27 @@ def test_advice_names_the_stages_of_a_pipeline():
     pinned = {"tensorParallel": 2, "pipelineParallel": 2}
     planned(world, infd("chat", traffic={"requestsPerSecond": 1}, placement=pinned))
     assert "at TP 2 × PP 2 in pool h100" in advised(world, week(100)).message
+
+
+def test_declaring_the_peak_restarts_nothing_and_a_better_shape_is_judged_at_that_load():
+    model = {"model": "Qwen/Qwen3-32B", "slo": {"tpot": "60ms"}}
+    world = World(h100=4).apply(infd("chat", traffic={"requestsPerSecond": 0.5}, **model)).settle()
+    first, advice = world.serving("chat"), all_advice(world, watch((6, usage(30))))
+    assert "CheaperPlan" not in all_advice(world, ())
+    assert "No pod restarts" in advice["TrafficAboveDeclared"].message
+    assert "30 requests/s" in advice["CheaperPlan"].message
+
+    pasted = yaml.safe_load(advice["TrafficAboveDeclared"].message.partition("Under spec, set ")[2])
+    world.apply(infd("chat", **model, **pasted)).settle()
+    assert first < world.serving("chat")
+    assert all_advice(world, ())["CheaperPlan"].saving_per_month == advice["CheaperPlan"].saving_per_month
+
+
+def test_a_shape_that_is_cheaper_only_for_the_declared_load_is_not_advised():
+    model = {"model": "Qwen/Qwen3-32B", "slo": {"tpot": "60ms"}}
+    world = World(h100=4).apply(infd("chat", traffic={"requestsPerSecond": 30}, **model)).settle()
+    before = world.serving("chat")
+    world.apply(infd("chat", traffic={"requestsPerSecond": 0.5}, **model)).settle()
+    assert world.serving("chat") < before
+    assert "CheaperPlan" in all_advice(world, ())
+    assert "CheaperPlan" not in all_advice(world, watch((6, usage(30))))

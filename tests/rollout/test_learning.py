@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import pytest
-import yaml
 
 from plimsoll.api.names import REPLAN_ANNOTATION
 from plimsoll.headroom.readings import GPUReading
@@ -176,20 +175,3 @@ def test_an_engine_too_slow_for_any_count_blocks_no_edit():
     tight["spec"]["engine"] = {"env": [{"name": "SETTING", "value": "2"}]}
     world.apply(tight).run(6 * len(first))
     assert (world.state("chat")[0], world.serving("chat") & first) == ("Serving", set())
-
-
-def test_following_the_traffic_advice_restarts_nothing_and_a_better_shape_is_judged_at_the_peak():
-    slow = {"model": "Qwen/Qwen3-32B", "slo": {"tpot": "60ms"}}
-    world = live(manifest=infd("chat", traffic={"requestsPerSecond": 0.5}, **slow))
-    first = world.serving("chat")
-    assert "CheaperPlan" not in world.advice()
-    world.load_factor = 60
-    advice = world.run(6).advice()
-    assert "No pod restarts" in advice["TrafficAboveDeclared"]["message"]
-    assert "the peak in" in advice["CheaperPlan"]["message"]
-
-    pasted = yaml.safe_load(advice["TrafficAboveDeclared"]["message"].partition("Under spec, set ")[2])
-    world.load_factor = 1
-    world.apply(infd("chat", **slow, **pasted)).run(6)
-    assert first < world.serving("chat")
-    assert world.advice()["CheaperPlan"]["savingPerMonth"] == advice["CheaperPlan"]["savingPerMonth"]
