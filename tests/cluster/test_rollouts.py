@@ -231,13 +231,17 @@ def test_an_edit_moves_a_plan_only_when_it_is_over_a_tenth_dearer(cluster, opera
     cluster.add_nodes("h200")
     cluster.apply(pool("h100", pricePerGPUHour=2), pool("h200", pricePerGPUHour=3), infd("chat"))
     ready(cluster, "chat", pool="h100")
-    for price, concurrency, expected in ((1.9, 9, "h100"), (1.7, 10, "h200")):
+    for price, change, expected in (
+        (1.9, {"slo": {"tpot": "90ms"}}, "h100"),
+        (1.7, {"traffic": {"concurrency": 10}}, "h100"),
+        (1.7, {"slo": {"tpot": "80ms"}}, "h200"),
+    ):
         cluster.apply(pool("h200", pricePerGPUHour=price))
         saving = pytest.approx((2 - price) * 730)
         cluster.wait_for(
             lambda saving=saving: status(cluster, "chat")["advice"][0]["savingPerMonth"] == saving
         )
-        edit(cluster, "chat", traffic={"concurrency": concurrency})
+        edit(cluster, "chat", **change)
         ready(cluster, "chat", pool=expected)
 
 
