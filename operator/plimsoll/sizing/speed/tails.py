@@ -76,12 +76,14 @@ def quantile(bands: Sequence[Band], delays: Sequence[Delay], percentile: float) 
     """The time that `percentile` per cent of requests stay within."""
     allowed = allowed_share(percentile)
     low = min(band.low_seconds for band in bands)
-    longest_wait = -sum(each.scale_seconds for each in delays) * math.log(allowed / 2)
-    high = max(band.high_seconds for band in bands) + 1e-8 + longest_wait
-    # On a log scale an exponential tail is a straight line, which the root finder crosses at once.
-    return find_root(
-        lambda seconds: math.log(allowed / max(share_above(bands, delays, seconds), 1e-300)), low, high, 1e-5
-    )
+    high = max(band.high_seconds for band in bands) + 1e-8
+    if (beyond := share_above(bands, delays, high)) > allowed:
+        if len(delays) == 1:
+            return high + delays[0].scale_seconds * math.log(beyond / allowed)
+        low, high = high, high - sum(each.scale_seconds for each in delays) * math.log(allowed / 2)
+        # On a log scale an exponential tail is nearly a straight line, which the root finder crosses at once.
+        return find_root(lambda x: math.log(allowed / share_above(bands, delays, x)), low, high, 1e-5)
+    return find_root(lambda x: 1 - share_above(bands, delays, x) / allowed, low, high, 1e-5)
 
 
 def find_root(rising: Callable[[float], float], low: float, high: float, tolerance: float) -> float:
