@@ -726,6 +726,43 @@ spec:
                       latencyMs:
                         description: Time to the last token.
                         type: number
+                      low:
+                        description: The three times on an engine at the fast end of the estimate's range.
+                        properties:
+                          ttftMs:
+                            description: Time to the first token.
+                            type: number
+                          tpotMs:
+                            description: Time per output token after the first.
+                            type: number
+                          latencyMs:
+                            description: Time to the last token.
+                            type: number
+                        required:
+                        - ttftMs
+                        - tpotMs
+                        - latencyMs
+                        type: object
+                      high:
+                        description: The same at the slow end, which plans are sized for.
+                        properties:
+                          ttftMs:
+                            description: Time to the first token.
+                            type: number
+                          tpotMs:
+                            description: Time per output token after the first.
+                            type: number
+                          latencyMs:
+                            description: Time to the last token.
+                            type: number
+                        required:
+                        - ttftMs
+                        - tpotMs
+                        - latencyMs
+                        type: object
+                      holds:
+                        type: boolean
+                        description: Whether the replicas keep up and meet the SLO even at the slow end.
                       replicaRequestsPerSecond:
                         type: number
                         description: The highest rate that one replica carries, when the traffic is a rate.
@@ -806,6 +843,12 @@ spec:
                         description: 'The median latency error on such runs or, when extrapolated, on the nearest:
                           it may then be worse.'
                         type: integer
+                      timeFactorLow:
+                        type: number
+                        description: Real times over predicted ones, at the fast end of the range.
+                      timeFactorHigh:
+                        type: number
+                        description: The same at the slow end.
                       kvCacheErrorGiB:
                         description: How far off the KV cache size may be.
                         type: number
@@ -888,8 +931,8 @@ spec:
                       description: Their time to the last token, at the SLO's percentile.
                     verdict:
                       description: NotAllowed, Illegal, DoesNotFit, MissesSLO, TooFewReplicas, NoRoom, FailedBefore,
-                        NeedsLeaderWorkerSet, CostsMore, Slower, LostTie, or NotWorthMoving for one that beats a
-                        running plan.
+                        NeedsLeaderWorkerSet, MayMissSLO, CostsMore, Slower, LostTie, or NotWorthMoving for one
+                        that beats a running plan.
                       type: string
                     reason:
                       description: The numbers behind the verdict.

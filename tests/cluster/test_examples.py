@@ -1,5 +1,6 @@
 """The examples from real life, applied with kubectl. Their nodes are simulated."""
 
+from plimsoll.preview.files import plan_offline, read_inputs
 from tests.cluster.harness import REPOSITORY
 from tests.cluster.scenario import ready, reconciling
 from tests.manifests import POOL_LABEL
@@ -26,8 +27,8 @@ stringData: {api-key: example}
 def test_every_scenario_serves(cluster, new_operator):
     cluster.sandbox.install_leader_worker_set()
     new_operator().start()
-    cluster.add_nodes("h100")
-    cluster.add_nodes("h200", 2)
+    cluster.add_nodes("h100", 4)
+    cluster.add_nodes("h200", 4)
     cluster.add_nodes("h100", pool="spot", labels={"karpenter.sh/nodepool": "h100-spot"})
     cluster.add_nodes("h100", pool="h100-mig", gpus=1, mig={"1g.10gb": 7})
     for name in cluster.add_nodes("h100", 2, pool="p5", labels={"eks.amazonaws.com/nodegroup": "p5"}):
@@ -52,6 +53,8 @@ def test_every_scenario_serves(cluster, new_operator):
         cluster.delete("gpupool", pool)
     files = ("00-pools", "scenarios/moe", "scenarios/rag", "scenarios/private-model")
     cluster.kubectl("apply", *(f"--filename={EXAMPLES / file}.yaml" for file in files))
-    for name, pool in (("agent", "h100"), ("rag", "h200"), ("support-bot", "h200")):
-        ready(cluster, name, pool=pool, replicas=2)
+    offline = plan_offline(*read_inputs([f"{EXAMPLES / file}.yaml" for file in files], "default", None))
+    assert len(offline.deployments) == 3
+    for each in offline.deployments:
+        ready(cluster, each.resource.name, pool=each.outcome.plan.pool, replicas=each.outcome.plan.replicas)
     cluster.delete("persistentvolume", "example-models")

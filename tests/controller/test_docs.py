@@ -11,7 +11,15 @@ SOURCE = REPOSITORY / "operator" / "plimsoll"
 REASON = re.compile(r'(?:\b(?:Notice|Diagnosis|Refusal|stalled|reconciling)\(\s*|\breason ?= ?)"([A-Z]\w+)"')
 # Causes of a move, of which only the message is shown; and the reason that the monitoring page covers.
 NOT_LISTED = {"NoSpareGPUs", "PoolCreated", "OutOfStock", "SpecChanged", "ReplanRequested", "Measured"}
-LOSING_VERDICTS = {"NotOffered", "TooFewReplicas", "CostsMore", "Slower", "LostTie", "NotWorthMoving"}
+LOSING_VERDICTS = {
+    "NotOffered",
+    "TooFewReplicas",
+    "MayMissSLO",
+    "CostsMore",
+    "Slower",
+    "LostTie",
+    "NotWorthMoving",
+}
 
 
 def text_of(*paths):

@@ -260,7 +260,7 @@ def test_headroom_applies_once():
             LLAMA_8B, f"traffic: {{requestsPerSecond: 2000}}, headroomPercent: {percent}", pool("h100")
         )
 
-    assert planned(50).plan.replicas in (2 * planned(0).plan.replicas, 2 * planned(0).plan.replicas - 1)
+    assert planned(70).plan.replicas in (2 * planned(40).plan.replicas, 2 * planned(40).plan.replicas - 1)
 
 
 def test_spot_is_used_only_when_allowed():

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from plimsoll.models.catalogue import lookup, model_ids
 from plimsoll.planning.choice import COST_TIE, decide
+from plimsoll.planning.margin import times_over_target
 from plimsoll.planning.sizing import predict_fleet, size
 from plimsoll.sizing.hardware.gpus import GPUS
 from plimsoll.sizing.legality import why_illegal
@@ -101,6 +102,11 @@ def test_every_plan_starts_and_meets_its_slo(model, spec, objective):
     assert not predicted.saturated
     for field in ("ttft_seconds", "tpot_seconds", "latency_seconds"):
         assert getattr(predicted, field) <= (getattr(slo, field) or float("inf")) * 1.001
+    if chosen.holds:
+        demand, replica = wanted.demand, chosen.sizing.replica
+        slow = predict_fleet(demand, replica, chosen.planned_replicas, demand.error(replica).slow)
+        assert not slow.saturated
+        assert times_over_target(slow, slo) <= 1.001
 
 
 @seeded

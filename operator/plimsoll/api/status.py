@@ -42,6 +42,17 @@ class MemoryPlan(Output):
     """Requests of maxContext that a replica's cache holds."""
 
 
+class PredictedTimes(Output):
+    """One end of the range of the predicted times."""
+
+    ttft_ms: float
+    """Time to the first token."""
+    tpot_ms: float
+    """Time per output token after the first."""
+    latency_ms: float
+    """Time to the last token."""
+
+
 class Predicted(Output):
     """How the replicas together should serve the declared traffic."""
 
@@ -59,6 +70,12 @@ class Predicted(Output):
     """Time per output token after the first."""
     latency_ms: float
     """Time to the last token."""
+    low: PredictedTimes | None = None
+    """The three times on an engine at the fast end of the estimate's range."""
+    high: PredictedTimes | None = None
+    """The same at the slow end, which plans are sized for."""
+    holds: bool | None = None
+    """Whether the replicas keep up and meet the SLO even at the slow end."""
     replica_requests_per_second: float | None = None
     """The highest rate that one replica carries, when the traffic is a rate."""
     replica_concurrency: int | None = None
@@ -101,6 +118,10 @@ class Confidence(Output):
     """Whether the estimate was checked against runs like this one."""
     latency_error_percent: int
     """The median latency error on such runs or, when extrapolated, on the nearest: it may then be worse."""
+    time_factor_low: float | None = None
+    """Real times over predicted ones, at the fast end of the range."""
+    time_factor_high: float | None = None
+    """The same at the slow end."""
     kv_cache_error_gib: float
     """How far off the KV cache size may be."""
     extrapolations: list[str] = []
@@ -231,7 +252,8 @@ class Alternative(Place):
     """Their time to the last token, at the SLO's percentile."""
     verdict: str
     """NotAllowed, Illegal, DoesNotFit, MissesSLO, TooFewReplicas, NoRoom, FailedBefore,
-    NeedsLeaderWorkerSet, CostsMore, Slower, LostTie, or NotWorthMoving for one that beats a running plan."""
+    NeedsLeaderWorkerSet, MayMissSLO, CostsMore, Slower, LostTie, or NotWorthMoving for one that beats a
+    running plan."""
     reason: str
     """The numbers behind the verdict."""
 

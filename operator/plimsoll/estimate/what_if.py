@@ -12,20 +12,21 @@ from plimsoll.arguments import parse_option
 from plimsoll.errors import PlimsollError
 from plimsoll.messages.cautions import cautions
 from plimsoll.messages.figures import gib
-from plimsoll.messages.plan import memory_plan
+from plimsoll.messages.plan import memory_plan, predicted_times
 from plimsoll.messages.rejections import rejection_words
 from plimsoll.models.own_token import resolve_with_own_token
 from plimsoll.models.sources import ModelQuery, shape_from_file
+from plimsoll.planning.correction import Correction
+from plimsoll.planning.margin import margin_of
 from plimsoll.planning.sizing import unset_engine, with_settings
 from plimsoll.sizing.architecture.model import ModelShape, with_weight_dtype
 from plimsoll.sizing.hardware.gpus import GIB, GPU, find_gpu
 from plimsoll.sizing.legality import why_illegal
 from plimsoll.sizing.memory.estimate import Memory, estimate_memory
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Replica
-from plimsoll.sizing.speed.capacity import capacity
 from plimsoll.sizing.speed.serving import Prediction, predict
 from plimsoll.sizing.traffic import SLO, Load, RequestClass
-from plimsoll.sizing.trust import EXTRAPOLATED_ERROR, MEASURED_ERROR, extrapolations
+from plimsoll.sizing.trust import extrapolations
 from plimsoll.vllm.engine_args import engine_with_flags, replica_from_flags
 from plimsoll.vllm.flags import read_flags, split_args
 from plimsoll.vllm.releases import parse_version
@@ -78,7 +79,7 @@ def answer(question: Question) -> Answer:
     replica = _replica(question, model, requests)
     memory, mix = estimate_memory(replica), (requests,)
     unlike_runs = extrapolations(replica, mix)
-    error = EXTRAPOLATED_ERROR if unlike_runs else MEASURED_ERROR
+    error = Correction().error(replica, mix, load.kind)
     found: Answer = {
         "model": question.model,
         **_replica_json(replica),
@@ -97,15 +98,22 @@ def answer(question: Question) -> Answer:
         "confidence": {
             "typicalErrorPercent": round(100 * error.typical),
             "p90ErrorPercent": round(100 * error.p90),
+            "timeFactorLow": error.fast.time,
+            "timeFactorHigh": error.slow.time,
             "speedExtrapolations": list(unlike_runs),
             "memoryExtrapolations": list(memory.extrapolations),
         },
     }
     if not found["problem"]:
-        most = capacity(replica, mix, slo, load.kind)
+        margin = margin_of(Correction(), replica, mix, slo, load.kind, 0.0)
+        most, unit = margin.expected, "requestsPerSecond" if load.kind == "rate" else "concurrency"
         found["predicted"] = _prediction_json(predict(replica, mix, load, percentile=slo.percentile), slo)
+        for name, end in (("low", error.fast), ("high", error.slow)):
+            at_end = Correction().scaled(end).predict(replica, mix, load, slo.percentile)
+            found["predicted"][name] = predicted_times(at_end).to_object()
         found["capacity"] = {
-            "requestsPerSecond" if load.kind == "rate" else "concurrency": significant(most.load),
+            unit: significant(most.load),
+            "ifSlow": {unit: significant(margin.if_slow.load), "limitedBy": margin.if_slow.limit},
             "limitedBy": most.limit,
             "coversLoad": load.amount <= most.load,
             "predicted": _prediction_json(most.prediction, slo),

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from plimsoll.api.units import SECONDS_PER_DAY, significant
 from plimsoll.errors import PlimsollError
-from plimsoll.explanation.cost_steps import ShapeCapacity, shape_capacities
+from plimsoll.explanation.cost_steps import ShapeCapacity, chosen_at_scale, shape_capacities
 from plimsoll.explanation.model import BreakEven
 from plimsoll.messages.figures import HOURS_PER_MONTH, tokens_words
 from plimsoll.planning.candidates import Candidate
@@ -54,6 +54,7 @@ def break_even(plan: Candidate, prices: ApiPrices) -> BreakEven | None:
         shapes = [each for each in shapes if each.candidate.workload_id == plan.workload_id]
     if not shapes or plan.prediction is None:
         return None
+    shapes = chosen_at_scale(shapes)
     weight = sum(each.weight for each in demand.mix)
     read = sum(each.weight * each.input_tokens for each in demand.mix) / weight
     written = sum(each.weight * each.output_tokens for each in demand.mix) / weight
@@ -102,7 +103,7 @@ def _figure(tokens: float) -> float | None:
 
 
 def _requests_per_second(shape: ShapeCapacity) -> float:
-    """What one replica serves with its headroom kept."""
+    """What one replica serves with its margin kept."""
     demand = shape.candidate.request.demand
     if demand.load.kind == "rate":
         return shape.load
@@ -154,7 +155,8 @@ def _assumptions(plan: Candidate, prices: ApiPrices, counted: str) -> Iterator[s
     yield f"{busy}. If the declared load is a peak, the API's bill is lower and the GPUs' is not."
     shape = "the plan's shape" if plan.request.objective == "latency" else "the cheapest shape"
     yield (
-        f"Each volume gets {shape} within the SLO, with {demand.headroom_fraction:.0%} headroom. "
+        f"Each volume gets {shape} within the SLO, with {demand.headroom_fraction:.0%} headroom or the "
+        "margin for the estimate's error. "
         "GPUs are paid for one by one, all month"
         f"{', at placeholder prices' * (plan.pool.spec.price_per_gpu_hour is None)}."
     )

@@ -8,7 +8,13 @@ from typing import NamedTuple
 
 from plimsoll.api.units import significant
 from plimsoll.explanation.conversions import split_of
-from plimsoll.explanation.cost_steps import LoadStep, ShapeCapacity, cheapest_steps, shape_capacities
+from plimsoll.explanation.cost_steps import (
+    LoadStep,
+    ShapeCapacity,
+    cheapest_steps,
+    chosen_at_scale,
+    shape_capacities,
+)
 from plimsoll.explanation.model import CostByLoad, CostCurve, CostStep, Swap
 from plimsoll.messages.figures import load_words, per_hour
 from plimsoll.planning.candidates import Candidate
@@ -31,7 +37,8 @@ class _Curve:
 
     @property
     def unit_cost(self) -> float:
-        return min((each.unit_cost for each in self.shapes if each.most == math.inf), default=math.inf)
+        unbounded = chosen_at_scale([each for each in self.shapes if each.most == math.inf])
+        return min((each.unit_cost for each in unbounded), default=math.inf)
 
 
 class _Lead(NamedTuple):
@@ -53,7 +60,7 @@ def cost_by_load(plan: Candidate) -> CostByLoad | None:
         shapes = shape_capacities(
             request, replace(view, pools=[pool for pool in allowed if pool.gpu.name == gpu])
         )
-        if shapes:
+        if any(each.sure_load or not plan.holds for each in shapes):
             curves.append(_Curve(gpu, shapes, list(_steps_up_to(shapes, end))))
     ours = plan.pool.gpu.name
     curves.sort(key=lambda each: (each.gpu != ours, each.cost_at(demand.load.amount), each.unit_cost))

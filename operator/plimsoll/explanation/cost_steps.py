@@ -7,6 +7,7 @@ from itertools import count
 
 from plimsoll.cluster.view import ClusterView
 from plimsoll.planning.candidates import Candidate
+from plimsoll.planning.choice import likeliest
 from plimsoll.planning.request import PlanRequest
 from plimsoll.planning.search import find_candidates
 from plimsoll.planning.sizing import size
@@ -21,7 +22,8 @@ class ShapeCapacity:
     """A shape that meets the SLO, apart from any one load."""
 
     candidate: Candidate
-    load: float  # on each replica, with the headroom taken off
+    load: float  # on each replica, with the margin taken off
+    sure_load: float  # as much of that as an engine at the slow end of its range carries
     fewest: int
     most: float  # replicas; finite where the SLO is met only on all but idle ones
 
@@ -32,7 +34,13 @@ class ShapeCapacity:
 
     def reach(self, replicas: int) -> float:
         """The highest load that so many replicas carry."""
-        load = replicas * self.load
+        return self._whole(replicas * self.load)
+
+    def sure_reach(self, replicas: int) -> float:
+        """The highest load at which so many replicas hold."""
+        return self._whole(replicas * self.sure_load)
+
+    def _whole(self, load: float) -> float:
         return math.floor(load + _SLACK) if self._counts_requests else load
 
     def replicas_above(self, load: float) -> int:
@@ -62,12 +70,25 @@ def shape_capacities(request: PlanRequest, view: ClusterView) -> list[ShapeCapac
     lightest = replace(request.demand, load=Load(kind, 1 if kind == "concurrency" else _LIGHTEST_RATE))
     found = []
     for each in find_candidates(replace(request, demand=lightest), view):
-        if each.sizing.verdict is None and each.sizing.capacity:
-            load = each.sizing.capacity.load * (1 - lightest.headroom_fraction)
+        if each.sizing.verdict is None and each.sizing.margin:
+            load = each.sizing.margin.counted_load
             load = max(1.0, load) if kind == "concurrency" else load
             fewest = request.replicas.pinned or request.replicas.minimum
-            found.append(ShapeCapacity(each, load, fewest, max(fewest, _most_replicas(each, load))))
+            sure_load = min(load, each.sizing.margin.if_slow.load)
+            found.append(
+                ShapeCapacity(each, load, sure_load, fewest, max(fewest, _most_replicas(each, load)))
+            )
     return found
+
+
+def chosen_at_scale(shapes: Sequence[ShapeCapacity]) -> list[ShapeCapacity]:
+    """Those that the planner takes for a load that fills their replicas."""
+    return [each for each in shapes if each.sure_load == each.load] or _likeliest(shapes)
+
+
+def _likeliest(shapes: Sequence[ShapeCapacity]) -> list[ShapeCapacity]:
+    kept = likeliest([each.candidate for each in shapes])
+    return [each for each in shapes if each.candidate in kept]
 
 
 def _most_replicas(candidate: Candidate, replica_load: float) -> float:
@@ -83,13 +104,27 @@ def _most_replicas(candidate: Candidate, replica_load: float) -> float:
 
 
 def cheapest_steps(shapes: Sequence[ShapeCapacity]) -> Iterator[LoadStep]:
-    """The least cost of each load, from none upwards, for as long as any shape carries it."""
+    """The planner's cost of each load, from none upwards, for as long as any shape carries it."""
     load = 0.0
-    while options := [
-        LoadStep(each.reach(replicas), round(replicas * each.candidate.replica_cost, 6), replicas, each)
-        for each in shapes
-        if (replicas := each.replicas_above(load)) <= each.most
-    ]:
+    while counts := {
+        each: replicas for each in shapes if (replicas := each.replicas_above(load)) <= each.most
+    }:
+        holding = [_step(each, replicas, each.sure_reach(replicas)) for each, replicas in counts.items()]
+        holding = [each for each in holding if each.up_to > load]
+        options = holding or [
+            _step(each, counts[each], each.reach(counts[each])) for each in _likeliest([*counts])
+        ]
         best = min(options, key=lambda each: (each.cost, -each.up_to, each.shape.candidate.gpus))
-        yield best
-        load = best.up_to
+        # A shape that does not hold here may do so again once the load has earned it another replica.
+        comebacks = [
+            each.reach(replicas)
+            for each, replicas in counts.items()
+            if each.sure_reach(replicas + 1) > each.reach(replicas)
+            and (not holding or (replicas + 1) * each.candidate.replica_cost < best.cost)
+        ]
+        load = min([best.up_to, *comebacks])
+        yield replace(best, up_to=load)
+
+
+def _step(shape: ShapeCapacity, replicas: int, up_to: float) -> LoadStep:
+    return LoadStep(up_to, round(replicas * shape.candidate.replica_cost, 6), replicas, shape)

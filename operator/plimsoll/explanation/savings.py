@@ -11,7 +11,7 @@ from plimsoll.messages.figures import HOURS_PER_MONTH, dollars, duration
 from plimsoll.messages.refusal import edit_words
 from plimsoll.messages.shapes import shape_words
 from plimsoll.planning.candidates import Candidate
-from plimsoll.planning.choice import decide, latency_seconds
+from plimsoll.planning.choice import decide, is_safer, latency_seconds
 from plimsoll.planning.relaxations import (
     Relaxation,
     fp8_kv_cache,
@@ -54,7 +54,7 @@ class _Search:
 
     def cheaper(self, edit: Relaxation) -> Candidate | None:
         found = sound_choice(edit.request, self.plan.view)
-        return found if found and _saves(self.bar, found) else None
+        return found if found and _saves(self.bar, found) and not is_safer(self.plan, found) else None
 
     def mildest(self, edits: Sequence[Relaxation]) -> int | None:
         """The index of the first that saves, of edits that each go further than the one before."""

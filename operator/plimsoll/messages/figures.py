@@ -107,6 +107,12 @@ def time_words(milliseconds: float | None) -> str:
     return duration(milliseconds / 1000) if milliseconds else NO_FIGURE
 
 
+def time_range_words(low_milliseconds: float, high_milliseconds: float) -> str:
+    """`18 to 25 ms`, `850 ms to 1.2 s`."""
+    low, high = duration(low_milliseconds / 1000), duration(high_milliseconds / 1000)
+    return f"{low.removesuffix(' ' + high.rpartition(' ')[2])} to {high}"
+
+
 def tokens_words(count: float) -> str:
     """`27.5M`, `1.2B`, `850`."""
     count = significant(count, 3)

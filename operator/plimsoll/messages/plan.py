@@ -2,23 +2,26 @@
 
 from collections.abc import Iterator
 
-from plimsoll.api.status import Confidence, Cost, MemoryPlan, Plan, Predicted
+from plimsoll.api.status import Confidence, Cost, MemoryPlan, Plan, Predicted, PredictedTimes
 from plimsoll.api.units import SECONDS_PER_DAY, significant
 from plimsoll.messages.cautions import cautions
 from plimsoll.messages.figures import counted
 from plimsoll.messages.reasons import plan_reason
 from plimsoll.messages.rejections import rejection_words
-from plimsoll.messages.shapes import load_asked, with_headroom
+from plimsoll.messages.shapes import load_asked, misses_words, why_doubtful, with_margin
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import Decision
 from plimsoll.planning.correction import Correction
 from plimsoll.planning.groups import ReplicaGroup
+from plimsoll.planning.margin import missed_targets
 from plimsoll.planning.request import PlanRequest
-from plimsoll.planning.sizing import predict_fleet
+from plimsoll.planning.sizing import needed_replicas, predict_fleet
 from plimsoll.sizing.hardware.gpus import GIB
 from plimsoll.sizing.memory.estimate import Memory, estimate_memory
 from plimsoll.sizing.rejection import Verdict
-from plimsoll.sizing.trust import EXTRAPOLATED_ERROR, MEASURED_ERROR, extrapolations
+from plimsoll.sizing.speed.serving import Prediction
+from plimsoll.sizing.traffic import SLO
+from plimsoll.sizing.trust import extrapolations
 
 _LOW_VOLUME_TOKENS_PER_DAY = 10e6
 _INPUT_TOKENS_PER_OUTPUT_TOKEN = 4  # roughly, at the prices of managed APIs
@@ -78,7 +81,10 @@ def _predicted(chosen: Candidate, replicas: int) -> Predicted | None:
     fleet = predict_fleet(demand, chosen.sizing.replica, replicas)
     carried = chosen.sizing.missed or carried
     used = demand.load.amount / (replicas * carried.load) if carried.load else 1.0
-    is_rate = demand.load.kind == "rate"
+    is_rate, error = demand.load.kind == "rate", demand.error(chosen.sizing.replica)
+    fast, slow = (
+        predict_fleet(demand, chosen.sizing.replica, replicas, end) for end in (error.fast, error.slow)
+    )
     return Predicted(
         requests_per_second=significant(fleet.requests_per_second),
         output_tokens_per_second=significant(fleet.output_tokens_per_second),
@@ -87,12 +93,28 @@ def _predicted(chosen: Candidate, replicas: int) -> Predicted | None:
         ttft_ms=significant(fleet.ttft_seconds * 1000),
         tpot_ms=significant(fleet.tpot_seconds * 1000),
         latency_ms=significant(fleet.latency_seconds * 1000),
+        low=predicted_times(fast),
+        high=predicted_times(slow),
+        holds=_holds(slow, demand.slo),
         replica_requests_per_second=significant(carried.load) if is_rate else None,
         replica_concurrency=None if is_rate else round(carried.load),
         limited_by=carried.limit,
         bottleneck=carried.prediction.bottleneck,
         headroom_percent=max(0, round(100 * (1 - used))),
     )
+
+
+def predicted_times(prediction: Prediction) -> PredictedTimes:
+    """As status gives an end of the range."""
+    return PredictedTimes(
+        ttft_ms=significant(prediction.ttft_seconds * 1000),
+        tpot_ms=significant(prediction.tpot_seconds * 1000),
+        latency_ms=significant(prediction.latency_seconds * 1000),
+    )
+
+
+def _holds(prediction: Prediction, slo: SLO) -> bool:
+    return not (prediction.saturated or missed_targets(prediction, slo))
 
 
 def _cost(chosen: Candidate, predicted: Predicted | None) -> Cost:
@@ -120,13 +142,16 @@ def _confidence(chosen: Candidate, memory: Memory) -> Confidence:
     demand = chosen.request.demand
     in_use = demand.correction(chosen.sizing.replica)
     correction = demand.unlearnt.correction(chosen.sizing.replica)
+    error = demand.error(chosen.sizing.replica)
     return Confidence(
         basis="measured" if correction.profile or in_use.learnt else "estimated",
         profile=correction.profile or None,
         time_factor=correction.time if correction.profile else None,
         learnt_time_factor=in_use.time if in_use.learnt else None,
         level="Extrapolated" if of_speed else "LikeMeasuredRuns",
-        latency_error_percent=round(100 * (EXTRAPOLATED_ERROR if of_speed else MEASURED_ERROR).typical),
+        latency_error_percent=round(100 * error.typical),
+        time_factor_low=error.fast.time,
+        time_factor_high=error.slow.time,
         kv_cache_error_gib=_gib(memory.uncertainty_bytes),
         extrapolations=list(dict.fromkeys((*_doubts(correction), *of_speed, *memory.extrapolations))),
     )
@@ -155,14 +180,39 @@ def _warnings(chosen: Candidate) -> Iterator[str]:
     if chosen.load_share < 1:
         field = "spec.replicas" if request.replicas.pinned else "scaling.maxReplicas"
         needed = counted(chosen.needed_replicas, "replica")
-        load = load_asked(chosen) + with_headroom(chosen)
+        load = load_asked(chosen) + with_margin(chosen)
         yield f"{field} is {chosen.planned_replicas}, but it takes {needed} to carry {load}"
     if placed and sizing.capacity and predict_fleet(request.demand, sizing.replica, placed).saturated:
         yield (
             f"the declared load is more than {counted(placed, 'replica')} can serve: "
             "the queue, and with it the predicted times, grow for as long as it lasts"
         )
+    yield from _of_the_slo(chosen)
     yield from cautions(sizing.replica)
+
+
+def _of_the_slo(chosen: Candidate) -> Iterator[str]:
+    """A count that follows the traffic is not meant for the declared load, so the planned one is judged."""
+    demand, rule, replica = chosen.request.demand, chosen.request.replicas, chosen.sizing.replica
+    is_followed = rule.external is not None or rule.observed is not None
+    replicas = chosen.planned_replicas if is_followed else chosen.room.replicas
+    if not (replicas and chosen.sizing.margin) or chosen.sizing.missed:
+        return
+    expected = predict_fleet(demand, replica, replicas)
+    slow = predict_fleet(demand, replica, replicas, demand.error(replica).slow)
+    with_them = f"with {counted(replicas, 'replica')}"
+    if misses := misses_words(expected, demand.slo):
+        yield f"the SLO will not hold {with_them}: by our estimate {misses}"
+    elif missed_targets(slow, demand.slo):
+        is_measured = demand.correction(replica).layout is not None
+        fix = "loosen the target" + ", or narrow the range with plimsoll bench" * (not is_measured)
+        if replicas < rule.planned(needed_replicas(chosen.sizing.margin.counted_load, demand)):
+            fix = "set the annotation plimsoll.dev/replan to a new value to count them again"
+        yield f"the SLO may not hold {with_them}: {why_doubtful(chosen, replicas)}" + f"; {fix}" * (
+            chosen.share >= 1
+        )
+    elif slow.saturated and not expected.saturated:
+        yield f"at the slow end of the estimate's range, {counted(replicas, 'replica')} cannot keep up"
 
 
 def _low_volume(chosen: Candidate) -> Iterator[str]:

@@ -3,9 +3,9 @@
 from plimsoll.api.status import Advice, Alternative
 from plimsoll.messages.figures import HOURS_PER_MONTH, counted, duration, per_hour
 from plimsoll.messages.rejections import rejection_words
-from plimsoll.messages.shapes import TIE_BREAKS, load_asked, shape_words, with_headroom
+from plimsoll.messages.shapes import TIE_BREAKS, load_asked, shape_words, why_doubtful, with_margin
 from plimsoll.planning.candidates import Candidate
-from plimsoll.planning.choice import COST_TIE, Decision, is_worth_moving, latency_seconds, tie_break
+from plimsoll.planning.choice import COST_TIE, Decision, is_safer, is_worth_moving, latency_seconds, tie_break
 from plimsoll.planning.losers import barred_pools, telling_and_foregone, why_lost
 from plimsoll.sizing.rejection import Verdict
 
@@ -51,12 +51,14 @@ def _why_chosen(decision: Decision, chosen: Candidate) -> str:
         return f"all that there is room for, of the {counted(chosen.wanted_replicas, 'replica')} asked for"
     if chosen.share < 1:
         limit = "that the spec allows" if chosen.load_share < 1 else "that there is room for"
-        return f"nothing {limit} carries {load}{with_headroom(chosen)}, and this comes closest"
+        return f"nothing {limit} carries {load}{with_margin(chosen)}, and this comes closest"
     if request.replicas.external is not None or request.replicas.observed is not None:
         setter = "spec.replicas" if request.replicas.observed is None else "observed traffic"
         declared = f"{counted(chosen.planned_replicas, 'replica')} at {per_hour(chosen.list_cost)}"
         return f"{setter} sets the count, and the shape is the best for {load} ({declared})"
     limits = _limits(decision, chosen)
+    if not chosen.holds:
+        return f"nothing is sure to carry {load}{limits}, and this is the cheapest of the likeliest"
     if request.objective == "latency":
         return (
             f"{duration(latency_seconds(chosen))} end to end for {load}, the cheapest within 10% "
@@ -72,7 +74,7 @@ def _why_chosen(decision: Decision, chosen: Candidate) -> str:
     rivals = sorted(
         (each for each in _working(decision) if each is not chosen), key=lambda each: (each.cost, each.gpus)
     )
-    if runner_up := next((each for each in rivals if each.share >= 1), None):
+    if runner_up := next((each for each in rivals if each.share >= 1 and each.holds), None):
         following = f"{shape_words(runner_up)} at {_price_words(runner_up)}"
         if round(runner_up.cost, 2) == round(chosen.cost, 2):
             following += f", and this wins as {TIE_BREAKS[tie_break(chosen, runner_up)]}"
@@ -96,13 +98,14 @@ def _limits(decision: Decision, chosen: Candidate) -> str:
         or any(each.load_share < 1 for each in working)
     )
     rivals = [each for each in working if each is not chosen]
-    better = (each for each in rivals if request.objective == "latency" or each.list_cost < chosen.cost)
+    better = [each for each in rivals if request.objective == "latency" or each.list_cost < chosen.cost]
     is_crowded = any(each.lacks_room for each in better) or (
         rivals and all(each.lacks_room for each in rivals)
     )
     limits = {
         "the spec's limits": is_limited,
         "the room there is": is_crowded,
+        "the estimate's error": chosen.holds and any(each.share >= 1 and not each.holds for each in better),
         "what has failed before": any(
             each.sizing.verdict is Verdict.FAILED_BEFORE for each in decision.candidates
         ),
@@ -150,6 +153,9 @@ def advice(decision: Decision) -> list[Advice]:
             rejection_words(rejection) if rejection else "the running shape cannot give all that is asked"
         )
         return [Advice(reason="BetterPlan", message=f"{problem}; {shape_words(best)} would work: {how}")]
+    if is_safer(best, chosen):
+        message = f"{why_doubtful(chosen)}; {shape_words(best)} is likelier to meet the SLO: {how}"
+        return [Advice(reason="SaferPlan", message=message, saving_per_month=round(saving, 2))]
     if chosen.cost > best.cost * COST_TIE:
         message = f"{shape_words(best)} would save ${saving:,.0f} a month: {how}"
         return [Advice(reason="CheaperPlan", message=message, saving_per_month=round(saving, 2))]

@@ -6,7 +6,7 @@ from typing import Any
 
 from plimsoll.cluster.nodes import NodeProblem
 from plimsoll.messages.figures import TARGET_NAMES, counted, duration, gib, load_words, per_hour
-from plimsoll.messages.shapes import TIE_BREAKS, why_so_many
+from plimsoll.messages.shapes import TIE_BREAKS, why_doubtful, why_so_many
 from plimsoll.sizing.hardware.gpus import GIB
 from plimsoll.sizing.rejection import (
     BadProfile,
@@ -16,6 +16,7 @@ from plimsoll.sizing.rejection import (
     FailedBefore,
     Illegal,
     LostTie,
+    MayMissSLO,
     MissesSLO,
     NeedsLeaderWorkerSet,
     NoRoom,
@@ -189,6 +190,7 @@ WORDING: Mapping[Cause, str] = {
     NoRoom.NEW_NODE_UNSUITED: "a new node would not take the pod either",
     NoRoom.MAX_NODES: "maxNodes is {nodes}",
     TooFewReplicas.BOUNDED: "{candidate:why_so_many}, and the spec allows {candidate.planned_replicas:,}",
+    MayMissSLO.IF_SLOW: "{candidate:why_doubtful}",
     CostsMore.ONE_REPLICA: _COSTS,
     CostsMore.SEVERAL_REPLICAS: _COSTS + ", for {replicas:# replica}",
     CostsMore.CARRIES_LESS: _COSTS + ": {candidate:why_so_many}",
@@ -264,6 +266,7 @@ _FORMATS: Mapping[str, Callable[[Any], str]] = {
     "tie_break": TIE_BREAKS.__getitem__,
     "version": lambda version: ".".join(map(str, version)),
     "why": rejection_words,
+    "why_doubtful": why_doubtful,
     "why_so_many": why_so_many,
     "whys": lambda rejections: ", ".join(map(rejection_words, rejections)),
 }

@@ -1,9 +1,21 @@
 """Phrases about one candidate, of which reasons, refusals and advice are made."""
 
-from plimsoll.messages.figures import LIMIT_NAMES, counted, gib, load_words, split_words
+from plimsoll.messages.figures import (
+    LIMIT_NAMES,
+    TARGET_NAMES,
+    counted,
+    duration,
+    figure_words,
+    gib,
+    load_words,
+    split_words,
+)
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import TieBreak
+from plimsoll.planning.margin import missed_targets
+from plimsoll.planning.sizing import predict_fleet
 from plimsoll.sizing.memory.estimate import estimate_memory
+from plimsoll.sizing.speed.serving import Prediction
 from plimsoll.sizing.traffic import SLO, Load
 
 TIE_BREAKS = {
@@ -50,22 +62,41 @@ def load_asked(candidate: Candidate) -> str:
     return load_words(demand.load) + " within the SLO" * (has_targets and not candidate.sizing.missed)
 
 
-def with_headroom(candidate: Candidate) -> str:
-    """` with 15% headroom`, or nothing."""
-    fraction = candidate.request.demand.headroom_fraction
+def with_margin(candidate: Candidate) -> str:
+    """` with 15% headroom`, the like for the estimate's error, or nothing."""
+    margin, fraction = candidate.sizing.margin, candidate.request.demand.headroom_fraction
+    if margin and margin.is_for_error:
+        return " with a margin for the estimate's error"
     return f" with {fraction:.0%} headroom" if fraction else ""
 
 
 def why_so_many(candidate: Candidate) -> str:
     """`a replica carries 2 requests/s before it saturates, so it takes 5 replicas`."""
     replicas = counted(candidate.needed_replicas, "replica")
-    return f"{_carries(candidate)}, so it takes {replicas}{with_headroom(candidate)}"
+    return f"{_carries(candidate)}, so it takes {replicas}{with_margin(candidate)}"
+
+
+def why_doubtful(candidate: Candidate, replicas: int | None = None) -> str:
+    """`at the slow end of the estimate's range, P95 TPOT is 23 ms against 20 ms`."""
+    demand, replica = candidate.request.demand, candidate.sizing.replica
+    slow = predict_fleet(demand, replica, replicas or candidate.planned_replicas, demand.error(replica).slow)
+    misses = misses_words(slow, demand.slo) or "it has nothing to spare"
+    return f"at the slow end of the estimate's range, {misses}"
+
+
+def misses_words(prediction: Prediction, slo: SLO) -> str:
+    """`P95 TTFT is 1.2 s against 1.0 s`, or nothing if all targets are met."""
+    return " and ".join(
+        f"P{slo.percentile} {TARGET_NAMES[field]} is {duration(reached)} against {duration(target)}"
+        for field, (reached, target) in missed_targets(prediction, slo).items()
+    )
 
 
 def _carries(candidate: Candidate) -> str:
-    carried = candidate.sizing.capacity
-    if carried is None:
+    margin = candidate.sizing.margin
+    if margin is None:
         return "it carries nothing"
+    carried = margin.expected
     memory = estimate_memory(candidate.sizing.replica)
     limits = {
         "kv_cache": f"in its {gib(memory.kv_cache_bytes)} of KV cache a GPU",
@@ -73,4 +104,6 @@ def _carries(candidate: Candidate) -> str:
         "saturation": "before it saturates",
     }
     limit = limits.get(carried.limit, f"within {LIMIT_NAMES[carried.limit]}")
-    return f"a replica carries {load_words(Load(candidate.request.demand.load.kind, carried.load))} {limit}"
+    kind = candidate.request.demand.load.kind
+    counted_on = f" and is counted on for {figure_words(margin.counted_load)}" * margin.is_for_error
+    return f"a replica carries {load_words(Load(kind, carried.load))} {limit}{counted_on}"

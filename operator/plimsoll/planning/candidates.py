@@ -129,8 +129,16 @@ class Candidate:
         return self.room.replicas < self.wanted_replicas
 
     @property
+    def holds(self) -> bool:
+        """Whether the planned replicas carry the load within the SLO even at the slow end of the estimate."""
+        margin, load = self.sizing.margin, self.request.demand.load.amount
+        if margin is None or self.sizing.missed:
+            return False
+        return load <= (self.planned_replicas + 1e-9) * margin.if_slow.load
+
+    @property
     def load_share(self) -> float:
-        """How much of the load and its headroom the replica bounds let it carry."""
+        """How much of the load and its margin the replica bounds let it carry."""
         return min(1.0, (self.planned_replicas + 1e-9) / self.sizing.needed_replicas)
 
     @cached_property

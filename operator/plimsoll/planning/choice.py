@@ -13,6 +13,7 @@ from plimsoll.sizing.rejection import Verdict
 
 COST_TIE = 1.03
 LATENCY_TIE = 1.10
+_RISK_TIE = 1.03
 _WORTH_MOVING = 1.10  # a move costs minutes of model loading
 
 
@@ -66,19 +67,36 @@ def _choose(request: PlanRequest, view: ClusterView, found: Sequence[Candidate])
 
 
 def _contenders(request: PlanRequest, working: Sequence[Candidate]) -> list[Candidate]:
-    """Those that give all that is asked; failing that, those that give most."""
-    whole: list[Candidate] = []
+    """Of those that give all that is asked, those that hold or come nearest; else those that give most."""
+    holding: list[Candidate] = []
     cheapest = math.inf
     for candidate in sorted(working, key=lambda each: each.list_cost):
         if request.objective == "cost" and candidate.list_cost > cheapest * COST_TIE:
             break
-        if candidate.share >= 1:
-            whole.append(candidate)
+        if candidate.holds and candidate.share >= 1:
+            holding.append(candidate)
             cheapest = min(cheapest, candidate.cost)
-    if whole:
-        return whole
+    if holding:
+        return holding
+    if whole := [each for each in working if each.share >= 1]:
+        return likeliest(whole)
     most = max((each.share for each in working), default=0)
     return [each for each in working if each.share > 0 and each.share * COST_TIE >= most]
+
+
+def likeliest(doubtful: Sequence[Candidate]) -> list[Candidate]:
+    """Those nearest to holding. Were the cheapest taken, a looser SLO would often cost more."""
+    least = min(map(_risk, doubtful), default=1.0)
+    return [each for each in doubtful if _risk(each) <= least * _RISK_TIE]
+
+
+def _risk(candidate: Candidate) -> float:
+    return candidate.sizing.slow_times_over_target(candidate.request.demand.slo)
+
+
+def is_safer(one: Candidate, other: Candidate) -> bool:
+    """Whether `one` is likelier to meet the SLO, where `other` may not."""
+    return not other.holds and (one.holds or _risk(one) * _RISK_TIE < _risk(other))
 
 
 def latency_seconds(candidate: Candidate) -> float:
@@ -132,7 +150,7 @@ def _keeps(running: Running, current: Candidate, best: Candidate | None) -> bool
 
 def is_worth_moving(current: Candidate, best: Candidate) -> bool:
     """Whether `best` is more than 10% cheaper or, when that is the objective, faster."""
-    if best.share < current.share:
+    if best.share < current.share or is_safer(current, best):
         return False
     if (
         current.request.objective == "latency"

@@ -6,6 +6,7 @@ from plimsoll.sizing.replica import Replica
 from plimsoll.sizing.speed.capacity import Capacity, capacity
 from plimsoll.sizing.speed.serving import Prediction, predict
 from plimsoll.sizing.traffic import SLO, Load, LoadKind, Mix
+from plimsoll.sizing.trust import Evidence, Factors, SpeedError, evidence_for, speed_error
 
 LayoutKey = tuple[str, int, int, int, str, str]
 
@@ -29,9 +30,17 @@ class Correction:
     vllm_known: bool = True
     learnt: bool = False  # from live traffic, and not from a profile
 
+    def error(self, replica: Replica, mix: Mix, kind: LoadKind) -> SpeedError:
+        """How far off the corrected estimate may still be."""
+        return speed_error(Evidence.OWN if self.profile or self.learnt else evidence_for(replica, mix), kind)
+
+    def scaled(self, by: Factors) -> "Correction":
+        """For an engine at one end of that error."""
+        return replace(self, time=self.time * by.time, ttft=self.ttft * by.ttft, tpot=self.tpot * by.time)
+
     def capacity(self, replica: Replica, mix: Mix, slo: SLO, kind: LoadKind) -> Capacity:
         """`sizing.capacity.capacity`, corrected."""
-        if self.layout is None:
+        if self.time == self.ttft == self.tpot == 1:
             return capacity(replica, mix, slo, kind)
         targets = SLO(
             slo.ttft_seconds and slo.ttft_seconds / self.ttft,
@@ -39,7 +48,10 @@ class Correction:
             slo.latency_seconds and slo.latency_seconds / self.time,
             slo.percentile,
         )
-        found = capacity(replica, mix, targets, kind)
+        return self.stretched_capacity(capacity(replica, mix, targets, kind), kind)
+
+    def stretched_capacity(self, found: Capacity, kind: LoadKind) -> Capacity:
+        """The same batch, on this clock."""
         load = found.load / self.time if kind == "rate" else found.load
         return Capacity(load, found.limit, self._stretched(found.prediction))
 

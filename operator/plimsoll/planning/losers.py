@@ -2,11 +2,12 @@
 
 from plimsoll.cluster.pools import Pool
 from plimsoll.planning.candidates import Candidate
-from plimsoll.planning.choice import COST_TIE, LATENCY_TIE, Decision, latency_seconds, tie_break
+from plimsoll.planning.choice import COST_TIE, LATENCY_TIE, Decision, is_safer, latency_seconds, tie_break
 from plimsoll.planning.search import why_not_allowed
 from plimsoll.sizing.rejection import (
     CostsMore,
     LostTie,
+    MayMissSLO,
     NoRoom,
     NotWorthMoving,
     Rejection,
@@ -29,6 +30,8 @@ def why_lost(decision: Decision, loser: Candidate) -> Rejection:
         return Rejection(NoRoom.FOR_REPLICAS, placed=placed, wanted=loser.wanted_replicas, shortage=shortage)
     if loser.share < 1:
         return Rejection(TooFewReplicas.BOUNDED, candidate=loser)
+    if is_safer(decision.best or chosen, loser):
+        return Rejection(MayMissSLO.IF_SLOW, candidate=loser)
     return _why_beaten(decision, loser, chosen)
 
 
@@ -92,7 +95,9 @@ def _is_foregone(decision: Decision, loser: Candidate) -> bool:
         return any(_whole_gpus(each) > gpus for each in peers)
     if chosen and loser.cost <= chosen.cost:
         return False
-    return any(_whole_gpus(each) < gpus and each.cost <= loser.cost for each in peers)
+    return any(
+        _whole_gpus(each) < gpus and each.cost <= loser.cost and each.holds >= loser.holds for each in peers
+    )
 
 
 def _whole_gpus(candidate: Candidate) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from plimsoll.cluster.supply import has_only_slices
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import Decision
-from plimsoll.planning.sizing import times_and_targets
+from plimsoll.planning.margin import times_over_target
 from plimsoll.sizing.rejection import Verdict
 
 _NEAREST_FIRST = (
@@ -30,7 +30,7 @@ def _gap(candidate: Candidate) -> tuple[float, ...]:
     """Comparable among candidates of one verdict."""
     match candidate.sizing.verdict:
         case None:
-            return lacks_whole_gpus(candidate), candidate.list_cost
+            return lacks_whole_gpus(candidate), not candidate.holds, candidate.list_cost
         case Verdict.NEEDS_LEADER_WORKER_SET:
             return (candidate.list_cost,)
         case Verdict.MISSES_SLO:
@@ -44,8 +44,7 @@ def _gap(candidate: Candidate) -> tuple[float, ...]:
 def _times_over_target(candidate: Candidate) -> float:
     """Of the target that it misses most; 1 for all that meet them when idle."""
     missed = candidate.sizing.missed
-    times = times_and_targets(missed.prediction, candidate.request.demand.slo) if missed else {}
-    return max([1.0, *(reached / target for reached, target in times.values())])
+    return times_over_target(missed.prediction, candidate.request.demand.slo) if missed else 1.0
 
 
 def lacks_whole_gpus(candidate: Candidate) -> bool:

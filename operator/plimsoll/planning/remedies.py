@@ -10,6 +10,7 @@ from plimsoll.cluster.pools import unlimited_pool
 from plimsoll.cluster.view import ClusterView
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import Decision
+from plimsoll.planning.margin import times_and_targets
 from plimsoll.planning.nearest import lacks_whole_gpus, nearest_miss
 from plimsoll.planning.relaxations import (
     Edits,
@@ -22,7 +23,7 @@ from plimsoll.planning.relaxations import (
 )
 from plimsoll.planning.request import COMPILE_CACHE_GIB
 from plimsoll.planning.search import why_driver_too_old, why_not_allowed
-from plimsoll.planning.sizing import CHOOSE, size, times_and_targets
+from plimsoll.planning.sizing import CHOOSE, size
 from plimsoll.sizing.hardware.gpus import GIB, GPUS
 from plimsoll.sizing.rejection import Verdict
 from plimsoll.sizing.replica import Engine
@@ -184,7 +185,9 @@ def _looser_targets(decision: Decision) -> Iterator[Relaxation]:
         looser = with_targets(decision.request, looser_ms)
         sizing = size(looser.request.demand, fastest.pool.gpu, fastest.layout)
         is_lavish = sizing.needed_replicas > max(1, _LAVISH * fastest.sizing.needed_replicas)
-        if margin == _TARGET_MARGINS[-1] or not is_lavish:
+        held = sizing.margin
+        is_doubtful = held and held.if_slow.load < held.counted_load and held.if_slow.limit in looser_ms
+        if margin == _TARGET_MARGINS[-1] or not (is_lavish or is_doubtful):
             yield looser
 
 

@@ -10,6 +10,7 @@ from plimsoll.api.status import ReplicaLayout
 from plimsoll.cluster.slices import Slice
 from plimsoll.planning.correction import Correction, layout_key
 from plimsoll.planning.knobs import Turn, turnings, turns
+from plimsoll.planning.margin import Margin, margin_of, times_and_targets, times_over_target
 from plimsoll.sizing.architecture.model import ModelShape, with_weight_dtype
 from plimsoll.sizing.hardware.gpus import GIB, GPU, mig_slices
 from plimsoll.sizing.legality import whole_item_tokens, why_illegal
@@ -19,6 +20,7 @@ from plimsoll.sizing.replica import Engine, KVDtype, Replica, Version
 from plimsoll.sizing.speed.capacity import Capacity
 from plimsoll.sizing.speed.serving import Prediction
 from plimsoll.sizing.traffic import SLO, TARGETS, Load, Mix
+from plimsoll.sizing.trust import Factors, SpeedError
 
 CHOOSE = 0  # in place of a batch limit or a utilization that the user left to us
 
@@ -53,6 +55,15 @@ class Demand:
     def correction(self, replica: Replica) -> Correction:
         """What was measured on such a replica; one that changes nothing otherwise."""
         return next((each for each in self.corrections if each.layout == layout_key(replica)), Correction())
+
+    def error(self, replica: Replica) -> SpeedError:
+        """How far off its times on such a replica may be."""
+        return self.correction(replica).error(replica, self.mix, self.load.kind)
+
+    def margin(self, replica: Replica) -> Margin:
+        """Its `counted_load` is what a plan gives each such replica."""
+        correction = self.correction(replica)
+        return margin_of(correction, replica, self.mix, self.slo, self.load.kind, self.headroom_fraction)
 
 
 class Layout(NamedTuple):
@@ -113,14 +124,24 @@ class Sizing:
     replica: Replica
     rejection: Rejection | None = None
     doubtful: bool = False
-    capacity: Capacity | None = None
-    needed_replicas: float = 1.0  # for the load and its headroom, before rounding
+    margin: Margin | None = None
+    needed_replicas: float = 1.0  # for the load and its margin, before rounding
     missed: Capacity | None = None  # within the SLO, when that fails; `capacity` is for the targets in reach
+
+    @property
+    def capacity(self) -> Capacity | None:
+        """One replica's, by the central estimate."""
+        return self.margin.expected if self.margin else None
 
     @property
     def verdict(self) -> Verdict | None:
         """None if it works."""
         return self.rejection.verdict if self.rejection else None
+
+    def slow_times_over_target(self, slo: SLO) -> float:
+        """How far a slow engine is from the SLO at the lightest load; 1 if enough replicas would meet it."""
+        if_slow = self.margin.if_slow if self.margin else None
+        return times_over_target(if_slow.prediction, slo) if if_slow and if_slow.load <= 0 else 1.0
 
     def rejected(self, rejection: Rejection) -> "Sizing":
         """The same, failing for a reason that no pin overrides."""
@@ -179,7 +200,8 @@ def _carrying(sizing: Sizing, demand: Demand) -> Sizing:
         carried = correction.capacity(sizing.replica, demand.mix, demand.slo, demand.load.kind)
     if carried.load <= 0:
         return sizing
-    return replace(sizing, capacity=carried, needed_replicas=_needed_replicas(carried, demand))
+    margin = demand.margin(sizing.replica)
+    return replace(sizing, margin=margin, needed_replicas=needed_replicas(margin.counted_load, demand))
 
 
 def _without_target(slo: SLO, target: str) -> SLO:
@@ -191,8 +213,9 @@ def _without_target(slo: SLO, target: str) -> SLO:
     )
 
 
-def _needed_replicas(carried: Capacity, demand: Demand) -> float:
-    needed = demand.load.amount / (carried.load * (1 - demand.headroom_fraction))
+def needed_replicas(replica_load: float, demand: Demand) -> float:
+    """For the declared load at `replica_load` each, before rounding."""
+    needed = demand.load.amount / replica_load
     # More replicas than requests in flight would stand idle.
     return min(needed, demand.load.amount) if demand.load.kind == "concurrency" else needed
 
@@ -295,16 +318,6 @@ def _why_no_warmup(demand: Demand, replica: Replica) -> Rejection:
     return Rejection(cause, utilization=engine.gpu_memory_utilization, sequences=engine.max_num_seqs)
 
 
-def times_and_targets(prediction: Prediction, slo: SLO) -> dict[str, tuple[float, float]]:
-    """The seconds reached and allowed, for each field of `slo` that is set."""
-    times = {
-        "ttft": (prediction.ttft_seconds, slo.ttft_seconds),
-        "tpot": (prediction.tpot_seconds, slo.tpot_seconds),
-        "latency": (prediction.latency_seconds, slo.latency_seconds),
-    }
-    return {field: (reached, target) for field, (reached, target) in times.items() if target is not None}
-
-
 def _why_not_carrying(carried: Capacity, demand: Demand) -> Rejection | None:
     if carried.limit not in TARGETS:
         return None if carried.load > 0 else Rejection(DoesNotFit.DECLARED_REQUEST)
@@ -312,7 +325,7 @@ def _why_not_carrying(carried: Capacity, demand: Demand) -> Rejection | None:
     seconds = times_and_targets(carried.prediction, demand.slo)[carried.limit]
     if carried.load <= 0:
         return Rejection(MissesSLO.AT_LIGHTEST_LOAD, reached_and_target_seconds=seconds, **target)
-    needed = _needed_replicas(carried, demand)
+    needed = needed_replicas(carried.load * (1 - demand.headroom_fraction), demand)
     is_idle = demand.load.kind == "rate" and carried.prediction.running_requests < _IDLE_RUNNING_REQUESTS
     if is_idle and needed > _MOST_IDLE_REPLICAS:
         load, replicas = Load("rate", carried.load), math.ceil(needed)
@@ -323,11 +336,15 @@ def _why_not_carrying(carried: Capacity, demand: Demand) -> Rejection | None:
 
 
 @lru_cache(maxsize=_REMEMBERED_CANDIDATES)
-def predict_fleet(demand: Demand, replica: Replica, replicas: int) -> Prediction:
-    """The declared load split over `replicas`: one replica's times, and the throughput of all."""
+def predict_fleet(demand: Demand, replica: Replica, replicas: int, end: Factors | None = None) -> Prediction:
+    """The declared load split over `replicas`: one replica's times, and the throughput of all.
+
+    It is the central estimate, unless an `end` of its range is given.
+    """
     share = demand.load.amount / replicas
     each = math.ceil(share) if demand.load.kind == "concurrency" else share
-    one = demand.correction(replica).predict(
+    correction = demand.correction(replica)
+    one = (correction.scaled(end) if end else correction).predict(
         replica, demand.mix, Load(demand.load.kind, each), demand.slo.percentile
     )
     scale = demand.load.amount / each

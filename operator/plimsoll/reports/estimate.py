@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from plimsoll.estimate.what_if import Answer
-from plimsoll.messages.figures import LIMIT_NAMES, counted, duration
+from plimsoll.messages.figures import LIMIT_NAMES, counted, duration, time_range_words
 from plimsoll.reports.model import (
     Block,
     Column,
@@ -62,7 +62,9 @@ def _facts(found: Answer) -> Iterator[Fact]:
         answers = f" and {traffic['outputTokens']:,} out" if traffic["outputTokens"] else ""
         yield Fact("Traffic", f"{_load(traffic)} of {traffic['inputTokens']:,} tokens in{answers}")
         if _carries_any(most):
-            yield Fact("Capacity", f"{_load(most)}, limited by {limit}")
+            if_slow = _load(most["ifSlow"]) if _carries_any(most["ifSlow"]) else "none"
+            less = f"; {if_slow} at the slow end of the range" * (if_slow != _load(most))
+            yield Fact("Capacity", f"{_load(most)}, limited by {limit}{less}")
         else:
             yield Fact("Capacity", f"none: even a lone request misses {limit}")
         if found["predicted"]["saturated"]:
@@ -105,7 +107,14 @@ def _figures(predicted: Answer, generates: bool) -> Iterator[tuple[str, str]]:
 def _trust(found: Answer) -> Iterator[Fact]:
     confidence = found["confidence"]
     label = "Trust"
-    if found["predicted"]:
+    if predicted := found["predicted"]:
+        names = {"ttftMs": "TTFT", "tpotMs": "TPOT", "latencyMs": "latency"}
+        ranges = ", ".join(
+            f"{name} {time_range_words(predicted['low'][key], predicted['high'][key])}"
+            for key, name in names.items()
+            if found["traffic"]["outputTokens"] or key == "latencyMs"
+        )
+        yield Fact("Range", f"P{predicted['percentile']} {ranges} at this load")
         unlike = "; ".join(confidence["speedExtrapolations"])
         basis = f"extrapolated ({unlike})" if unlike else "like measured runs"
         errors = f"{confidence['typicalErrorPercent']}%, and within {confidence['p90ErrorPercent']}%"

@@ -132,6 +132,8 @@ def _latency(plan: Plan, spec: InferenceDeploymentSpec) -> Words:
         part = f"P{predicted.percentile} {TARGET_NAMES[name]} {duration(seconds)}"
         if target and seconds > target:
             parts.append(Strong(f"{part}, misses {duration(target)}"))
+        elif target and predicted.high and getattr(predicted.high, f"{name}_ms") / 1000 > target:
+            parts.append(Strong(f"{part}, may miss {duration(target)}"))
         else:
             parts.append(f"{part} ≤ {duration(target)}" if target else part)
     return _joined(parts, LineBreak())

@@ -11,6 +11,7 @@ from plimsoll.messages.figures import (
     per_hour,
     plan_split_words,
     signed_dollars,
+    time_range_words,
     time_words,
 )
 from plimsoll.preview.plans import Plans
@@ -41,8 +42,23 @@ def speed_and_cost_facts(plan: Plan) -> Iterator[Fact]:
         times = {"TTFT": predicted.ttft_ms, "TPOT": predicted.tpot_ms, "end to end": predicted.latency_ms}
         shown = ", ".join(f"{name} {time_words(ms)}" for name, ms in times.items() if ms)
         yield Fact("Speed", f"P{predicted.percentile} {shown}; {throughput_words(predicted)}")
+        if words := _range_words(predicted):
+            yield Fact("Range", words)
         yield Fact("Headroom", f"{predicted.headroom_percent}%, {limit_words(predicted)}")
     yield Fact("Cost", f"{per_hour(plan.cost.per_hour)}, {cost_details(plan)}")
+
+
+def _range_words(predicted: Predicted) -> str | None:
+    """None for a status from before there were ranges."""
+    if not (predicted.low and predicted.high):
+        return None
+    low, high = predicted.low, predicted.high
+    times = {
+        "TTFT": (low.ttft_ms, high.ttft_ms),
+        "TPOT": (low.tpot_ms, high.tpot_ms),
+        "end to end": (low.latency_ms, high.latency_ms),
+    }
+    return ", ".join(f"{name} {time_range_words(*ends)}" for name, ends in times.items() if ends[1])
 
 
 def engine_words(plan: Plan) -> str:

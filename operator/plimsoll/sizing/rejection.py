@@ -16,6 +16,7 @@ class Verdict(StrEnum):
     NEEDS_LEADER_WORKER_SET = "NeedsLeaderWorkerSet"
     NO_ROOM = "NoRoom"
     TOO_FEW_REPLICAS = "TooFewReplicas"
+    MAY_MISS_SLO = "MayMissSLO"
     COSTS_MORE = "CostsMore"
     SLOWER = "Slower"
     LOST_TIE = "LostTie"
@@ -156,6 +157,12 @@ class TooFewReplicas(Cause):
     """The spec allows fewer than the load takes."""
 
     BOUNDED = auto()
+
+
+class MayMissSLO(Cause):
+    """It meets the SLO by the estimate, but not at the slow end of its range."""
+
+    IF_SLOW = auto()
 
 
 class CostsMore(Cause):

@@ -1,26 +1,58 @@
 """How far a speed estimate can be trusted. docs/accuracy.md has the runs behind these figures."""
 
+from enum import Enum, auto
 from typing import NamedTuple
 
 from plimsoll.sizing.architecture.layers import Attention, LatentAttention
 from plimsoll.sizing.hardware.gpus import GPUS
 from plimsoll.sizing.replica import Replica
 from plimsoll.sizing.speed.links import ASSUMED_NETWORK_BYTES_PER_SECOND
-from plimsoll.sizing.traffic import Mix
+from plimsoll.sizing.traffic import LoadKind, Mix
 
 
-class RelativeError(NamedTuple):
-    """The error of predicted end-to-end latency, as a fraction of the measured one."""
+class Evidence(Enum):
+    """How near a case is to what has been measured."""
 
-    typical: float  # the median
+    OWN = auto()  # this model and layout were, by a benchmark or on live traffic
+    LIKE_RUNS = auto()
+    UNLIKE_IN_ONE_WAY = auto()
+    UNLIKE_IN_SEVERAL = auto()
+
+
+class TimeError(NamedTuple):
+    """Of end-to-end latency. One run in ten is faster than `fast`, and one slower than `slow`."""
+
+    typical: float  # the median error, as a fraction of the measured time
     p90: float
+    fast: float  # measured over estimated
+    slow: float
 
 
-# From benchmarks/fit_speed.py, with each run's lab left out of the fit. Most extrapolated runs report only
-# throughput, which in a closed loop errs as latency does; and some extrapolations have no run at all,
-# so their P90 is rounded up.
-MEASURED_ERROR = RelativeError(0.09, 0.32)
-EXTRAPOLATED_ERROR = RelativeError(0.13, 0.40)
+class Factors(NamedTuple):
+    """Real times over estimated ones."""
+
+    time: float  # of a whole request and of each token, and so of throughput
+    ttft: float
+
+
+class SpeedError(NamedTuple):
+    """The error of one estimate, and the two ends of its range."""
+
+    typical: float
+    p90: float
+    fast: Factors
+    slow: Factors
+
+
+# benchmarks/error_ranges.py prints both, from predictions with each run's lab left out of the fit.
+TIME_ERRORS = {
+    Evidence.OWN: TimeError(0.03, 0.08, 0.95, 1.05),
+    Evidence.LIKE_RUNS: TimeError(0.09, 0.32, 0.8, 1.12),
+    Evidence.UNLIKE_IN_ONE_WAY: TimeError(0.13, 0.40, 0.79, 1.4),
+    Evidence.UNLIKE_IN_SEVERAL: TimeError(0.25, 0.55, 0.79, 1.7),
+}
+# How much further TTFT strays, at the fast and the slow end. A closed loop's requests may come in waves.
+TTFT_SKEWS: dict[LoadKind, tuple[float, float]] = {"concurrency": (1.0, 1.6), "rate": (0.75, 1.0)}
 
 UNMEASURED_NODES = "no measurement backs multi-node estimates"
 UNMEASURED_MIG = "no measurement backs MIG estimates"
@@ -35,6 +67,19 @@ _FEW_RUNS = ("A100-80GB", "L40S", "L4")
 _LONGEST_REQUEST_TOKENS = 10_000
 _FEWEST_PARAMETERS = 5e9
 _LARGEST_TENSOR_PARALLEL = 8
+
+
+def evidence_for(replica: Replica, mix: Mix) -> Evidence:
+    """Of a case that has no measurement of its own."""
+    by_count = (Evidence.LIKE_RUNS, Evidence.UNLIKE_IN_ONE_WAY, Evidence.UNLIKE_IN_SEVERAL)
+    return by_count[min(len(extrapolations(replica, mix)), 2)]
+
+
+def speed_error(evidence: Evidence, kind: LoadKind) -> SpeedError:
+    """A measurement corrects TTFT by itself, which leaves it no further off than the rest."""
+    typical, p90, fast, slow = TIME_ERRORS[evidence]
+    fast_skew, slow_skew = (1.0, 1.0) if evidence is Evidence.OWN else TTFT_SKEWS[kind]
+    return SpeedError(typical, p90, Factors(fast, fast * fast_skew), Factors(slow, slow * slow_skew))
 
 
 def extrapolations(replica: Replica, mix: Mix) -> tuple[str, ...]:
