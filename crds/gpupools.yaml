@@ -175,6 +175,12 @@ spec:
                 type: integer
                 description: 'How far a node autoscaler may grow the pool, from zero too. Default: only the nodes
                   present.'
+              reservedNodes:
+                description: 'Nodes that are paid for whether they are used or not. They are filled first, and billed
+                  when idle. Default: 0.'
+                maximum: 100000
+                minimum: 0
+                type: integer
               namespaces:
                 items:
                   maxLength: 63
@@ -256,6 +262,10 @@ spec:
             - rule: '!has(self.gpuSpec) || (has(self.pricePerGPUHour) && has(self.nodeSelector) && size(self.nodeSelector)
                 > 0)'
               message: a pool with gpuSpec needs pricePerGPUHour and nodeSelector
+            - rule: '!has(self.reservedNodes) || !has(self.maxNodes) || self.reservedNodes <= self.maxNodes'
+              message: reservedNodes must not exceed maxNodes, which counts the reserved ones too
+            - rule: '!has(self.reservedNodes) || self.reservedNodes == 0 || !has(self.spot) || !self.spot'
+              message: 'spot nodes cannot be reserved: remove spot or reservedNodes'
           status:
             description: What the pool has now.
             properties:

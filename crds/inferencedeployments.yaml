@@ -365,6 +365,12 @@ spec:
                   allowSpot:
                     description: 'Lets spot pools be used. Default: false.'
                     type: boolean
+                  maxSpotPercent:
+                    description: 'With allowSpot, the largest share of the replicas that may be on spot nodes, rounded
+                      down. Default: 100.'
+                    maximum: 100
+                    minimum: 0
+                    type: integer
                   allowMIG:
                     description: 'Lets MIG slices be used. Default: true.'
                     type: boolean

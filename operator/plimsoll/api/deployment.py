@@ -205,6 +205,8 @@ class Placement(Input):
     """Exactly this many pipeline stages. 1 also keeps a replica on one node."""
     allow_spot: bool = False
     """Lets spot pools be used."""
+    max_spot_percent: Annotated[int, Field(ge=0, le=100)] = 100
+    """With allowSpot, the largest share of the replicas that may be on spot nodes, rounded down."""
     allow_mig: bool = True
     """Lets MIG slices be used."""
 

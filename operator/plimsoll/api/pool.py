@@ -102,6 +102,8 @@ class GPUPoolSpec(Input):
     """Nodes may be taken away, so only deployments with placement.allowSpot use them."""
     max_nodes: Annotated[int, Field(ge=0, le=100_000)] | None = None
     """How far a node autoscaler may grow the pool, from zero too. Default: only the nodes present."""
+    reserved_nodes: Annotated[int, Field(ge=0, le=100_000)] = 0
+    """Nodes that are paid for whether they are used or not. They are filled first, and billed when idle."""
     namespaces: Annotated[list[_Namespace], Field(min_length=1, max_length=1024)] | None = None
     """Only deployments in these namespaces are placed here. Default: any. One that runs here already is
     not stopped, but cannot grow."""
@@ -125,6 +127,16 @@ class GPUPoolSpec(Input):
                 self.gpu_spec is None or (self.price_per_gpu_hour is not None and bool(self.node_selector))
             ),
             "a pool with gpuSpec needs pricePerGPUHour and nodeSelector",
+        ),
+        Rule(
+            "!has(self.reservedNodes) || !has(self.maxNodes) || self.reservedNodes <= self.maxNodes",
+            lambda self: self.max_nodes is None or self.reserved_nodes <= self.max_nodes,
+            "reservedNodes must not exceed maxNodes, which counts the reserved ones too",
+        ),
+        Rule(
+            "!has(self.reservedNodes) || self.reservedNodes == 0 || !has(self.spot) || !self.spot",
+            lambda self: not (self.reserved_nodes and self.spot),
+            "spot nodes cannot be reserved: remove spot or reservedNodes",
         ),
     )
 

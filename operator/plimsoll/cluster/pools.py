@@ -42,6 +42,11 @@ class Pool:
         mig = self.gpu_of(slice_).mig
         return self.price_per_gpu_hour * (mig.price_share if mig else 1)
 
+    @property
+    def reserved_gpus(self) -> int:
+        """Those that are paid for whether they are used or not."""
+        return self.spec.reserved_nodes * self.spec.gpus_per_node
+
     def admits(self, namespace: str) -> bool:
         """Whether the administrator lets this namespace use it."""
         return self.spec.namespaces is None or namespace in self.spec.namespaces
