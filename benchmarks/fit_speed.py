@@ -17,45 +17,50 @@ from pathlib import Path
 import numpy as np
 from measured_runs import FIGURES, MeasuredRun, errors, load_runs, predicted, summary
 
+from plimsoll.estimate.cases import Case
 from plimsoll.sizing.speed.constants import Calibration
 from plimsoll.sizing.trust import extrapolations
 
 # What each constant should be on physical grounds, and the factor by which that may be off (one sigma).
 PRIORS = {
-    "layer_seconds": (15e-6, 2.0),
-    "routing_seconds": (25e-6, 2.0),
-    "unfused_layer_seconds": (10e-6, 2.0),
+    "layer_seconds": (15e-6, 1.5),
+    "routing_seconds": (25e-6, 1.5),
+    "fused_routing_seconds": (12e-6, 1.5),
+    "padded_expert_seconds": (2e-6, 2.0),
+    "chunked_attention_seconds": (50e-6, 2.0),
+    "block_quantize_seconds": (3e-6, 1.5),
+    "floor_growth": (0.3, 1.5),
+    "blackwell_floor_scale": (0.8, 1.2),
     "activation_passes": (12.0, 1.5),
     "logit_passes": (30.0, 1.5),
-    "gemm_overlap": (3.0, 1.5),
-    "block_quantize_seconds": (3e-6, 1.5),
-    "floor_growth": (0.3, 2.0),
-    "gemm_bandwidth_scale": (1.0, 1.04),
-    "gemm_flops_scale": (1.0, 1.1),
-    "attention_bandwidth_scale": (1.0, 1.04),
-    "prefill_attention_scale": (1.0, 1.15),
-    "all_reduce_floor_scale": (1.0, 1.25),
-    "all_reduce_rate_scale": (1.0, 1.2),
+    "sorting_logit_passes": (60.0, 1.5),
+    "recent_floor_scale": (0.75, 1.2),
+    "recent_runner_scale": (0.5, 1.4),
+    "gemm_overlap": (2.3, 1.15),
+    "gemm_flops_scale": (0.9, 1.1),
+    "card_flops_scale": (0.8, 1.15),
     "widening_flops_scale": (0.85, 1.1),
     "fp4_gemm_flops": (0.4, 1.3),
-    "widening_bandwidth_scale": (1.0, 1.15),
-    "fp8_expert_flops_scale": (0.8, 1.3),
-    "widened_expert_flops_scale": (0.65, 1.2),
     "early_fp8_attention": (0.6, 1.3),
     "early_four_bit": (0.55, 1.3),
-    "pcie_contention": (1.4, 1.3),
     "expert_evenness": (1.0, 2.0),
-    "expert_bandwidth_scale": (0.95, 1.05),
+    "expert_overlap": (1.3, 1.15),
     "expert_flops_scale": (0.6, 1.3),
-    "expert_activation_passes": (4.0, 1.5),
-    "pcie_hop_seconds": (8e-6, 2.0),
-    "pcie_bytes_per_second": (19e9, 1.3),
-    "pipeline_fill": (0.4, 1.5),
+    "fp8_expert_flops_scale": (0.8, 1.3),
+    "widened_expert_flops_scale": (0.65, 1.2),
+    "expert_activation_passes": (7.0, 1.5),
+    "pcie_hop_seconds": (8e-6, 1.5),
+    "pcie_bytes_per_second": (19e9, 1.15),
+    "pcie_contention": (1.7, 1.08),
+    "pipeline_fill": (0.05, 2.0),
+    "pipeline_prompt_fill": (0.5, 1.3),
     "host_step_seconds": (1e-3, 2.0),
     "host_sequence_seconds": (20e-6, 2.0),
     "host_exposed": (0.2, 2.0),
     "launch_layer_seconds": (400e-6, 1.5),
     "eager_layer_seconds": (600e-6, 1.3),
+    "launch_scan_seconds": (700e-6, 1.6),
+    "speculation_seconds": (1e-3, 2.0),
     "request_seconds": (6e-3, 2.0),
     "tokenize_seconds": (2e-6, 2.0),
 }
@@ -69,6 +74,8 @@ PRIOR_WEIGHT = 0.08
 INDEPENDENT_RUNS = 25
 # A sweep's neighbours say the same, so a larger lab is fitted by a sample of this size.
 MOST_RUNS = 220
+# A run that records no release is estimated as the default image, but may be much older. Half are fitted so.
+OLDER_RELEASE = (0, 19, 0)
 
 
 def calibration_at(logs: np.ndarray) -> Calibration:
@@ -82,14 +89,26 @@ def by_lab(runs: list[MeasuredRun]) -> dict[str, list[MeasuredRun]]:
     return {lab: [each for each in runs if each.lab == lab] for lab in sorted({each.lab for each in runs})}
 
 
-def certainty(run: MeasuredRun) -> float:
-    """A run whose prompt length is a guess counts for less, the more that halving the guess changes it."""
-    if "input_assumed" not in run.row.text("flags"):
-        return 1.0
-    (lengths,), priors = run.case.mix, calibration_at(np.zeros(len(PRIORS)))
-    halved = replace(run.case, mix=(replace(lengths, input_tokens=lengths.input_tokens // 2),))
-    change = math.log(predicted(halved, priors)["throughput"] / predicted(run.case, priors)["throughput"])
-    return 1 / (1 + (2 * change / OUTLIER) ** 2)
+def backdated(run: MeasuredRun) -> MeasuredRun:
+    """The run as if on OLDER_RELEASE."""
+    replica = replace(run.case.replica, engine=replace(run.case.replica.engine, version=OLDER_RELEASE))
+    return replace(run, case=replace(run.case, replica=replica))
+
+
+def noisiness(run: MeasuredRun) -> float:
+    """The error to expect of a run, in those of a closed loop whose lengths are known."""
+    case, priors = run.case, calibration_at(np.zeros(len(PRIORS)))
+
+    def change(other: Case) -> float:
+        return math.log(predicted(case, priors)["latency"] / predicted(other, priors)["latency"])
+
+    if "input_assumed" in run.row.text("flags"):  # it may be twice what was sent
+        mix = tuple(replace(each, input_tokens=each.input_tokens // 2) for each in case.mix)
+        return math.hypot(1, 2 * change(replace(case, mix=mix)) / OUTLIER)
+    if case.load and case.load.kind == "rate":  # a slower server is also a fuller one
+        lighter = replace(case.load, amount=case.load.amount / 1.1)
+        return 1 + change(replace(case, load=lighter)) / math.log(1.1)
+    return 1.0
 
 
 class Problem:
@@ -98,14 +117,15 @@ class Problem:
     def __init__(self, runs: list[MeasuredRun]) -> None:
         sizes = Counter(each.lab for each in runs)
         self.runs = [
-            each
+            backdated(each) if index % 2 and not each.row.text("vllm_version") else each
             for group in by_lab(runs).values()
-            for each in random.Random(0).sample(group, min(len(group), MOST_RUNS))
+            for index, each in enumerate(random.Random(0).sample(group, min(len(group), MOST_RUNS)))
         ]
         say = {lab: min(size, math.sqrt(size * INDEPENDENT_RUNS)) for lab, size in sizes.items()}
-        weights = [say[each.lab] / min(sizes[each.lab], MOST_RUNS) * certainty(each) for each in self.runs]
+        weights = [say[each.lab] / min(sizes[each.lab], MOST_RUNS) for each in self.runs]
         figures = [len(each.measured) for each in self.runs]
         self.weights = np.repeat(weights, figures)
+        self.noise = np.repeat([noisiness(each) for each in self.runs], figures)
         self.labs = np.repeat([each.lab for each in self.runs], figures)
 
     def residuals(self, logs: np.ndarray) -> np.ndarray:
@@ -116,7 +136,7 @@ class Problem:
             found += [
                 WEIGHTS[name] * math.log(figures[name] / value) for name, value in each.measured.items()
             ]
-        return np.array(found)
+        return np.array(found) / self.noise
 
     def slopes(self, logs: np.ndarray) -> np.ndarray:
         """The Jacobian."""

@@ -32,8 +32,8 @@ class MeasuredRun:
 def load_runs(*paths: Path) -> list[MeasuredRun]:
     """The runs of tables of cases that also have a `source` and measured columns."""
     runs = []
-    for path, row in ((path, row) for path in paths for row in read_cases(str(path))[1]):
-        case, source = parse_case(row, path.parent), row.text("source")
+    for folder, row in [(path.parent, row) for path in paths for row in read_cases(str(path))[1]]:
+        case, source = parse_case(row, folder), row.text("source")
         # TPOT is a mean over each request's tokens, so its median over requests is near its mean.
         ttft, tpot = row.number("ttft_mean_ms"), row.number("tpot_mean_ms") or row.number("tpot_p50_ms")
         measured = {"throughput": row.number("output_tokens_per_s")}

@@ -136,8 +136,9 @@ def test_stages_stand_in_where_tp_is_illegal():
     assert {each.pipeline_parallel for each in outcome(LLAMA_8B, "", pool("h100")).alternatives} == {1}
 
 
-def test_without_nvlink_stages_win_at_a_high_rate():
-    plan = outcome(LLAMA_70B, "traffic: {requestsPerSecond: 20}", pool("l40s")).plan
+def test_without_nvlink_stages_win_at_a_high_rate_of_prompts():
+    traffic = "traffic: {requestsPerSecond: 10, requests: [{inputTokens: 2000, outputTokens: 100}]}"
+    plan = outcome(LLAMA_70B, traffic, pool("l40s")).plan
     assert plan.pipeline_parallel > 1
     assert plan.nodes_per_replica == 1
 

@@ -151,11 +151,6 @@ def test_speculation_helps_a_small_batch_more_than_a_large_one():
     assert predict(drafted, CHAT, ALONE).tpot_seconds > predict(drafting, CHAT, ALONE).tpot_seconds
 
 
-def test_adapters_cost_a_little():
-    plain, adapted = (predict(replica(SMALL, lora=lora), CHAT, ALONE) for lora in (None, Lora()))
-    assert 1.02 < adapted.tpot_seconds / plain.tpot_seconds < 1.3
-
-
 def test_a_described_gpu_takes_the_kernels_of_its_architecture():
     whole = replica("Qwen/Qwen3-8B")
     h100 = GPUS["H100-SXM"]

@@ -71,6 +71,12 @@ def kernels_for(gpu: GPU) -> Kernels:
     )
 
 
+def is_pcie_card(gpu: GPU) -> bool:
+    """Whether it has the chip of a measured SXM module, and little more than half of its power to run on."""
+    listed = GPUS.get(gpu.mig.parent if gpu.mig else gpu.name, gpu)
+    return gpu.compute_capability in (8.0, 9.0) and not listed.nvlink_bytes_per_second
+
+
 def arithmetic_bits(gpu: GPU, stored: Format) -> int:
     """The width that a matrix is multiplied in. Without the hardware, weights are widened to BF16."""
     if stored.dtype in ("mxfp4", "nvfp4") and gpu.compute_capability >= 10 and gpu.fp8_flops:

@@ -45,7 +45,8 @@ def _all_reduce_in_node(replica: Replica, fit: Calibration, ranks: int | None = 
     if measured := nvlink_all_reduce(replica.gpu, ranks):
         return measured
     floor = fit.pcie_hop_seconds * (ranks - 1)
-    rate = fit.pcie_bytes_per_second * (2 / ranks) ** fit.pcie_contention
+    generation = 2 if replica.gpu.compute_capability >= 9 else 1  # PCIe 5 from Hopper on
+    rate = generation * fit.pcie_bytes_per_second * (2 / ranks) ** fit.pcie_contention
     return AllReduce(floor, floor + MIB / rate, rate)
 
 
@@ -73,9 +74,9 @@ def step_links(replica: Replica, all_reduces: int, fit: Calibration) -> Links:
     small = (link.mebibyte_seconds - link.floor_seconds) / MIB
     network_floor, network_token = _network_seconds(replica, all_reduces, token_bytes)
     return Links(
-        count * link.floor_seconds * fit.all_reduce_floor_scale + network_floor,
-        count * token_bytes * small / fit.all_reduce_rate_scale + network_token,
-        count * token_bytes / link.bytes_per_second / fit.all_reduce_rate_scale + network_token,
+        count * link.floor_seconds + network_floor,
+        count * token_bytes * small + network_token,
+        count * token_bytes / link.bytes_per_second + network_token,
         MIB / token_bytes,
     )
 
@@ -88,7 +89,7 @@ def expert_links(replica: Replica, layers: int, fit: Calibration) -> Links:
     if replica.data_parallel == 1:
         return Links(0.0, 0.0, 0.0, 0.0)
     link = _all_reduce_in_node(replica, fit, replica.expert_gpus)
-    token_seconds = layers * 2 * replica.model.hidden_size / link.bytes_per_second / fit.all_reduce_rate_scale
+    token_seconds = layers * 2 * replica.model.hidden_size / link.bytes_per_second
     floor = 2 * layers * link.mebibyte_seconds + _HAND_OVER_SECONDS  # the engines first agree on the step
     return Links(floor, token_seconds, token_seconds, 0.0)
 

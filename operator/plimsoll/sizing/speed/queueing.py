@@ -81,6 +81,7 @@ class Server:
         self.budget = max(engine.max_num_batched_tokens, 2 * mix_work.queries_per_step)
         self.slots = max(1, math.floor(min(engine.max_num_seqs, mix_work.cache_requests)))
         self.lanes = 1 + calibration.pipeline_fill * (replica.pipeline_parallel - 1)
+        self._most_prompts_per_second = self.lanes / mix_work.prefill_seconds
         self.stay_steps = mix_work.decode_steps + mix_work.prompt_chunks
         self.front_seconds = (
             calibration.request_seconds + calibration.tokenize_seconds * mix_work.input_tokens
@@ -127,7 +128,7 @@ class Server:
         admitted = min(requests, self.slots)
         if admitted > 1:
             state = self._solve_closed(admitted)
-            rate = min(state.rate, admitted / state.latency_seconds)
+            rate = min(state.rate, admitted / state.latency_seconds, self._most_prompts_per_second)
         else:
             state = self._state(0.0, 0.0, "closed")
             rate = 1 / state.latency_seconds
@@ -166,7 +167,13 @@ class Server:
     def closed_state(self, others_per_step: float) -> tuple[float, State]:
         """The requests in flight, perhaps fractional, that give a closed loop this batch; and its state."""
         state = self._state(others_per_step * self.lanes, others_per_step, "closed")
-        return 1 + state.rate * state.latency_seconds, state
+        requests = 1 + state.rate * state.latency_seconds
+        wait = max(0.0, requests / self._most_prompts_per_second - state.latency_seconds)
+        return requests, state._replace(
+            fixed_wait_seconds=state.fixed_wait_seconds + wait,
+            ttft_seconds=state.ttft_seconds + wait,
+            latency_seconds=state.latency_seconds + wait,
+        )
 
     def prompt_seconds(self, prompt: Prompt, decoding: float) -> float:
         """The steps that prefill one prompt beside `decoding` running requests."""
@@ -175,8 +182,9 @@ class Server:
         attention = decoding * self.mix_work.decode.seconds + prompt.attention_seconds / chunks
         routed = running_tokens * self.replica.data_parallel + prompt.tokens / chunks
         seconds = self.step.seconds(decoding + 1, running_tokens + prompt.tokens / chunks, attention, routed)
-        # A pipeline works on several chunks of one prompt at once.
-        return seconds * (1 + (chunks - 1) / self.lanes)
+        # Stages work on several chunks at once, unless a running request makes each step wait for the last.
+        alone = self.fit.pipeline_prompt_fill * max(0.0, 1 - 4 * decoding)
+        return seconds * (1 + (chunks - 1) / (self.lanes + alone * (self.replica.pipeline_parallel - 1)))
 
     def step_seconds_with(self, others_per_step: float, prompts_per_step: float) -> float:
         """The mean step with the batch that `others_per_step` arrivals keep up, and that many new prompts."""

@@ -5,21 +5,19 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from plimsoll.sizing.architecture.formats import KV_VALUE_BYTES, Format
-from plimsoll.sizing.replica import ASYNC_PIPELINES_SINCE, Replica
+from plimsoll.sizing.replica import Replica
 from plimsoll.sizing.speed.constants import CALIBRATION, Calibration
-from plimsoll.sizing.speed.kernels import Kernels, arithmetic_bits, kernels_for, peak_flops
+from plimsoll.sizing.speed.kernels import Kernels, arithmetic_bits, is_pcie_card, kernels_for, peak_flops
 from plimsoll.sizing.speed.links import expert_links, gather_seconds, nodes_of_a_stage, step_links
+from plimsoll.sizing.speed.overheads import overheads_of
 from plimsoll.sizing.speed.work import Routed, Weights, count_work
 
 _TUNED_KERNELS_SINCE = (0, 11, 0)
-_ASYNC_BY_DEFAULT_SINCE = (0, 14, 0)
 _LARGEST_GRAPH_TOKENS = 512
 _FULL_SPEED_HEAD_SIZE = 128
 _TILE_TOKENS = 64
 _EXPERTS_PER_ACTIVE = 32  # in the models that `expert_evenness` was fitted to
-# Assumed, not measured: an adapter adds two small kernels to a matrix, which pass over its input and output.
-_LORA_KERNELS = 2
-_LORA_PASSES = 2
+_LORA_PASSES = 2  # assumed: an adapter's kernels pass over a matrix's input and output again
 
 
 class Cost(NamedTuple):
@@ -48,6 +46,7 @@ class _Bank(NamedTuple):
     token_seconds: float
     evenness: float
     spread_per_token: float
+    adapter_seconds: float  # to read one LoRA adapter of every expert
     imbalance: float  # under expert parallelism the step waits for the GPU with most experts to read
 
     def touched(self, tokens: float) -> float:
@@ -79,10 +78,11 @@ class StepModel:
             KV_VALUE_BYTES[replica.kv_dtype],
             replica.data_parallel,
         )
-        async_since = _ASYNC_BY_DEFAULT_SINCE if replica.pipeline_parallel == 1 else ASYNC_PIPELINES_SINCE
-        self.is_async = (
-            engine.version >= async_since if engine.async_scheduling is None else engine.async_scheduling
-        )
+        self._overheads = overheads = overheads_of(replica, work, self._kernels, calibration)
+        self.is_async = overheads.is_async
+        self._flops_scale = calibration.card_flops_scale if is_pcie_card(replica.gpu) else 1.0
+        self._slots, self._rank = (engine.lora.max_adapters, engine.lora.max_rank) if engine.lora else (0, 0)
+        self._adapter_read = sum(self._adapter_seconds(each) for each in work.dense)
         self._attention = (
             self._kernels.fp8_attention if replica.kv_dtype == "fp8" else self._kernels.attention
         )
@@ -91,17 +91,16 @@ class StepModel:
         self._banks = [self._bank(each) for each in work.routed]
         self._head_read = self._read_seconds(work.head) if work.head else 0.0
         self._head_token = self._token_seconds(work.head) if work.head else 0.0
-        logit_bytes = 4 * model.vocab_size * calibration.logit_passes if work.head else 0.0
+        logit_bytes = 4 * model.vocab_size * overheads.logit_passes if work.head else 0.0
         gathering = gather_seconds(replica, calibration) if work.head else 0.0
         self._sample_seconds = logit_bytes / self._bandwidth + gathering
         self._activation_seconds = self._activation_bytes() / self._bandwidth
-        self._floor_seconds = self._kernel_floors()
+        self._floor_seconds = overheads.floor_seconds
         self._links = step_links(replica, work.all_reduces + self._context_exchanges(), calibration)
         self._expert_links = expert_links(replica, sum(each.layers for each in work.routed), calibration)
         self._graph_tokens = min(2 * engine.max_num_seqs, _LARGEST_GRAPH_TOKENS)
         self._queries = engine.speculation.tokens + 1 if engine.speculation else 1
-        launch = calibration.eager_layer_seconds if engine.enforce_eager else calibration.launch_layer_seconds
-        self._launch_seconds = launch * model.layers
+        self._longest_launch = overheads.launch_seconds + overheads.scan_seconds
         self._draft_seconds = 0.0
         self._add_drafting()
 
@@ -113,7 +112,7 @@ class StepModel:
         The experts take the `routed` tokens of all data-parallel engines; by default each has as many.
         """
         fit, routed = self._fit, routed or tokens * self._replica.data_parallel
-        power = fit.gemm_overlap
+        power, grouped = fit.gemm_overlap, fit.expert_overlap
         gpu: float = (
             self._floor_seconds * (1 + fit.floor_growth * tokens / (tokens + _TILE_TOKENS))
             + attention_seconds
@@ -125,32 +124,34 @@ class StepModel:
             + self._links.seconds(tokens)
             + self._expert_links.seconds(routed)
         )
-        # Each expert's few tokens are padded to a tile, so reading and computing add up.
         for bank in self._banks:
-            gpu += bank.read_seconds * bank.touched(routed) + routed * bank.token_seconds
-        if gpu < self._launch_seconds:
+            read = bank.read_seconds * bank.touched(routed)
+            gpu += (read**grouped + (routed * bank.token_seconds) ** grouped) ** (1 / grouped)
+        if self._slots:
+            gpu += self._adapters_seconds(sequences, routed)
+        if gpu < self._longest_launch:
             gpu = max(gpu, self._launching_seconds(sequences, tokens))
         host = fit.host_step_seconds + sequences * fit.host_sequence_seconds
-        return max(gpu + host * fit.host_exposed, host) if self.is_async else gpu + host
+        return max(gpu + host * self._overheads.host_exposed, host)
 
     def decode_attention(self, position: float) -> Cost:
         """Attention for one new token after `position` earlier ones."""
-        read_rate = self._bandwidth * self._attention.fraction * self._fit.attention_bandwidth_scale
+        read_rate = self._bandwidth * self._attention.fraction
         flop_rate = self._gpu.bf16_flops * self._kernels.prefill_attention_flops
-        read, ways = 2 * self._work.state_bytes, self._replica.engine.context_parallel
+        # A recurrent state is read once, and written for each token, as any drafted one may be the last kept.
+        read, ways = (1 + self._queries) * self._work.state_bytes, self._replica.engine.context_parallel
         seconds, flops = read / read_rate, 0.0
         for context in self._work.contexts:
             seen = context.seen(position)
-            seconds += seen * max(context.cache_bytes / ways / read_rate, context.decode_flops / flop_rate)
+            needed = seen * context.decode_flops * self._queries
+            seconds += max(seen * context.cache_bytes / ways / read_rate, needed / flop_rate)
             read += seen * context.cache_bytes / ways
-            flops += seen * context.decode_flops
+            flops += needed
         return Cost(seconds, read, flops)
 
     def prefill_attention(self, tokens: float, cached_tokens: float = 0.0) -> Cost:
         """Attention for a whole prompt, whose first `cached_tokens` are in the cache already."""
-        rate = (
-            self._gpu.bf16_flops * self._kernels.prefill_attention_flops * self._fit.prefill_attention_scale
-        )
+        rate = self._gpu.bf16_flops * self._kernels.prefill_attention_flops * self._flops_scale
         flops = (tokens - cached_tokens) * self._work.recurrent_flops_per_token
         seconds, written = flops / rate, 0.0
         for context in self._work.contexts:
@@ -174,11 +175,12 @@ class StepModel:
             for bank, share in zip(self._banks, shares, strict=True)
         ]
         memory = decode.seconds + sum(read for read, compute in kernels if read >= compute)
+        memory += self._adapters_seconds(sequences, routed) if self._slots else 0.0
         compute = prefill.seconds + sum(compute for read, compute in kernels if read < compute)
         link = self._links.seconds(tokens) + self._expert_links.seconds(routed)
         total = self.seconds(sequences, tokens, decode.seconds + prefill.seconds)
         host = fit.host_step_seconds + sequences * fit.host_sequence_seconds
-        exposed = fit.host_exposed if self.is_async else 1.0
+        exposed = self._overheads.host_exposed
         launch_bound = total <= self._launching_seconds(sequences, tokens) + host * exposed + 1e-9
         software = total if launch_bound or total <= host else host * exposed
 
@@ -202,24 +204,37 @@ class StepModel:
 
         Steps vary in size, so it comes in by degrees: with a jump, a larger batch could serve a lower rate.
         """
-        if self._replica.engine.enforce_eager:
-            return self._launch_seconds
         has_prompts = tokens > sequences * self._queries + 0.5
+        layers, scans = self._overheads.launch_seconds, self._overheads.scan_seconds * has_prompts
+        if self._replica.engine.enforce_eager:
+            return layers + scans
         graph_tokens = self._graph_tokens if has_prompts else _LARGEST_GRAPH_TOKENS
-        return self._launch_seconds * min(1.0, tokens / (1.5 * graph_tokens))
+        return layers * min(1.0, tokens / (1.5 * graph_tokens)) + scans
+
+    def _adapters_seconds(self, sequences: float, routed: float) -> float:
+        """Reading the LoRA adapters in a batch. Assumed: each request uses any one slot, at its full rank."""
+        used: float = self._slots * (1 - (1 - 1 / self._slots) ** max(1.0, sequences))
+        experts = sum(bank.adapter_seconds * bank.touched(routed / used) for bank in self._banks)
+        return used * (self._adapter_read + experts)
+
+    def _adapter_seconds(self, weights: Weights) -> float:
+        return 2 * self._rank * weights.adapter_rows / (self._bandwidth * self._kernels.gemm.fraction)
 
     def _read_seconds(self, weights: Weights) -> float:
-        stored, kernels, fit = weights.format, self._kernels, self._fit
+        stored, kernels = weights.format, self._kernels
         if stored.bits < 8 and arithmetic_bits(self._gpu, stored) == 16:
-            fraction = kernels.widened_four_bit * fit.widening_bandwidth_scale
+            fraction = kernels.widened_four_bit
         else:
-            fraction = kernels.gemm.fraction * fit.gemm_bandwidth_scale
+            fraction = kernels.gemm.fraction
         return weights.bytes / (self._bandwidth * fraction)
 
     def _token_seconds(self, weights: Weights) -> float:
         bits = arithmetic_bits(self._gpu, weights.format)
         fraction = self._flops_fraction(weights.format, bits) * self._fit.gemm_flops_scale
-        return weights.flops_per_token / (peak_flops(self._gpu, bits) * fraction)
+        seconds = weights.flops_per_token / (peak_flops(self._gpu, bits) * fraction)
+        # Adapters are in 16 bits whatever the model is, and are grouped matrices as experts are.
+        grouped_rate = self._gpu.bf16_flops * self._kernels.gemm_flops * self._fit.expert_flops_scale
+        return (seconds + self._rank * weights.adapter_flops_per_token / grouped_rate) / self._flops_scale
 
     def _flops_fraction(self, stored: Format, bits: int) -> float:
         if bits == 4:
@@ -236,10 +251,11 @@ class StepModel:
         evenness = fit.expert_evenness * _EXPERTS_PER_ACTIVE * experts.active / experts.count
         ranks = self._replica.expert_gpus if self._replica.engine.expert_parallel else 1
         return _Bank(
-            self._read_seconds(routed.weights) / fit.expert_bandwidth_scale,
+            self._read_seconds(routed.weights),
             self._token_seconds(routed.weights) / flops_scale,
             evenness,
             idle ** (-1 / evenness) - 1,  # so that one token touches exactly `active` experts
+            self._adapter_seconds(routed.weights),
             math.sqrt(math.log(ranks) * ranks / experts.count),  # the largest of `ranks` binomial counts
         )
 
@@ -255,27 +271,6 @@ class StepModel:
         passes = model.layers * fit.activation_passes + visits * fit.expert_activation_passes
         inner_passes = 1.5 + (_LORA_PASSES if self._replica.engine.lora else 0)
         return 2 * (passes * model.hidden_size + inner_passes * self._work.inner_values_per_token)
-
-    def _kernel_floors(self) -> float:
-        work, fit = self._work, self._fit
-        layer = fit.layer_seconds
-        if self._replica.engine.version < _TUNED_KERNELS_SINCE:
-            layer += fit.unfused_layer_seconds
-        matrices = (*work.dense, *(each.weights for each in work.routed))
-        mixers = work.recurrent_layers + sum(context.layers for context in work.contexts)
-        return (
-            self._replica.model.layers * layer
-            + sum(each.layers for each in work.routed) * fit.routing_seconds
-            + mixers * self._attention.floor_seconds
-            + sum(each.kernels * self._matrix_floor(each.format) for each in matrices)
-        )
-
-    def _matrix_floor(self, stored: Format) -> float:
-        kernels = self._kernels
-        floor = kernels.gemm.floor_seconds if stored.bits >= 16 else kernels.quantized_gemm_floor_seconds
-        if stored.block and arithmetic_bits(self._gpu, stored) == 8:
-            floor += self._fit.block_quantize_seconds
-        return floor + (_LORA_KERNELS * kernels.gemm.floor_seconds if self._replica.engine.lora else 0.0)
 
     def _add_drafting(self) -> None:
         """Each drafted token has its logits checked, and costs a pass through the drafter."""
@@ -298,3 +293,4 @@ class StepModel:
         elif not speculation.is_lookup:  # one more layer, and the head again
             layer = (self.seconds(1, 1, 0.0) - self._head_read) / replica.model.layers
             self._draft_seconds = drafted * (layer + self._head_read)
+        self._draft_seconds += self._overheads.speculation_seconds

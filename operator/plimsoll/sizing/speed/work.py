@@ -16,6 +16,9 @@ from plimsoll.sizing.architecture.layers import (
 )
 from plimsoll.sizing.architecture.model import ModelShape
 
+# FlashMLA's sparse kernels take no fewer, so vLLM pads a GPU's heads and tensor parallelism stops helping.
+_SPARSE_KERNEL_HEADS = 64
+
 
 class Weights(NamedTuple):
     """All matrices of one format."""
@@ -24,6 +27,8 @@ class Weights(NamedTuple):
     kernels: int
     bytes: float
     flops_per_token: float
+    adapter_rows: int  # a LoRA adapter's values, for each unit of its rank
+    adapter_flops_per_token: float  # the same
 
 
 class Routed(NamedTuple):
@@ -123,18 +128,25 @@ def count_work(model: ModelShape, tp: int, expert_parallel: bool, kv_value_bytes
 
 
 def _weights(matrices: list[tuple[int, Matrix]], scale: float) -> Weights:
+    rows = sum(layers * matrix.copies * (matrix.inputs + matrix.outputs) for layers, matrix in matrices)
     return Weights(
         matrices[0][1].format,
         kernels=sum(layers for layers, _ in matrices),
         bytes=scale * sum(layers * matrix.bytes for layers, matrix in matrices),
         flops_per_token=2 * scale * sum(layers * matrix.parameters for layers, matrix in matrices),
+        adapter_rows=rows,
+        adapter_flops_per_token=2 * rows,
     )
 
 
 def _routed(layers: int, experts: Experts, matrices: tuple[Matrix, ...], scale: float) -> Routed:
     every = _weights([(layers, matrix) for matrix in matrices], scale)
-    active_flops = every.flops_per_token * experts.active / experts.count
-    return Routed(layers, experts, every._replace(flops_per_token=active_flops))
+    share = experts.active / experts.count
+    active = every._replace(
+        flops_per_token=every.flops_per_token * share,
+        adapter_flops_per_token=every.adapter_flops_per_token * share,
+    )
+    return Routed(layers, experts, active)
 
 
 def _contexts(
@@ -151,6 +163,8 @@ def _contexts(
             return (plain,)
         index_flops = 2 * layers * shard(attention.kv_heads, tp) * index_size
         return plain, Context(layers, 2 * layers * index_size, index_flops, index_flops, index_size)
+    if attention.top_k:
+        heads = max(heads, layers * _SPARSE_KERNEL_HEADS)
     if isinstance(attention, CompressedAttention):
         return _compressed_contexts(layers, attention, 4 * heads * attention.kv_values(), cache_bytes)
     # Decoding attends in the latent space; prefill expands the latent to heads first.
