@@ -48,7 +48,7 @@ def test_what_no_node_holds_takes_two_and_says_what_that_rests_on(model):
     plan = found.deployments[0].outcome.plan
     assert (split(plan), plan.replicas, plan.cost.per_hour) == ((8, 2, 2), 1, 16 * 2.10)
     assert "no single node holds the model" in plan.reason
-    assert "no measurement backs multi-node estimates" in plan.confidence.extrapolations
+    assert "few measured runs across nodes" in plan.confidence.extrapolations
     assert any("LeaderWorkerSet is installed" in each for each in found.assumptions)
 
 

@@ -54,16 +54,16 @@ TIME_ERRORS = {
 # How much further TTFT strays, at the fast and the slow end. A closed loop's requests may come in waves.
 TTFT_SKEWS: dict[LoadKind, tuple[float, float]] = {"concurrency": (1.0, 1.6), "rate": (0.75, 1.0)}
 
-UNMEASURED_NODES = "no measurement backs multi-node estimates"
+UNMEASURED_NODES = "no measurement backs multi-node estimates of memory"
 UNMEASURED_MIG = "no measurement backs MIG estimates"
 
 # GPUs with a hundred runs or more, and the weight precisions that they ran.
 _WELL_MEASURED = {
     "H100-SXM": ("bf16", "fp8", "mxfp4"),
     "H200-SXM": ("bf16", "fp8", "mxfp4"),
-    "B200": ("fp8", "mxfp4", "nvfp4"),
+    "B200": ("bf16", "fp8", "mxfp4", "nvfp4"),
 }
-_FEW_RUNS = ("A100-80GB", "L40S", "L4")
+_FEW_RUNS = ("A100-80GB", "A100-80GB-PCIe", "H100-NVL", "L40S", "L4")
 _LONGEST_REQUEST_TOKENS = 10_000
 _FEWEST_PARAMETERS = 5e9
 _LARGEST_TENSOR_PARALLEL = 8
@@ -93,7 +93,7 @@ def _of_hardware(replica: Replica) -> list[str]:
     name = gpu.name if listed and listed.bandwidth_bytes_per_second == gpu.bandwidth_bytes_per_second else ""
     found = []
     if replica.nodes > 1:
-        found.append(UNMEASURED_NODES)
+        found.append("few measured runs across nodes")
         if not gpu.network_bytes_per_second:
             gbit = ASSUMED_NETWORK_BYTES_PER_SECOND * 8 / 1e9
             found.append(f"the network's speed is not stated, so {gbit:g} Gbit/s is assumed")
@@ -118,10 +118,10 @@ def _of_model(replica: Replica) -> list[str]:
     reasons = {
         "the architecture is unknown, so its layout is guessed": not model.understood,
         "no measured runs of embedding or scoring": model.task != "generate",
-        "no measured runs of a model this small": model.parameters < _FEWEST_PARAMETERS,
+        "few measured runs of a model this small": model.parameters < _FEWEST_PARAMETERS,
         "few measured runs with recurrent layers": any(group.recurrent for group in model.groups),
         "few measured runs with latent attention": any(isinstance(a, LatentAttention) for a in attentions),
-        "no measured runs with chunked attention": any(
+        "few measured runs with chunked attention": any(
             isinstance(a, Attention) and a.chunk for a in attentions
         ),
     }
