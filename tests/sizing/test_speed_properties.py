@@ -128,6 +128,13 @@ def test_more_load_never_lowers_a_percentile(server, mix, kind, percentile):
             assert heavy.latency_seconds >= light.latency_seconds * 0.98
 
 
+def test_a_second_client_makes_no_prompt_faster_in_a_pipeline():
+    server = replica(DENSE[1], "h200", tp=2, pp=2, tokens=8192)
+    mix = (RequestClass(7000, 300, spread=0.5),)
+    one, two = (predict(server, mix, Load("concurrency", each), percentile=5) for each in (1, 2))
+    assert two.ttft_seconds >= one.ttft_seconds
+
+
 @seeded
 @given(any_replicas, mixes, slos, kinds, st.sampled_from(["ttft", "tpot", "latency"]), st.floats(1.001, 3))
 def test_a_looser_slo_never_lowers_capacity(server, mix, slo, kind, target, factor):

@@ -66,9 +66,15 @@ def _ttft(server: Server, state: State, percentile: float) -> Distribution:
     for each, own in zip(server.mix_work.classes, state.own_seconds, strict=True):
         front = server.fit.request_seconds + server.fit.tokenize_seconds * each.input_tokens
         longer = server.prompt_seconds(each.longest_prompt, decoding) - own if each.spread else 0.0
+        shorter = longer
+        if longer and server.replica.pipeline_parallel > 1:
+            # Load stops stages from overlapping a long prompt's chunks, which makes no short prompt faster.
+            alone = server.prompt_seconds(each.longest_prompt, 0) - server.prompt_seconds(each.prompt, 0)
+            shorter = min(longer, alone)
         for share, wait, landing in arrivals:
-            middle, reach = front + wait + launching + own, math.hypot(longer, landing)
-            bands.append(Band(each.share * share, max(0.0, middle - reach), middle + reach))
+            middle = front + wait + launching + own
+            low, high = middle - math.hypot(shorter, landing), middle + math.hypot(longer, landing)
+            bands.append(Band(each.share * share, max(0.0, low), high))
     return bands, summed(state.prefill_wait, state.slot_wait)
 
 
