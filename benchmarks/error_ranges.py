@@ -31,22 +31,17 @@ class Residual:
     evidence: Evidence
     kind: LoadKind
     time: float
-    ttft: float | None
+    ttft: float | None  # None once a measurement has corrected the run
 
 
 def residuals(runs: Sequence[MeasuredRun], left_out: Path) -> list[Residual]:
-    """A closed loop's throughput errs as its latency does. A burst has no steady state to plan for."""
+    """Of the runs that measured latency."""
     found = []
     for run, stored in zip(runs, json.loads(left_out.read_text())["runs"], strict=True):
-        measured, predicted, load = run.measured, stored["predicted"], run.case.load
-        assert load
-        evidence = evidence_for(run.case.replica, run.case.mix)
-        if "latency" in measured:
-            time, ttft = (measured[each] / predicted[each] for each in ("latency", "ttft"))
-            found.append(Residual(run, evidence, load.kind, time, ttft))
-        elif load.kind == "concurrency" and "burst" not in run.row.text("flags"):
-            time = predicted["throughput"] / measured["throughput"]
-            found.append(Residual(run, evidence, load.kind, time, None))
+        case = run.case
+        if case.load and "latency" in run.measured:
+            time, ttft = (run.measured[each] / stored["predicted"][each] for each in ("latency", "ttft"))
+            found.append(Residual(run, evidence_for(case.replica, case.mix), case.load.kind, time, ttft))
     return found
 
 
@@ -79,18 +74,26 @@ def quantile(found: Sequence[Residual], figure: Callable[[Residual], float], sha
 
 
 def time_errors(found: Sequence[Residual]) -> dict[Evidence, TimeError]:
-    """Less evidence never gets a narrower range. That of OWN is assumed, and only tested."""
-    errors, nearer = {}, TIME_ERRORS[Evidence.OWN]
-    for evidence in Evidence:
-        if evidence is not Evidence.OWN and (own := [each for each in found if each.evidence is evidence]):
-            nearer = TimeError(
-                max(nearer.typical, quantile(own, lambda each: abs(1 / each.time - 1), 0.5)),
-                max(nearer.p90, quantile(own, lambda each: abs(1 / each.time - 1), 0.9)),
-                min(nearer.fast, quantile(own, lambda each: each.time, BEYOND_EACH_END)),
-                max(nearer.slow, quantile(own, lambda each: each.time, 1 - BEYOND_EACH_END)),
-            )
-        errors[evidence] = nearer
-    return errors
+    """The narrowest and the widest range are assumed, so they are kept, and only tested."""
+
+    def error_of(own: Sequence[Residual], least_slow: float) -> TimeError:
+        typical, p90 = (quantile(own, lambda each: abs(1 / each.time - 1), share) for share in (0.5, 0.9))
+        # A few labs cannot show to which side the next one errs, so both sides are pooled.
+        either_way = quantile(own, lambda each: max(each.time, 1 / each.time), 1 - 2 * BEYOND_EACH_END)
+        slow = max(least_slow, either_way)
+        return TimeError(typical, p90, round(1 / slow, 2), slow)
+
+    def with_assumed_range(error: TimeError, evidence: Evidence) -> TimeError:
+        return error._replace(fast=TIME_ERRORS[evidence].fast, slow=TIME_ERRORS[evidence].slow)
+
+    many = error_of([each for each in found if each.evidence is Evidence.MANY_RUNS], 1.0)
+    few = error_of([each for each in found if each.evidence is Evidence.FEW_RUNS], many.slow)
+    return {
+        Evidence.OWN: with_assumed_range(error_of(once_measured(found), 1.0), Evidence.OWN),
+        Evidence.MANY_RUNS: many,
+        Evidence.FEW_RUNS: few,
+        Evidence.NO_RUNS: with_assumed_range(few, Evidence.NO_RUNS),
+    }
 
 
 def ttft_skews(
@@ -113,7 +116,6 @@ def main() -> None:
     parser.add_argument("--left-out", type=Path, required=True)
     args = parser.parse_args()
     found = residuals(load_runs(*args.files), args.left_out)
-    found += once_measured(found)
     errors = time_errors(found)
     for evidence, error in errors.items():
         print(f"Evidence.{evidence.name}: TimeError{tuple(error)},")
@@ -123,7 +125,8 @@ def main() -> None:
         others = [each for each in found if each.run.lab != lab]
         errors = time_errors(others)
         skews = ttft_skews(others, errors)
-        for each in (each for each in found if each.run.lab == lab):
+        own = [each for each in found if each.run.lab == lab]
+        for each in (*own, *once_measured(own)):
             _, _, fast, slow = errors[each.evidence]
             titles = [each.evidence.name, *([] if each.evidence is Evidence.OWN else [lab, "all"])]
             for title in titles:

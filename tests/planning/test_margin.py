@@ -42,8 +42,9 @@ def test_the_range_widens_with_the_distance_from_the_evidence():
     assert [each.slow for each in ranges] == sorted({each.slow for each in ranges})
     like = plan("").confidence
     unlike = plan("engine: {args: [--enforce-eager]}").confidence
+    unmeasured = plan("engine: {args: [--enable-lora]}").confidence
     assert (like.level, unlike.level) == ("LikeMeasuredRuns", "Extrapolated")
-    assert 1 < like.time_factor_high < unlike.time_factor_high
+    assert 1 < like.time_factor_high < unlike.time_factor_high < unmeasured.time_factor_high
 
 
 @pytest.mark.parametrize("traffic", ["concurrency: 2000", "requestsPerSecond: 500"])

@@ -65,9 +65,21 @@ FLEETS = [
 fleets = st.sampled_from(FLEETS)
 
 
-def ranked_cost(wanted, cluster, **changes):
-    chosen = decide(replace(wanted, demand=replace(wanted.demand, **changes)), cluster).chosen
-    return chosen.cost if chosen and chosen.share >= 1 else float("inf")
+def with_demand(wanted, **changes):
+    return replace(wanted, demand=replace(wanted.demand, **changes))
+
+
+def assert_no_dearer(cluster, harder, easier):
+    """The one exception is that the easier demand has a plan that holds, where the harder had none."""
+    before, after = decide(harder, cluster), decide(easier, cluster)
+    if not (before.chosen and before.chosen.share >= 1):
+        return
+    assert after.chosen.share >= 1
+    assert after.chosen.holds >= before.chosen.holds
+    rivals = [after.chosen]
+    if after.chosen.holds and not before.chosen.holds:
+        rivals = [each for each in after.candidates if not each.sizing.verdict and each.share >= 1]
+    assert min(each.cost for each in rivals) <= before.chosen.cost * COST_TIE
 
 
 @seeded
@@ -76,7 +88,7 @@ def test_a_looser_slo_never_costs_more(model, spec, cluster, field, factor):
     wanted = request(model, spec | {"slo": {field: {"tpot": "20ms"}.get(field, "2s")} | spec["slo"]})
     slo = wanted.demand.slo
     looser = replace(slo, **{f"{field}_seconds": getattr(slo, f"{field}_seconds") * factor})
-    assert ranked_cost(wanted, cluster, slo=looser) <= ranked_cost(wanted, cluster) * COST_TIE
+    assert_no_dearer(cluster, wanted, with_demand(wanted, slo=looser))
 
 
 @seeded
@@ -84,7 +96,7 @@ def test_a_looser_slo_never_costs_more(model, spec, cluster, field, factor):
 def test_more_load_never_costs_less(model, spec, cluster, factor):
     wanted = request(model, spec)
     more = Load(wanted.demand.load.kind, wanted.demand.load.amount * factor)
-    assert ranked_cost(wanted, cluster, load=more) * COST_TIE >= ranked_cost(wanted, cluster)
+    assert_no_dearer(cluster, with_demand(wanted, load=more), wanted)
 
 
 @seeded

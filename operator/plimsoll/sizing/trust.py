@@ -4,7 +4,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from plimsoll.sizing.architecture.layers import Attention, LatentAttention
-from plimsoll.sizing.hardware.gpus import GPUS
+from plimsoll.sizing.hardware.gpus import GPU, GPUS
 from plimsoll.sizing.replica import Replica
 from plimsoll.sizing.speed.links import ASSUMED_NETWORK_BYTES_PER_SECOND
 from plimsoll.sizing.traffic import LoadKind, Mix
@@ -14,9 +14,9 @@ class Evidence(Enum):
     """How near a case is to what has been measured."""
 
     OWN = auto()  # this model and layout were, by a benchmark or on live traffic
-    LIKE_RUNS = auto()
-    UNLIKE_IN_ONE_WAY = auto()
-    UNLIKE_IN_SEVERAL = auto()
+    MANY_RUNS = auto()
+    FEW_RUNS = auto()
+    NO_RUNS = auto()
 
 
 class TimeError(NamedTuple):
@@ -45,14 +45,15 @@ class SpeedError(NamedTuple):
 
 
 # benchmarks/error_ranges.py prints both, from predictions with each run's lab left out of the fit.
+# The first and the last range are assumed, and the last quotes the errors of the nearest runs.
 TIME_ERRORS = {
-    Evidence.OWN: TimeError(0.03, 0.08, 0.95, 1.05),
-    Evidence.LIKE_RUNS: TimeError(0.09, 0.32, 0.8, 1.12),
-    Evidence.UNLIKE_IN_ONE_WAY: TimeError(0.13, 0.40, 0.79, 1.4),
-    Evidence.UNLIKE_IN_SEVERAL: TimeError(0.25, 0.55, 0.79, 1.7),
+    Evidence.OWN: TimeError(0.04, 0.2, 0.95, 1.05),
+    Evidence.MANY_RUNS: TimeError(0.07, 0.19, 0.87, 1.15),
+    Evidence.FEW_RUNS: TimeError(0.11, 0.3, 0.82, 1.22),
+    Evidence.NO_RUNS: TimeError(0.11, 0.3, 0.7, 1.4),
 }
 # How much further TTFT strays, at the fast and the slow end. A closed loop's requests may come in waves.
-TTFT_SKEWS: dict[LoadKind, tuple[float, float]] = {"concurrency": (1.0, 1.6), "rate": (0.75, 1.0)}
+TTFT_SKEWS: dict[LoadKind, tuple[float, float]] = {"concurrency": (0.91, 1.84), "rate": (0.77, 1.28)}
 
 UNMEASURED_NODES = "no measurement backs multi-node estimates of memory"
 UNMEASURED_MIG = "no measurement backs MIG estimates"
@@ -71,8 +72,9 @@ _LARGEST_TENSOR_PARALLEL = 8
 
 def evidence_for(replica: Replica, mix: Mix) -> Evidence:
     """Of a case that has no measurement of its own."""
-    by_count = (Evidence.LIKE_RUNS, Evidence.UNLIKE_IN_ONE_WAY, Evidence.UNLIKE_IN_SEVERAL)
-    return by_count[min(len(extrapolations(replica, mix)), 2)]
+    if _with_no_runs(replica, mix):
+        return Evidence.NO_RUNS
+    return Evidence.FEW_RUNS if _with_few_runs(replica, mix) else Evidence.MANY_RUNS
 
 
 def speed_error(evidence: Evidence, kind: LoadKind) -> SpeedError:
@@ -84,61 +86,57 @@ def speed_error(evidence: Evidence, kind: LoadKind) -> SpeedError:
 
 def extrapolations(replica: Replica, mix: Mix) -> tuple[str, ...]:
     """Why this case is unlike the measured runs, in short phrases. Empty when it is like them."""
-    return (*_of_hardware(replica), *_of_model(replica), *_of_settings(replica, mix))
+    return (*_with_few_runs(replica, mix), *_with_no_runs(replica, mix))
 
 
-def _of_hardware(replica: Replica) -> list[str]:
-    gpu, dtype = replica.gpu, replica.model.weight_dtype
+def _catalogue_name(gpu: GPU) -> str:
+    """Empty for a GPU that only borrows a name."""
     listed = GPUS.get(gpu.name)
-    name = gpu.name if listed and listed.bandwidth_bytes_per_second == gpu.bandwidth_bytes_per_second else ""
-    found = []
-    if replica.nodes > 1:
-        found.append("few measured runs across nodes")
-        if not gpu.network_bytes_per_second:
-            gbit = ASSUMED_NETWORK_BYTES_PER_SECOND * 8 / 1e9
-            found.append(f"the network's speed is not stated, so {gbit:g} Gbit/s is assumed")
-    if gpu.mig:
-        found.append(UNMEASURED_MIG)
-    elif name not in _WELL_MEASURED:
-        found.append(f"{'few' if name in _FEW_RUNS else 'no'} measured runs on {gpu.name}")
-    elif dtype not in _WELL_MEASURED[name]:
-        found.append(f"no measured runs of {dtype} weights on {name}")
-    if replica.expert_gpus > 1 and not gpu.nvlink_bytes_per_second:
-        found.append("all-reduce over PCIe depends on the node's wiring")
-    if replica.tensor_parallel > _LARGEST_TENSOR_PARALLEL:
-        found.append("no measured runs above TP8")
-    if replica.pipeline_parallel > 1:
-        found.append("few measured runs with pipeline stages")
-    return found
+    return gpu.name if listed and listed.bandwidth_bytes_per_second == gpu.bandwidth_bytes_per_second else ""
 
 
-def _of_model(replica: Replica) -> list[str]:
-    model = replica.model
+def _with_few_runs(replica: Replica, mix: Mix) -> list[str]:
+    gpu, model = replica.gpu, replica.model
     attentions = [group.attention for group in model.groups]
+    gbit = ASSUMED_NETWORK_BYTES_PER_SECOND * 8 / 1e9
     reasons = {
-        "the architecture is unknown, so its layout is guessed": not model.understood,
-        "no measured runs of embedding or scoring": model.task != "generate",
+        "few measured runs across nodes": replica.nodes > 1,
+        f"the network's speed is not stated, so {gbit:g} Gbit/s is assumed": (
+            replica.nodes > 1 and not gpu.network_bytes_per_second
+        ),
+        f"few measured runs on {gpu.name}": _catalogue_name(gpu) in _FEW_RUNS,
+        "all-reduce over PCIe depends on the node's wiring": (
+            replica.expert_gpus > 1 and not gpu.nvlink_bytes_per_second
+        ),
+        "few measured runs with pipeline stages": replica.pipeline_parallel > 1,
         "few measured runs of a model this small": model.parameters < _FEWEST_PARAMETERS,
         "few measured runs with recurrent layers": any(group.recurrent for group in model.groups),
         "few measured runs with latent attention": any(isinstance(a, LatentAttention) for a in attentions),
         "few measured runs with chunked attention": any(
             isinstance(a, Attention) and a.chunk for a in attentions
         ),
+        "few measured runs in eager mode": replica.engine.enforce_eager,
+        "few measured runs with requests above 10,000 tokens": any(
+            each.input_tokens + each.output_tokens > _LONGEST_REQUEST_TOKENS for each in mix
+        ),
     }
     return [reason for reason, applies in reasons.items() if applies]
 
 
-def _of_settings(replica: Replica, mix: Mix) -> list[str]:
-    engine = replica.engine
+def _with_no_runs(replica: Replica, mix: Mix) -> list[str]:
+    gpu, model, engine = replica.gpu, replica.model, replica.engine
+    name, dtype = _catalogue_name(gpu), model.weight_dtype
     reasons = {
-        "few measured runs in eager mode": engine.enforce_eager,
+        UNMEASURED_MIG: gpu.mig,
+        f"no measured runs on {gpu.name}": not gpu.mig and name not in (*_WELL_MEASURED, *_FEW_RUNS),
+        f"no measured runs of {dtype} weights on {name}": dtype not in _WELL_MEASURED.get(name, (dtype,)),
+        "no measured runs above TP8": replica.tensor_parallel > _LARGEST_TENSOR_PARALLEL,
+        "the architecture is unknown, so its layout is guessed": not model.understood,
+        "no measured runs of embedding or scoring": model.task != "generate",
         "no measured runs with data-parallel attention": replica.data_parallel > 1,
         "no measured runs with decode context parallelism": engine.context_parallel > 1,
         "no measured runs with LoRA adapters": engine.lora,
         "speculative decoding's acceptance rate is assumed": engine.speculation,
         "no measured runs with a shared prefix": engine.prefix_caching and any(c.shared_prefix for c in mix),
-        "few measured runs with requests above 10,000 tokens": any(
-            each.input_tokens + each.output_tokens > _LONGEST_REQUEST_TOKENS for each in mix
-        ),
     }
     return [reason for reason, applies in reasons.items() if applies]
