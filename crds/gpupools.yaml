@@ -37,6 +37,20 @@ spec:
     - name: Largest
       type: integer
       jsonPath: .status.largestFreeReplicaGPUs
+    - name: Reserved
+      type: integer
+      jsonPath: .spec.reservedNodes
+    - name: Cost/h
+      type: number
+      jsonPath: .status.bill.perHour
+    - name: Idle-reserved/h
+      type: number
+      jsonPath: .status.bill.idleReservedPerHour
+      priority: 1
+    - name: Overflow/h
+      type: number
+      jsonPath: .status.bill.overflowPerHour
+      priority: 1
     - name: Status
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].reason
@@ -308,6 +322,41 @@ spec:
                   type: object
                 type: array
                 description: MIG slices, by profile.
+              bill:
+                description: What the provider charges for it.
+                properties:
+                  nodes:
+                    type: integer
+                    description: 'Nodes paid for: the greater of those reserved and those that exist or are being
+                      added.'
+                  reservedNodes:
+                    type: integer
+                    description: Those of them that are reserved.
+                  perHour:
+                    description: Their price.
+                    type: number
+                  usedPerHour:
+                    description: The part of the reservation that pods hold.
+                    type: number
+                  idleReservedPerHour:
+                    description: The rest of the reservation.
+                    type: number
+                  overflowPerHour:
+                    description: What is paid beyond the reservation.
+                    type: number
+                  deploymentsPerHour:
+                    description: The GPUs of InferenceDeployments' plans.
+                    type: number
+                  otherPodsPerHour:
+                    description: Those of pods that no plan counts.
+                    type: number
+                  unavailablePerHour:
+                    description: Unused GPUs on nodes that take no pods, such as cordoned and NotReady ones.
+                    type: number
+                  idlePerHour:
+                    description: All other GPUs.
+                    type: number
+                type: object
               observedGeneration:
                 description: The generation that this status describes.
                 type: integer

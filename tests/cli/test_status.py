@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from plimsoll.reports.formats.output import print_report
-from plimsoll.reports.status import status_report
+from plimsoll.reports.status import bill_report, status_report
 from plimsoll.status.summary import is_held, summarize
 from tests.command import plimsoll
 from tests.planning.scenes import LLAMA_8B, deployment
@@ -160,3 +160,36 @@ def test_a_cluster_without_the_crds_is_one_line(tmp_path):
         done = plimsoll("status", "--kubeconfig", kubeconfig(tmp_path, server.server_port))
         server.shutdown()
     assert_one_line(done, "lacks Plimsoll's CRDs")
+
+
+def test_the_bill_is_split_as_far_as_the_user_may_read(running, capsys):
+    def holding(name, namespace, cost, **labels):
+        group = running(name)["status"]["plan"]["groups"][0] | {"costPerHour": cost}
+        found = running(name, changes={"groups": [group]})
+        found["metadata"] |= {"namespace": namespace, "labels": labels}
+        return found
+
+    def lines(resources, pools, **asked):
+        fleet = summarize(resources, pools, **asked)
+        print_report(bill_report(fleet))
+        return " ".join(capsys.readouterr().out.split())
+
+    bill = {"nodes": 3, "reservedNodes": 1, "perHour": 24, "usedPerHour": 8, "overflowPerHour": 16}
+    bill |= {"deploymentsPerHour": 12, "otherPodsPerHour": 4, "idlePerHour": 8}
+    spec = {"gpu": "h100", "pricePerGPUHour": 1, "reservedNodes": 1}
+    pools = [{"metadata": {"name": "h100"}, "spec": spec, "status": {"observedGeneration": 1, "bill": bill}}]
+    ours, theirs = holding("a", "team", 2, owner="search"), holding("b", "other", 10)
+    assert "h100 3 1 5,840 0 11,680 17,520" in lines([ours, theirs], pools)
+    assert (
+        "search 730 0 730 1,460 (no such label) 3,650 0 3,650 7,300 (other pods) 1,460 0 1,460 2,920 "
+        "(idle) 0 0 5,840 5,840 Total 5,840 0 11,680 17,520"
+    ) in lines([ours, theirs], pools, by="label=owner")
+    assert "team 730 0 730 1,460 The part" in lines([ours], pools, by="namespace", namespace="team")
+    blind = lines([ours], [], namespace="team")
+    assert blind.startswith("POOL $/MONTH h100 1,460 The part")
+    assert "only the deployments' own GPUs in h100" in blind
+
+
+@pytest.mark.parametrize("by", ["", "team", "label", "label=", "label=a=b", "pools"])
+def test_a_bad_grouping_is_refused_before_the_cluster_is_read(by):
+    assert_one_line(plimsoll("status", "--by", by), "use pool, namespace, or label=KEY")

@@ -131,7 +131,7 @@ def test_a_pool_that_states_its_slices_grows_from_zero_and_later_plans_share_the
     found = plans(*(deployment(SMALL, name=f"m{index}") for index in range(8)), stated)
     assert [each.outcome.plan.nodes_to_add for each in found.deployments[:7]] == [1] + [0] * 6
     assert found.deployments[0].outcome.plan.cost.per_hour_with_new_nodes == 2.10
-    assert (found.deployments[7].is_placed, found.idle_cost_per_hour) == (False, pytest.approx(0))
+    assert (found.deployments[7].is_placed, found.costs.new_idle_per_hour) == (False, pytest.approx(0))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from plimsoll.api.pool import GPUPoolSpec
 from plimsoll.api.profile import PerformanceProfileSpec
 from plimsoll.api.status import GPUPoolStatus, InferenceDeploymentStatus
 
-_WIDE_COLUMNS = ("PP", "Nodes/replica")  # shown by `kubectl get -o wide`
+_WIDE_COLUMNS = ("PP", "Nodes/replica", "Idle-reserved/h", "Overflow/h")  # shown by `kubectl get -o wide`
 _AGE = ("Age", "date", ".metadata.creationTimestamp")
 
 
@@ -57,6 +57,10 @@ def custom_resource_definitions() -> list[Object]:
             ("GPUs", "integer", ".status.totalGPUs"),
             ("Free", "integer", ".status.freeGPUs"),
             ("Largest", "integer", ".status.largestFreeReplicaGPUs"),
+            ("Reserved", "integer", ".spec.reservedNodes"),
+            ("Cost/h", "number", ".status.bill.perHour"),
+            ("Idle-reserved/h", "number", ".status.bill.idleReservedPerHour"),
+            ("Overflow/h", "number", ".status.bill.overflowPerHour"),
             ("Status", "string", f"{ready}.reason"),
             _AGE,
         ],

@@ -14,6 +14,12 @@ def status(
     all_namespaces: Annotated[
         bool, typer.Option("--all-namespaces", "-A", help="All of them, whatever -n says, as in kubectl.")
     ] = False,
+    by: Annotated[
+        str | None,
+        typer.Option(
+            "--by", metavar="pool|namespace|label=KEY", help="Show the bill, with a line for each of these."
+        ),
+    ] = None,
     output: Annotated[
         Literal["text", "json"], typer.Option("--output", "-o", help="How to print it.")
     ] = "text",
@@ -21,8 +27,8 @@ def status(
 ) -> None:
     """Show the fleet: pools, deployments, their cost, and what needs attention."""
     from plimsoll.reports.formats.output import print_report
-    from plimsoll.reports.status import status_report
+    from plimsoll.reports.status import bill_report, status_report
     from plimsoll.status.live import read_fleet
 
-    fleet = read_fleet(None if all_namespaces else namespace or None, context)
-    print_report(status_report(fleet), output)
+    fleet = read_fleet(None if all_namespaces else namespace or None, context, by)
+    print_report((bill_report if by else status_report)(fleet), output)

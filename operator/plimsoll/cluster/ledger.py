@@ -217,6 +217,10 @@ class Ledger:
     def _left(self, node: Node, resource: str) -> int:
         return node.allocatable.get(resource, 0) - self._used.get(node.name, _NOTHING).get(resource, 0)
 
+    def pods(self) -> Iterable[Pod]:
+        """Everybody's."""
+        return self._pods.values()
+
     def pods_of(self, owner: Owner) -> Iterable[Pod]:
         """The owner's pods, of every workload."""
         return self._pods_of.get(owner, {}).values()

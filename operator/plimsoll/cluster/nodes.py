@@ -74,6 +74,11 @@ class Node:
         return sum(count for each, count in self.slices.items() if each.kind == wanted.kind)
 
     @property
+    def shares_gpus(self) -> bool:
+        """Whether it offers each GPU several times over."""
+        return _shares_gpus(self.labels)
+
+    @property
     def reports_disk(self) -> bool:
         """A kubelet without local storage isolation does not, nor do most fake nodes."""
         return self.allocatable.get("ephemeral-storage") != _UNLIMITED

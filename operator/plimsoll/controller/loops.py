@@ -19,6 +19,7 @@ from plimsoll.controller.queue import WorkQueue
 from plimsoll.controller.reconciler import Reconciler
 from plimsoll.controller.status_metrics import export_plans, export_pools
 from plimsoll.controller.writer import StaleError, Writer
+from plimsoll.fleet.bill import bill_of, holdings_of
 from plimsoll.kube.client import ApiError, Client
 from plimsoll.rollout.snapshot import Policy
 from plimsoll.telemetry.exporter import FleetMetrics, OperatorMetrics
@@ -193,8 +194,11 @@ class Controller:
         pools = self.cache.pools
         counts = {pool.name: pools.counts(pool) for pool in pools.current()}
         export_pools(self._fleet_metrics, counts)
+        bill = bill_of(self.cache.view(time.time()), holdings_of(self.cache.resources.values()))
+        self._fleet_metrics.set_bill(bill)
         for name, declared in list(pools.declared.items()):
-            if (status := pool_status(declared, counts.get(name), time.time())) != declared.status:
+            status = pool_status(declared, counts.get(name), bill.pools.get(name), time.time())
+            if status != declared.status:
                 try:
                     await self._writer.status(GPU_POOL, declared.ref, status)
                 except ApiError as error:

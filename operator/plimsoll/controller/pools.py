@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from plimsoll.api.base import Object
 from plimsoll.api.pool import PoolCounts
+from plimsoll.api.status import PoolBill
 from plimsoll.cluster.ledger import Ledger
 from plimsoll.cluster.needs import constraints_of
 from plimsoll.cluster.pools import Pool, discovered_pools
@@ -69,13 +70,16 @@ class PoolCache:
         return pool_counts(self._ledger, pool, constraints)
 
 
-def pool_status(declared: DeclaredPool, counts: PoolCounts | None, now: float) -> Object:
+def pool_status(
+    declared: DeclaredPool, counts: PoolCounts | None, bill: PoolBill | None, now: float
+) -> Object:
     """The GPUPool's status as it should be."""
     counts = counts or PoolCounts()
     conditions = condition_list(
         kstatus_conditions(_state(declared, counts)), declared.status, declared.generation, now
     )
-    return counts.to_object() | {"observedGeneration": declared.generation, "conditions": conditions}
+    billed = {"bill": bill.to_object()} if bill and declared.pool else {}
+    return counts.to_object() | billed | {"observedGeneration": declared.generation, "conditions": conditions}
 
 
 def _state(declared: DeclaredPool, counts: PoolCounts) -> State:

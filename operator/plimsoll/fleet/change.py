@@ -1,4 +1,4 @@
-"""What an outcome would change for a resource: its place, its pods and its bill."""
+"""What an outcome would change for a resource: its place, its pods and their cost."""
 
 from typing import Literal
 
@@ -24,7 +24,7 @@ class Change(Output):
 
     @property
     def cost_per_month_change(self) -> float:
-        """What it adds to the bill."""
+        """Of its GPUs at their pools' prices, reserved or not."""
         return self.cost_per_month_after - self.cost_per_month_before
 
 

@@ -6,17 +6,18 @@ from pathlib import Path
 
 from plimsoll.cluster.view import ClusterView
 from plimsoll.errors import PlimsollError
+from plimsoll.fleet.bill import Bill
 from plimsoll.fleet.change import change_of, deletion_of
 from plimsoll.fleet.forecast import Forecast, forecast
 from plimsoll.fleet.paper_cluster import PaperCluster
 from plimsoll.manifests.base import left_out, read_base
 from plimsoll.manifests.folders import is_empty_folder
 from plimsoll.manifests.inventory import Inventory, read_inventory
+from plimsoll.preview.costs import costs_of
 from plimsoll.preview.files import (
     as_running,
     assumed_of,
     check_specs,
-    idle_cost,
     snapshots_of,
     view_of,
     with_model,
@@ -38,7 +39,7 @@ def plan_against_base(
         raise PlimsollError("-f and --base cannot both read standard input: save one of them to a file")
     head = _read_head(paths, namespace, recursive)
     base, reading_notes = read_base(base_paths, namespace, head, recursive=recursive)
-    before, notes = _run_base(base, policy)
+    before, bill_before, notes = _run_base(base, policy)
     bare, assumptions = view_of(head)
     view = replace(bare, ledger=bare.ledger.fork())
     for node in before.paper.added_nodes:
@@ -61,8 +62,10 @@ def plan_against_base(
     if not head.resources:
         assumptions = [*head.unread_notes(), "The files hold no InferenceDeployment."]
     # Over the files' own nodes, so that those which the base added count as they do without a base.
-    idle = idle_cost(bare, snapshots, after.outcomes)
-    return Plans([*kept, *deleted], [*assumptions, *assumed_of(kept), *notes, *reading_notes], *idle)
+    costs = costs_of(bare, snapshots, after.outcomes, head.pools)
+    return Plans(
+        [*kept, *deleted], [*assumptions, *assumed_of(kept), *notes, *reading_notes], costs, bill_before
+    )
 
 
 def _read_head(paths: Sequence[str], namespace: str, recursive: bool) -> Inventory:
@@ -77,7 +80,7 @@ def _read_head(paths: Sequence[str], namespace: str, recursive: bool) -> Invento
     return head
 
 
-def _run_base(base: Inventory, policy: Policy) -> tuple[Forecast, list[str]]:
+def _run_base(base: Inventory, policy: Policy) -> tuple[Forecast, Bill, list[str]]:
     view, _ = view_of(base)
     snapshots = as_running(base, view, policy)
     found, notes = forecast(snapshots, view, PaperCluster(), waits=False), []
@@ -87,7 +90,7 @@ def _run_base(base: Inventory, policy: Policy) -> tuple[Forecast, list[str]]:
             notes.append(left_out(f"{name}: {outcome.error}"))
         elif outcome.plan is None and outcome.state.kind == "Stalled":
             notes.append(f"In the base, {name} cannot be placed ({reason}), so it is taken as not running.")
-    return found, notes
+    return found, costs_of(view, snapshots, found.outcomes, base.pools).bill, notes
 
 
 def _running(snapshot: Snapshot, before: Forecast, view: ClusterView) -> Snapshot:

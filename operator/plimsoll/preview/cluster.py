@@ -9,13 +9,15 @@ from plimsoll.api import kinds
 from plimsoll.api.resource import Key, Resource
 from plimsoll.controller.cache import Cache
 from plimsoll.errors import PlimsollError
+from plimsoll.fleet.bill import bill_of, holdings_of
 from plimsoll.fleet.change import change_of
 from plimsoll.fleet.forecast import forecast
 from plimsoll.fleet.paper_cluster import PaperCluster
 from plimsoll.kube.client import ApiError, Client
 from plimsoll.manifests.applying import as_applied, replicas_outlive_an_apply
 from plimsoll.manifests.inventory import Inventory
-from plimsoll.preview.files import assumed_accounts, check_specs, config_map_key, idle_cost, with_model
+from plimsoll.preview.costs import costs_of, without_emptied_nodes
+from plimsoll.preview.files import assumed_accounts, check_specs, config_map_key, with_model
 from plimsoll.preview.plans import Planned, Plans
 from plimsoll.rollout.snapshot import Policy
 from plimsoll.workload.privileges import service_accounts
@@ -97,10 +99,13 @@ def plan_against_cluster(
         for key in [each.resource.key]
     }
     affected = [planned[each.key] for each in bystanders if _is_affected(planned[each.key])]
+    holdings = holdings_of(cache.resources.values())
+    at_rest = without_emptied_nodes(view.ledger, after.view), holdings
     return Plans(
         [*(planned[key] for key in written), *affected],
         assumptions,
-        *idle_cost(view, snapshots, after.outcomes),
+        costs_of(view, snapshots, after.outcomes, inventory.pools, at_rest=at_rest),
+        bill_of(cache.view(time.time()), holdings),
     )
 
 

@@ -31,7 +31,7 @@ def _money(amount: float) -> str:
 
 @dataclass(frozen=True, slots=True)
 class CostLimit:
-    """A limit on a month of all the plans. New nodes count whole, as that is the bill."""
+    """A limit on a month of all the plans. New nodes and the files' reservations count whole."""
 
     limit: float
     plans: Plans
@@ -39,9 +39,7 @@ class CostLimit:
     @property
     def excess(self) -> float:
         """Above zero when the limit is broken."""
-        return round(
-            self.plans.cost_per_month_with_new_nodes + self.plans.cost_per_month_to_come - self.limit, 2
-        )
+        return round(self.plans.cost_per_month_committed + self.plans.cost_per_month_to_come - self.limit, 2)
 
     @property
     def is_exceeded(self) -> bool:
@@ -52,12 +50,14 @@ class CostLimit:
     def message(self) -> str:
         """The verdict, and by how much."""
         plans = self.plans
-        cost = plans.cost_per_month_with_new_nodes
+        cost = plans.cost_per_month_committed
         how = f"{_money(abs(self.excess))} {'over' if self.is_exceeded else 'under'}" if self.excess else "at"
         total = cost + plans.cost_per_month_to_come
         words = f"{_money(total)} a month is {how} the limit of {_money(self.limit)}."
         if idle := round(cost - plans.cost_per_month, 2):
-            words += f" New nodes count whole: {_money(idle)} is for their idle GPUs."
+            is_reserved = any(pool.spec.reserved_nodes for pool in plans.costs.pools)
+            which = "Reserved and new" if is_reserved else "New"
+            words += f" {which} nodes count whole: {_money(idle)} is for their idle GPUs."
         if to_come := plans.cost_per_month_to_come:
             words += f" {_money(to_come)} is for replicas that autoscaling adds at the declared traffic."
         if not all(each.is_placed for each in plans.deployments):

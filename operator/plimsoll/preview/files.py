@@ -8,7 +8,6 @@ from plimsoll.api.resource import Key, Resource
 from plimsoll.cluster.labels import identify
 from plimsoll.cluster.ledger import Ledger
 from plimsoll.cluster.pools import Pool, assumed_pools, discovered_pools
-from plimsoll.cluster.supply import idle_cost_per_hour
 from plimsoll.cluster.view import ClusterView
 from plimsoll.errors import PlimsollError
 from plimsoll.fleet.plan import plan_fleet
@@ -16,7 +15,8 @@ from plimsoll.manifests.inventory import Inventory, located, read_inventory
 from plimsoll.messages.figures import counted
 from plimsoll.models.own_token import resolve_with_own_token
 from plimsoll.models.selection import select_model
-from plimsoll.preview.plans import Planned, Plans, growth_to_come
+from plimsoll.preview.costs import costs_of
+from plimsoll.preview.plans import Planned, Plans
 from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.snapshot import Policy, Snapshot
 from plimsoll.rollout.target import wants_replan
@@ -65,7 +65,8 @@ def plan_offline(inventory: Inventory, policy: Policy, explained: Collection[Key
     fleet = plan_fleet(snapshots, view, explained=explained)
     check_specs(inventory, fleet.outcomes)
     planned = [Planned(each.resource, fleet.outcomes[each.resource.key]) for each in snapshots]
-    return Plans(planned, [*assumptions, *assumed_of(planned)], *idle_cost(view, snapshots, fleet.outcomes))
+    costs = costs_of(view, snapshots, fleet.outcomes, inventory.pools)
+    return Plans(planned, [*assumptions, *assumed_of(planned)], costs)
 
 
 def as_running(inventory: Inventory, view: ClusterView, policy: Policy) -> list[Snapshot]:
@@ -89,26 +90,6 @@ def check_specs(inventory: Inventory, outcomes: Mapping[Key, Outcome]) -> None:
         if error := outcomes[key].error:
             with located(manifest):
                 raise error
-
-
-def idle_cost(
-    view: ClusterView, snapshots: Sequence[Snapshot], outcomes: Mapping[Key, Outcome]
-) -> tuple[float, float]:
-    """For an hour, of unused GPUs on the nodes that these outcomes add: now, and at the declared traffic."""
-    if not any(pool.spec.max_nodes for pool in view.pools):
-        return 0.0, 0.0
-    now, later = view.ledger.fork(), view.ledger.fork()
-    for each in snapshots:
-        outcome = outcomes[each.resource.key]
-        claims, growth = outcome.claims or {}, growth_to_come(each.resource, outcome)
-        now.book(each.owner, claims)
-        later.book(
-            each.owner, {key: replace(one, count=round(one.count * growth)) for key, one in claims.items()}
-        )
-    return (
-        sum(idle_cost_per_hour(now, pool) for pool in view.pools),
-        sum(idle_cost_per_hour(later, pool) for pool in view.pools),
-    )
 
 
 def assumed_of(planned: Sequence[Planned]) -> list[str]:

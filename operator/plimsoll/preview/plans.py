@@ -1,8 +1,11 @@
 """What `plan` and `explain` have found."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from plimsoll.api.resource import Resource
+from plimsoll.cluster.pools import Pool
+from plimsoll.fleet.bill import Bill
 from plimsoll.fleet.change import Change
 from plimsoll.messages.figures import HOURS_PER_MONTH
 from plimsoll.rollout.outcome import Outcome
@@ -54,13 +57,24 @@ def growth_to_come(resource: Resource, outcome: Outcome) -> float:
 
 
 @dataclass(frozen=True, slots=True)
+class Costs:
+    """What is paid for beyond the replicas' own GPUs."""
+
+    bill: Bill = field(default_factory=Bill)
+    pools: Sequence[Pool] = ()
+    new_idle_per_hour: float = 0.0  # of the GPUs that new nodes bring and no plan uses
+    counted_idle_per_hour: float = 0.0  # those, and all that are idle in the files' reserved pools
+    later_idle_per_hour: float = 0.0  # the same, once autoscalers follow the declared traffic
+
+
+@dataclass(frozen=True, slots=True)
 class Plans:
     """The plans in the files' order, and what was assumed for them."""
 
     deployments: list[Planned]
     assumptions: list[str]
-    idle_cost_per_hour: float = 0.0  # of the GPUs that new nodes bring and no plan uses
-    later_idle_cost_per_hour: float = 0.0  # the same, once autoscalers follow the declared traffic
+    costs: Costs = field(default_factory=Costs)
+    bill_before: Bill | None = None  # where it is known what runs
 
     @property
     def cost_per_month(self) -> float:
@@ -70,13 +84,25 @@ class Plans:
     @property
     def cost_per_month_with_new_nodes(self) -> float:
         """The same with every node that must be added counted whole."""
-        return round(self.cost_per_month + self.idle_cost_per_hour * HOURS_PER_MONTH, 2)
+        return round(self.cost_per_month + self.costs.new_idle_per_hour * HOURS_PER_MONTH, 2)
+
+    @property
+    def cost_per_month_committed(self) -> float:
+        """The same with the reserved pools in the files counted whole too."""
+        return round(self.cost_per_month + self.costs.counted_idle_per_hour * HOURS_PER_MONTH, 2)
+
+    @property
+    def bill_per_month_change(self) -> float | None:
+        """What applying the files adds to the provider's charge."""
+        if self.bill_before is None:
+            return None
+        return round((self.costs.bill.per_hour - self.bill_before.per_hour) * HOURS_PER_MONTH, 2) or 0.0
 
     @property
     def cost_per_month_to_come(self) -> float:
         """What the declared traffic will add, where an autoscaler has yet to follow it."""
-        more_idle = (self.later_idle_cost_per_hour - self.idle_cost_per_hour) * HOURS_PER_MONTH
-        return round(sum(each.cost_per_month_to_come for each in self.deployments) + more_idle, 2)
+        more_idle = (self.costs.later_idle_per_hour - self.costs.counted_idle_per_hour) * HOURS_PER_MONTH
+        return max(0.0, round(sum(each.cost_per_month_to_come for each in self.deployments) + more_idle, 2))
 
     @property
     def has_reference_prices(self) -> bool:
@@ -85,7 +111,7 @@ class Plans:
 
     @property
     def cost_per_month_change(self) -> float | None:
-        """What applying the files adds to the bill; None when there is nothing to compare with."""
+        """What applying the files adds to the replicas' GPUs; None when there is nothing to compare with."""
         changes = [each.change for each in self.deployments if each.change]
         if len(changes) < len(self.deployments):
             return None

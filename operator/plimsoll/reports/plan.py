@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from plimsoll.api.base import Object
 from plimsoll.api.status import Alternative
+from plimsoll.fleet.statement import by_pool
 from plimsoll.messages.figures import split_name
 from plimsoll.preview.cost_limit import CostLimit
 from plimsoll.preview.plans import Planned, Plans
+from plimsoll.reports.bill import bill_table, bill_words
 from plimsoll.reports.model import (
     Article,
     Block,
@@ -25,7 +27,14 @@ from plimsoll.reports.model import (
     warning,
 )
 from plimsoll.reports.plan_digest import digest, headline
-from plimsoll.reports.plan_facts import POOL_COLUMN, applying_words, change_facts, plan_facts, total_words
+from plimsoll.reports.plan_facts import (
+    POOL_COLUMN,
+    applying_words,
+    change_facts,
+    plan_facts,
+    shows_bill,
+    total_words,
+)
 
 
 def plan_report(plans: Plans, limit: CostLimit | None = None) -> Report:
@@ -33,6 +42,9 @@ def plan_report(plans: Plans, limit: CostLimit | None = None) -> Report:
     blocks: list[Block] = [_article(each) for each in plans.deployments]
     if len(plans.deployments) > 1:
         blocks += [Gap(), Note(Strong(total_words(plans)))]
+    if shows_bill(plans):
+        bill = by_pool(plans.costs.bill)
+        blocks += [Gap(), bill_table(bill), Gap(), Note(Strong(f"The bill is {bill_words(bill.total)}."))]
     if plans.cost_per_month_change is not None:
         blocks += [Gap(), Note(Strong(applying_words(plans)))]
     if limit:
@@ -104,6 +116,8 @@ def _payload(plans: Plans, limit: CostLimit | None) -> Object:
         "costPerMonthWithNewNodes": plans.cost_per_month_with_new_nodes,
         "referencePrices": plans.has_reference_prices,
         **({} if change is None else {"costPerMonthChange": change}),
+        "bill": by_pool(plans.costs.bill).to_object(),
+        **({} if plans.bill_before is None else {"billPerMonthChange": plans.bill_per_month_change}),
         **({"costLimit": limit.to_object()} if limit else {}),
     }
 

@@ -7,9 +7,11 @@ from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.status import Plan
 from plimsoll.api.units import parse_duration_seconds
 from plimsoll.fleet.change import Action
+from plimsoll.fleet.statement import by_pool
 from plimsoll.messages.figures import TARGET_NAMES, counted, duration, plan_split_words, signed_dollars
 from plimsoll.preview.cost_limit import CostLimit
 from plimsoll.preview.plans import Planned, Plans
+from plimsoll.reports.bill import bill_table, bill_words
 from plimsoll.reports.model import (
     Block,
     Bullet,
@@ -25,7 +27,7 @@ from plimsoll.reports.model import (
     Table,
     Words,
 )
-from plimsoll.reports.plan_facts import DOWNTIME_WARNING, applying_words, plan_facts, total_words
+from plimsoll.reports.plan_facts import DOWNTIME_WARNING, applying_words, plan_facts, shows_bill, total_words
 
 _MOST_NAMES_IN_A_NOTE = 5
 _ACTION_ORDER: tuple[Action, ...] = ("Blocked", "Delete", "Move", "Restart", "Create", "Scale", "Unchanged")
@@ -50,6 +52,7 @@ def digest(plans: Plans, limit: CostLimit | None) -> list[Block]:
         Bullets([Bullet(each) for each in _summary(plans, limit)]),
         *_listed("Problems", problems, Cut(0.25, "more problem")),
         Table(columns, [_row(each) for each in deployments], Cut(0.65, "more deployment")),
+        *[Section("The bill", [bill_table(by_pool(plans.costs.bill))])] * shows_bill(plans),
         *_listed("Warnings", _warnings(deployments), Cut(0.5, "more warning")),
         *_listed("Assumptions", [Bullet(each) for each in plans.assumptions], Cut(0.5, "more assumption")),
         *_listed("Reasons", reasons, Cut(1, "more reason"), folded=True),
@@ -77,6 +80,8 @@ def _summary(plans: Plans, limit: CostLimit | None) -> Iterator[Words]:
         if counts := Counter(each.change.action for each in plans.deployments if each.change):
             yield ", ".join(f"{each}: {counts[each]:,}" for each in _ACTION_ORDER if counts[each])
     yield total_words(plans) + " (placeholder prices)" * plans.has_reference_prices
+    if shows_bill(plans):
+        yield f"The bill is {bill_words(by_pool(plans.costs.bill).total)}"
     if limit:
         yield Strong(limit.message) if limit.is_exceeded else limit.message
 

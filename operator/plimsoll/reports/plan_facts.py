@@ -120,13 +120,20 @@ def cost_change_words(per_month: float) -> str:
     return f"{signed_dollars(per_month)} a month" if per_month else "no change in cost"
 
 
+def shows_bill(plans: Plans) -> bool:
+    """Whether the bill says more than the total of the plans does."""
+    bill = plans.costs.bill
+    is_other = abs(bill.per_hour * HOURS_PER_MONTH - plans.cost_per_month_with_new_nodes) >= 1
+    return is_other or any(each.reserved_nodes for each in bill.pools.values())
+
+
 def total_words(plans: Plans) -> str:
     """How many have a place, and what they cost together."""
     staying = [each for each in plans.deployments if not each.is_deleted]
     count = f"{sum(each.is_placed for each in staying):,} of {len(staying):,} placed"
     monthly = plans.cost_per_month
     words = f"{count}: {per_hour(monthly / HOURS_PER_MONTH)}, ${monthly:,.0f} a month"
-    if plans.idle_cost_per_hour:
+    if plans.costs.new_idle_per_hour and not shows_bill(plans):
         whole = plans.cost_per_month_with_new_nodes
         words += f"; {per_hour(whole / HOURS_PER_MONTH)} with new nodes counted whole"
     return words
@@ -138,4 +145,10 @@ def applying_words(plans: Plans) -> str:
     deleted = sum(each.is_deleted for each in plans.deployments)
     deletes = f"deletes {counted(deleted, 'deployment')} and " * bool(deleted)
     cost = cost_change_words(plans.cost_per_month_change or 0)
+    if (billed := plans.bill_per_month_change) is not None and abs(
+        billed - (plans.cost_per_month_change or 0)
+    ) >= 1:
+        held = signed_dollars(plans.cost_per_month_change or 0)
+        cost = f"{signed_dollars(billed)} a month on the bill" if billed else "no change in the bill"
+        cost += f" ({held} a month in GPUs held)" * bool(plans.cost_per_month_change)
     return f"Applying this {deletes}replaces {counted(restarts, 'pod')}: {cost}"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from plimsoll.messages.figures import counted, first_names
+from plimsoll.reports.bill import bill_table, bill_words
 from plimsoll.reports.model import Block, Column, Fact, Gap, Note, Report, Row, Strong, Table, Tone
 from plimsoll.status.model import Attention, DeploymentSummary, FleetStatus, PoolSummary
 
@@ -13,7 +14,7 @@ _BOTTLENECKS = {"kv_cache": "KV cache", "memory_bandwidth": "bandwidth", "max_nu
 _POOL_COLUMNS = (
     Column("POOL"),
     Column("GPU", may_cut=True),
-    *(Column(title, "figure") for title in ("NODES", "FREE", "TOTAL", "WANTED", "$/GPU-HOUR")),
+    *(Column(title, "figure") for title in ("NODES", "RESERVED", "FREE", "TOTAL", "WANTED", "$/GPU-HOUR")),
 )
 _DEPLOYMENT_COLUMNS = (
     Column("DEPLOYMENT"),
@@ -38,6 +39,8 @@ def status_report(fleet: FleetStatus) -> Report:
     if fleet.deployments:
         blocks += [Table(_DEPLOYMENT_COLUMNS, list(_deployment_rows(fleet.deployments))), Gap()]
     blocks.append(Note(Strong(_totals(fleet)) if fleet.deployments else _totals(fleet)))
+    if fleet.bill.lines and fleet.bill.total.overflow_per_month is not None:
+        blocks.append(Note(Strong(_bill(fleet))))
     blocks += map(Note, _notes(fleet))
     if fleet.deployments and not fleet.attention:
         blocks.append(Note("Nothing needs attention."))
@@ -45,18 +48,43 @@ def status_report(fleet: FleetStatus) -> Report:
     return Report("status", "The fleet", blocks, fleet.to_object(), findings=findings, payload_is_ascii=True)
 
 
+def bill_report(fleet: FleetStatus) -> Report:
+    """For `--by`. Its JSON is the whole status."""
+    blocks: list[Block] = [bill_table(fleet.bill, in_capitals=True), Gap()] if fleet.bill.lines else []
+    blocks += [Note(Strong(_bill(fleet))), *map(Note, _notes(fleet))]
+    findings = list(_findings([each for each in fleet.attention if each.kind == "Operator"]))
+    return Report("status", "The bill", blocks, fleet.to_object(), findings=findings, payload_is_ascii=True)
+
+
+def _bill(fleet: FleetStatus) -> str:
+    total, mark = fleet.bill.total, "~" * _has_placeholders(fleet)
+    if fleet.namespace is None:
+        return f"The bill is {mark}{bill_words(total)}."
+    words = f"The part of the bill for {fleet.namespace} is {mark}${total.cost_per_month:,.0f} a month"
+    if total.used_per_month:
+        words += (
+            f": ${total.used_per_month:,.0f} on reserved nodes and ${total.overflow_per_month:,.0f} overflow"
+        )
+    return f"{words}. Idle GPUs are in no namespace's part."
+
+
+def _has_placeholders(fleet: FleetStatus) -> bool:
+    return fleet.totals.reference_prices or any(pool.reference_prices for pool in fleet.pools)
+
+
 def _pool_rows(pool: PoolSummary) -> Iterator[Sequence[str]]:
     price = "-" if pool.price_per_gpu_hour is None else f"{pool.price_per_gpu_hour:,.2f}"
     price = "~" * pool.reference_prices + price
     gpu = (pool.gpu or "-") + " spot" * pool.spot
+    reserved = f"{pool.reserved_nodes:,}" if pool.reserved_nodes else "-"
     if not (counts := pool.counts):
-        yield pool.name, gpu, "-", "-", "-", "-", price
+        yield pool.name, gpu, "-", reserved, "-", "-", "-", price
         return
     nodes = f"{counts.nodes:,}" + (f" of {pool.max_nodes:,}" if pool.max_nodes else "")
     gpus = (f"{each:,}" for each in (counts.free_gpus, counts.total_gpus, counts.wanted_gpus))
-    yield pool.name, gpu, nodes, *gpus, price
+    yield pool.name, gpu, nodes, reserved, *gpus, price
     for each in counts.slices or ():
-        yield "", f"  MIG {each.profile}", "", f"{each.free:,}", f"{each.total:,}", f"{each.wanted:,}", ""
+        yield "", f"  MIG {each.profile}", "", "", f"{each.free:,}", f"{each.total:,}", f"{each.wanted:,}", ""
 
 
 def _deployment_rows(deployments: Sequence[DeploymentSummary]) -> Iterator[Row]:
@@ -69,8 +97,8 @@ def _deployment_rows(deployments: Sequence[DeploymentSummary]) -> Iterator[Row]:
         cells = (
             f"  {each.name}",
             each.model.rpartition("/")[2],
-            each.pool or "-",
-            each.layout or "-",
+            counted(len({group.pool for group in each.groups}), "pool") if each.groups else each.pool or "-",
+            "" if each.groups else each.layout or "-",
             f"{each.ready_replicas}/{'-' if each.planned_replicas is None else each.planned_replicas}",
             "-"
             if each.cost_per_month is None
@@ -81,9 +109,10 @@ def _deployment_rows(deployments: Sequence[DeploymentSummary]) -> Iterator[Row]:
             each.state,
         )
         yield Row(cells, _STATE_TONES.get(each.state))
-        for old in each.outgoing or ():
-            cost = f"{'~' * each.reference_prices}{old.cost_per_month:,.0f}"
-            yield Row(("", "moving from", old.pool, old.layout, str(old.replicas), cost, "", ""), "aside")
+        for remark, groups in (("", each.groups), ("moving from", each.outgoing)):
+            for group in groups or ():
+                cost = f"{'~' * each.reference_prices}{group.cost_per_month:,.0f}"
+                yield Row(("", remark, group.pool, group.layout, str(group.replicas), cost, "", ""), "aside")
 
 
 def _totals(fleet: FleetStatus) -> str:
@@ -99,7 +128,7 @@ def _totals(fleet: FleetStatus) -> str:
 def _notes(fleet: FleetStatus) -> Iterator[str]:
     if any(pool.source == "NodeLabels" for pool in fleet.pools):
         yield "There is no GPUPool, so the nodes form pools by their labels."
-    if fleet.totals.reference_prices or any(pool.reference_prices for pool in fleet.pools):
+    if _has_placeholders(fleet):
         yield "~ marks placeholder prices: state yours in a GPUPool's pricePerGPUHour."
     yield from fleet.notes
 

@@ -8,24 +8,28 @@ from plimsoll.api import kinds
 from plimsoll.api.base import Object
 from plimsoll.api.kinds import Kind
 from plimsoll.api.pool import PoolCounts
+from plimsoll.api.status import PoolBill
 from plimsoll.arguments import check_namespace
 from plimsoll.cluster.pools import Pool
 from plimsoll.controller.leadership import LEASE, LEASE_NAME
 from plimsoll.errors import PlimsollError
+from plimsoll.fleet.bill import bill_of, holdings_of
 from plimsoll.kube.client import ApiError, Client, Query
 from plimsoll.kube.list_watch import pages
+from plimsoll.status.billing import check_grouping
 from plimsoll.status.model import FleetStatus
 from plimsoll.status.summary import is_held, summarize
 
 _FIRST_ANSWER_SECONDS = 5
 
 
-def read_fleet(namespace: str | None, context: str | None) -> FleetStatus:
+def read_fleet(namespace: str | None, context: str | None, by: str | None = None) -> FleetStatus:
     """Of one namespace or, for None, of all that the user may read."""
     check_namespace(namespace)
+    check_grouping(by)
     logging.getLogger().addHandler(logging.NullHandler())  # the client logs what it then raises
     try:
-        return asyncio.run(_read(namespace, context))
+        return asyncio.run(_read(namespace, context, by or "pool"))
     except ApiError as error:
         raise PlimsollError(_refusal(error)) from None
 
@@ -41,7 +45,7 @@ def _refusal(error: ApiError) -> str:
     return f"cannot read the cluster: {cause}: check that it is up, and --context"
 
 
-async def _read(namespace: str | None, context: str | None) -> FleetStatus:
+async def _read(namespace: str | None, context: str | None, by: str) -> FleetStatus:
     notes: list[str] = []
     async with Client(context) as client:
         await _knock(client)
@@ -56,7 +60,7 @@ async def _read(namespace: str | None, context: str | None) -> FleetStatus:
         gpu_pools, labelled = await _pools(client, notes)
         is_absent = await _operator_is_absent(client)
     return summarize(
-        resources, gpu_pools, labelled, operator_is_absent=is_absent, namespace=namespace, notes=notes
+        resources, gpu_pools, labelled, operator_is_absent=is_absent, namespace=namespace, notes=notes, by=by
     )
 
 
@@ -75,7 +79,9 @@ async def _list(client: Client, kind: Kind, namespace: str = "", query: Query | 
     return [item async for page in listed for item in page.get("items") or ()]
 
 
-async def _pools(client: Client, notes: list[str]) -> tuple[list[Object], list[tuple[Pool, PoolCounts]]]:
+async def _pools(
+    client: Client, notes: list[str]
+) -> tuple[list[Object], list[tuple[Pool, PoolCounts, PoolBill]]]:
     """GPUPools say what they hold. Without any, the nodes and pods are counted as the operator does."""
     kind = kinds.GPU_POOL
     try:
@@ -84,7 +90,13 @@ async def _pools(client: Client, notes: list[str]) -> tuple[list[Object], list[t
         from plimsoll.controller.cache import Cache
 
         cache = Cache(client)
-        for kind in (kinds.NODE, kinds.POD, kinds.DEPLOYMENT, kinds.LEADER_WORKER_SET):
+        for kind in (
+            kinds.NODE,
+            kinds.POD,
+            kinds.DEPLOYMENT,
+            kinds.LEADER_WORKER_SET,
+            kinds.INFERENCE_DEPLOYMENT,
+        ):
             await cache.mirrors[kind].relist()
             if not cache.pools.current():
                 return [], []
@@ -94,7 +106,8 @@ async def _pools(client: Client, notes: list[str]) -> tuple[list[Object], list[t
         notes.append(f"You may not list {kind.plural} across the cluster, so pools are left out.")
         return [], []
     cache.restore_bookings()
-    return [], [(pool, cache.pools.counts(pool)) for pool in cache.pools.current()]
+    bill = bill_of(cache.view(time.time()), holdings_of(cache.resources.values()))
+    return [], [(pool, cache.pools.counts(pool), bill.pools[pool.name]) for pool in cache.pools.current()]
 
 
 async def _operator_is_absent(client: Client) -> bool:

@@ -4,6 +4,8 @@ from typing import Literal
 
 from plimsoll.api.base import Output
 from plimsoll.api.pool import PoolCounts
+from plimsoll.api.status import PoolBill
+from plimsoll.fleet.statement import Statement
 
 Severity = Literal["Problem", "Warning", "Advice"]
 
@@ -16,9 +18,11 @@ class PoolSummary(Output):
     gpu: str | None = None
     spot: bool = False
     max_nodes: int | None = None
+    reserved_nodes: int | None = None
     price_per_gpu_hour: float | None = None
     reference_prices: bool = False
     counts: PoolCounts | None = None
+    bill: PoolBill | None = None
 
 
 class Outgoing(Output):
@@ -29,6 +33,10 @@ class Outgoing(Output):
     layout: str
     replicas: int
     cost_per_month: float
+
+
+class Group(Outgoing):
+    """Replicas of one shape, in a deployment that has several."""
 
 
 class DeploymentSummary(Output):
@@ -48,6 +56,7 @@ class DeploymentSummary(Output):
     reference_prices: bool = False
     headroom_percent: int | None = None
     bottleneck: str | None = None
+    groups: list[Group] | None = None  # where there are several; pool, gpu and layout are the largest's
     outgoing: list[Outgoing] | None = None
 
 
@@ -79,5 +88,6 @@ class FleetStatus(Output):
     pools: list[PoolSummary]
     deployments: list[DeploymentSummary]
     totals: Totals
+    bill: Statement  # with `namespace`, only its deployments' part
     attention: list[Attention]  # the gravest first, then the largest saving
     notes: list[str]  # what could not be read

@@ -10,15 +10,18 @@ from pydantic import ValidationError
 from plimsoll.api.base import Object
 from plimsoll.api.pool import PoolCounts
 from plimsoll.api.resource import Resource
-from plimsoll.api.status import Condition, GPUPoolStatus, InferenceDeploymentStatus, Plan, PlanGroup
+from plimsoll.api.status import Condition, GPUPoolStatus, InferenceDeploymentStatus, Plan, PlanGroup, PoolBill
 from plimsoll.cluster.pools import Pool, pool_from_spec
 from plimsoll.errors import PlimsollError
+from plimsoll.fleet.bill import holdings_of
 from plimsoll.messages.figures import HOURS_PER_MONTH, counted, split_name
 from plimsoll.messages.observed import observed_times
+from plimsoll.status.billing import statement_of
 from plimsoll.status.model import (
     Attention,
     DeploymentSummary,
     FleetStatus,
+    Group,
     Outgoing,
     PoolSummary,
     Severity,
@@ -47,18 +50,18 @@ _CONDITION_SEVERITIES: dict[str, Severity] = {
 def summarize(
     resources: Sequence[Object],
     gpu_pools: Sequence[Object] = (),
-    labelled_pools: Sequence[tuple[Pool, PoolCounts]] = (),
+    labelled_pools: Sequence[tuple[Pool, PoolCounts, PoolBill]] = (),
     *,
     operator_is_absent: bool = False,
     namespace: str | None = None,
     notes: Sequence[str] = (),
+    by: str = "pool",
 ) -> FleetStatus:
     """`resources` and `gpu_pools` are as the API server lists them."""
-    deployments = [
-        _deployment(each) for each in sorted(map(Resource.from_object, resources), key=lambda each: each.key)
-    ]
+    read = sorted(map(Resource.from_object, resources), key=lambda each: each.key)
+    deployments = [_deployment(each) for each in read]
     pools = [_declared_pool(each) for each in gpu_pools]
-    pools += [(_pool(pool, "NodeLabels", counts), []) for pool, counts in labelled_pools]
+    pools += [(_pool(pool, "NodeLabels", counts, bill), []) for pool, counts, bill in labelled_pools]
     attention = [each for _, found in (*pools, *deployments) for each in found]
     if operator_is_absent and (resources or gpu_pools):
         message = "no operator holds the Lease, so what is shown may be out of date: check its pods"
@@ -70,6 +73,9 @@ def summarize(
         )
     attention.sort(key=lambda each: (get_args(Severity).index(each.severity), -(each.saving_per_month or 0)))
     rows = [row for row, _ in deployments]
+    holdings = holdings_of(each for each, row in zip(read, rows, strict=True) if row.pool)
+    bills = {row.name: row.bill for row, _ in pools}
+    bill, gaps = statement_of(by, resources, holdings, bills, deployments_only=namespace is not None)
     return FleetStatus(
         namespace=namespace,
         pools=[row for row, _ in pools],
@@ -80,8 +86,9 @@ def summarize(
             cost_per_month=round(sum(row.cost_per_month or 0 for row in rows), 2),
             reference_prices=any(row.reference_prices for row in rows),
         ),
+        bill=bill,
         attention=attention,
-        notes=list(notes),
+        notes=[*notes, *gaps],
     )
 
 
@@ -131,7 +138,12 @@ def _planned(stored: Plan) -> Object:
         for each in stored.groups
         if each.outgoing
     ]
+    groups = [
+        Group(**_shape(each), replicas=each.replicas, cost_per_month=_monthly(each.cost_per_hour))
+        for each in plan.groups
+    ]
     return _shape(plan) | {
+        "groups": groups if len(groups) > 1 else None,
         "planned_replicas": plan.replicas + plan.missing_replicas,
         "cost_per_month": _monthly(plan.cost.per_hour),
         "reference_prices": plan.cost.reference_prices,
@@ -189,7 +201,7 @@ def _declared_pool(body: Object) -> tuple[PoolSummary, list[Attention]]:
     is_counted = status.observed_generation >= 0 and not stalled
     counts = PoolCounts.model_validate(status.to_object()) if is_counted else None
     try:
-        row = _pool(pool_from_spec(name, body.get("spec")), "GPUPool", counts)
+        row = _pool(pool_from_spec(name, body.get("spec")), "GPUPool", counts, status.bill)
     except PlimsollError as error:
         row = PoolSummary(name=name, source="GPUPool", counts=counts)
         if not stalled:
@@ -197,16 +209,18 @@ def _declared_pool(body: Object) -> tuple[PoolSummary, list[Attention]]:
     return row, [_attention("GPUPool", {"name": name}, each) for each in found]
 
 
-def _pool(pool: Pool, source: Any, counts: PoolCounts | None) -> PoolSummary:
+def _pool(pool: Pool, source: Any, counts: PoolCounts | None, bill: PoolBill | None) -> PoolSummary:
     return PoolSummary(
         name=pool.name,
         source=source,
         gpu=pool.gpu.name,
         spot=pool.spec.spot,
         max_nodes=pool.spec.max_nodes,
+        reserved_nodes=pool.spec.reserved_nodes or None,
         price_per_gpu_hour=pool.price_per_gpu_hour,
         reference_prices=pool.spec.price_per_gpu_hour is None,
         counts=counts,
+        bill=bill,
     )
 
 

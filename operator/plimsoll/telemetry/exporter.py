@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from plimsoll.fleet.bill import Bill
 from plimsoll.headroom.fleet import DeploymentKey, PlanInfo, PoolUsage
 from plimsoll.headroom.report import Headroom, pool_ratios
 
@@ -44,6 +45,7 @@ class FleetMetrics(Collector):
         self._pools: Sequence[PoolUsage] = ()
         self._plans: Mapping[DeploymentKey, PlanInfo] = {}
         self._states: Mapping[DeploymentKey, tuple[str, str]] = {}
+        self._bill = Bill()
         self.registry = CollectorRegistry()
         self.registry.register(self)
 
@@ -55,6 +57,10 @@ class FleetMetrics(Collector):
     def set_pools(self, pools: Sequence[PoolUsage]) -> None:
         """Replace every pool."""
         self._pools = tuple(pools)
+
+    def set_bill(self, bill: Bill) -> None:
+        """Replace the bill."""
+        self._bill = bill
 
     def set_plans(self, plans: Sequence[PlanInfo]) -> None:
         """Replace every plan."""
@@ -74,6 +80,7 @@ class FleetMetrics(Collector):
     def clear(self) -> None:
         """Drop every series: only the leader speaks for the fleet."""
         self._reports, self._pools, self._plans, self._states = {}, (), {}, {}
+        self._bill = Bill()
 
     def collect(self) -> Iterator[Metric]:
         """Every family, with or without samples."""
@@ -86,6 +93,7 @@ class FleetMetrics(Collector):
         yield from _plan_families(self._plans)
         yield _state_family(self._states)
         yield from _pool_families(self._pools)
+        yield from _bill_families(self._bill)
 
 
 class OperatorMetrics:
@@ -207,6 +215,24 @@ def _state_family(states: Mapping[DeploymentKey, tuple[str, str]]) -> Metric:
         # A paused resource holds Ready only so that no pipeline waits for it.
         family.add_metric((*key, "Paused" if reason == "Paused" else state, reason), 1)
     return family
+
+
+def _bill_families(bill: Bill) -> Iterator[Metric]:
+    pools = _gauge(
+        "pool_bill_per_hour", "What a pool costs: used, idle reserved and overflow.", "pool", "line"
+    )
+    holders = _gauge("pool_held_per_hour", "The same cost, by who holds the GPUs.", "pool", "holder")
+    shares = _gauge("bill_per_hour", "A deployment's part of a pool's cost.", *_DEPLOYMENT, "pool", "line")
+    for name, pool in bill.pools.items():
+        for line in ("used", "idle_reserved", "overflow"):
+            pools.add_metric((name, line), getattr(pool, f"{line}_per_hour"))
+        for holder in ("deployments", "other_pods", "unavailable", "idle"):
+            holders.add_metric((name, holder), getattr(pool, f"{holder}_per_hour"))
+    for each in bill.charges():
+        if each.key:
+            shares.add_metric((*each.key, each.pool, "used"), each.used)
+            shares.add_metric((*each.key, each.pool, "overflow"), each.overflow)
+    yield from (pools, holders, shares)
 
 
 def _pool_families(pools: Sequence[PoolUsage]) -> Iterator[Metric]:
