@@ -19,7 +19,7 @@ from plimsoll.explanation.model import Explanations
 from plimsoll.status.model import FleetStatus
 from plimsoll.telemetry.exporter import FleetMetrics, OperatorMetrics
 from tests.bench.stored_runs import result, stage
-from tests.manifests import LARGE, infd
+from tests.manifests import LARGE, infd, pool
 
 REPOSITORY = Path(__file__).parents[1]
 PROMISED = Path(__file__).with_name("public_surface.txt")
@@ -56,8 +56,11 @@ def compared():
 
 
 def planned():
-    """One with a change and a limit, and one with a problem."""
+    """One with a change and a limit, one that outgrows its pool, and one with a problem."""
     yield printed("plan", "-f", CHAT, "--base", CHAT, "--max-monthly-cost=1M")
+    capped = infd("chat", traffic={"requestsPerSecond": 20}, scaling={"maxReplicas": 2})
+    full = [pool("h100", reservedNodes=1, maxNodes=1), capped]
+    yield printed("plan", "-f", "-", "--traffic-factor=20", stdin=json.dumps(full))
     yield printed("plan", "-f", "-", stdin=json.dumps(infd("big", LARGE, tp=1)))
 
 

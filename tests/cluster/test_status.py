@@ -78,6 +78,10 @@ def test_status_the_plan_and_the_dashboard_show_the_same_bill(cluster, operator)
     assert (grown["costPerMonthChange"], grown["billPerMonthChange"]) == (4 * 730, 0)
     assert not grown["costLimit"]["exceeded"]
 
+    growth = json.loads(plan(cluster, [chat], "-ojson", "--traffic-factor=6").stdout)["growth"]
+    assert growth["reserve"][0] == {"pool": "h100", "moreNodes": 1, "reservedNodes": 3, "maxNodes": 3}
+    assert growth["stillShort"] == []
+
     queries = [query for query, _ in dashboard_queries(cluster.sandbox, "", "") if query.startswith("730 *")]
     with Prometheus(cluster.sandbox, [chart_job(cluster.sandbox, operator.url)], [], "500ms") as prometheus:
         cluster.wait_for(

@@ -35,6 +35,14 @@ def plan(
             help="Exit with 1 if a month costs more, such as 5000 or 5k. New nodes count whole.",
         ),
     ] = None,
+    traffic_factor: Annotated[
+        str | None,
+        typer.Option(
+            "--traffic-factor",
+            metavar="N",
+            help="Plan for N times the load, and say what runs out first and how many nodes to reserve.",
+        ),
+    ] = None,
     context: Context = None,
     namespace: Namespace = "default",
     vllm_image: VllmImage = None,
@@ -42,38 +50,38 @@ def plan(
     max_gpus: MaxGpus = DEFAULT_MAX_GPUS,
 ) -> None:
     """Show where each InferenceDeployment would run, and why. Exits with 1 if one cannot be placed."""
-    from plimsoll.manifests.inventory import read_inventory
     from plimsoll.preview.cost_limit import CostLimit, parse_amount
-    from plimsoll.preview.files import plan_offline, policy_of
+    from plimsoll.preview.files import policy_of
+    from plimsoll.preview.plan_files import plan_files
+    from plimsoll.preview.scaled_traffic import parse_factor
     from plimsoll.reports.formats.output import print_report
     from plimsoll.reports.plan import bad_input_report, plan_report
 
     try:
         amount = None if max_monthly_cost is None else parse_amount(max_monthly_cost)
+        factor = None if traffic_factor is None else parse_factor(traffic_factor)
         policy = policy_of(vllm_image, allow_privileged=allow_privileged, max_gpus=max_gpus)
         if base and cluster:
             raise PlimsollError(
                 "--base and --cluster both say what runs now: use --base for earlier files, "
                 "or --cluster for the live cluster"
             )
-        if base:
-            from plimsoll.preview.base import plan_against_base
-
-            plans = plan_against_base(files, base, namespace, policy, recursive=recursive)
-        elif cluster:
-            from plimsoll.preview.cluster import plan_against_cluster
-
-            plans = plan_against_cluster(
-                read_inventory(files, namespace, recursive=recursive), policy, context
-            )
-        else:
-            plans = plan_offline(read_inventory(files, namespace, recursive=recursive), policy)
+        plans, growth = plan_files(
+            files,
+            namespace,
+            policy,
+            recursive=recursive,
+            base=base,
+            cluster=cluster,
+            context=context,
+            factor=factor,
+        )
     except PlimsollError as error:
         if output == "markdown":
             print_report(bad_input_report(str(error)), output)
         raise
     limit = None if amount is None else CostLimit(amount, plans)
-    print_report(plan_report(plans, limit), output)
+    print_report(plan_report(plans, limit, growth), output)
     if limit and limit.is_exceeded:
         if output != "text":  # which is usually redirected, and a failed build's log should say why
             typer.echo(limit.message, err=True)

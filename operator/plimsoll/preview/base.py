@@ -1,9 +1,11 @@
 """Plans files against an earlier version of them, which is taken to be running."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from plimsoll.api.resource import Key
 from plimsoll.cluster.view import ClusterView
 from plimsoll.errors import PlimsollError
 from plimsoll.fleet.bill import Bill
@@ -31,15 +33,27 @@ _DELETED = Outcome(State("Ready", Notice("Deleted", "it is no longer in the file
 _LONG_AGO = "1970-01-01T00:00:00Z"
 
 
-def plan_against_base(
+def base_planner(
     paths: Sequence[str], base_paths: Sequence[str], namespace: str, policy: Policy, *, recursive: bool
-) -> Plans:
-    """What the operator would do with the files, on a cluster where the base runs. Either may be empty."""
+) -> tuple[Inventory, Callable[[Inventory, Collection[Key]], Plans]]:
+    """The files, and what the operator would do with them where the base runs. Either may be empty."""
     if "-" in paths and "-" in base_paths:
         raise PlimsollError("-f and --base cannot both read standard input: save one of them to a file")
     head = _read_head(paths, namespace, recursive)
     base, reading_notes = read_base(base_paths, namespace, head, recursive=recursive)
     before, bill_before, notes = _run_base(base, policy)
+    return head, partial(_against, base, before, bill_before, [*notes, *reading_notes], policy)
+
+
+def _against(
+    base: Inventory,
+    before: Forecast,
+    bill_before: Bill,
+    notes: Sequence[str],
+    policy: Policy,
+    head: Inventory,
+    explained: Collection[Key],
+) -> Plans:
     bare, assumptions = view_of(head)
     view = replace(bare, ledger=bare.ledger.fork())
     for node in before.paper.added_nodes:
@@ -48,7 +62,8 @@ def plan_against_base(
         with_model(_running(each, before, view), head.config_maps)
         for each in snapshots_of(head, view, policy)
     ]
-    after = forecast(snapshots, view, before.paper, waits=True)
+    paper = PaperCluster(before.paper.added_nodes, before.paper.pods_made)
+    after = forecast(snapshots, view, paper, waits=True, explained=explained)
     check_specs(head, after.outcomes)
     kept = [
         Planned(each.resource, after.outcomes[key], change_of(each, after.outcomes[key], after.at_rest[key]))
@@ -63,9 +78,7 @@ def plan_against_base(
         assumptions = [*head.unread_notes(), "The files hold no InferenceDeployment."]
     # Over the files' own nodes, so that those which the base added count as they do without a base.
     costs = costs_of(bare, snapshots, after.outcomes, head.pools)
-    return Plans(
-        [*kept, *deleted], [*assumptions, *assumed_of(kept), *notes, *reading_notes], costs, bill_before
-    )
+    return Plans([*kept, *deleted], [*assumptions, *assumed_of(kept), *notes], costs, bill_before)
 
 
 def _read_head(paths: Sequence[str], namespace: str, recursive: bool) -> Inventory:

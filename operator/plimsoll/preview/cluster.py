@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from plimsoll.api import kinds
@@ -32,7 +32,7 @@ _HELPFUL = (
     kinds.SERVICE_ACCOUNT,
     kinds.LEADER_WORKER_SET,
 )
-_ConfigMaps = dict[Key, dict[str, str]]
+Reading = tuple[Cache, dict[Key, dict[str, str]], list[str]]
 
 
 class ForbiddenError(PlimsollError):
@@ -48,6 +48,7 @@ def plan_against_cluster(
     policy: Policy,
     context: str | None,
     explained: Collection[Key] = (),
+    reading: Reading | None = None,
 ) -> Plans:
     """What applying the files would do. Other resources are shown too where the files change them."""
     if not (inventory.resources or inventory.pools or inventory.profiles or inventory.config_maps):
@@ -56,8 +57,8 @@ def plan_against_cluster(
         )
         raise PlimsollError(f"nothing in the files given bears on a plan: {fix}")
     in_files = [each for each, _ in inventory.resources.values()]
-    cache, config_maps, assumptions = asyncio.run(read_cluster(inventory, in_files, context))
-    assumptions[:0] = inventory.unread_notes()
+    cache, config_maps, assumed = reading or asyncio.run(read_cluster(inventory, in_files, context))
+    assumptions = [*inventory.unread_notes(), *assumed]
     if inventory.nodes or inventory.pods:
         assumptions.append("The Nodes and Pods in the files are passed over: the cluster's own are used.")
     pools = (
@@ -109,9 +110,19 @@ def plan_against_cluster(
     )
 
 
+def cluster_planner(
+    inventory: Inventory, policy: Policy, context: str | None
+) -> Callable[[Inventory], Plans]:
+    """For many what-ifs, with any pools, on one reading of the cluster. They keep their decisions."""
+    inventory.require_resources()
+    in_files = [each for each, _ in inventory.resources.values()]
+    reading = asyncio.run(read_cluster(inventory, in_files, context, for_everyone=True))
+    return lambda files: plan_against_cluster(files, policy, context, files.resources, reading)
+
+
 async def read_cluster(
-    inventory: Inventory, to_plan: Sequence[Resource], context: str | None
-) -> tuple[Cache, _ConfigMaps, list[str]]:
+    inventory: Inventory, to_plan: Sequence[Resource], context: str | None, *, for_everyone: bool = False
+) -> Reading:
     """The cluster as the operator would see it, the models' ConfigMaps, and what had to be assumed."""
     assumptions = []
     async with Client(context) as client:
@@ -134,7 +145,7 @@ async def read_cluster(
                         raise ForbiddenError(message, kind.plural) from None
                     raise PlimsollError(message) from None
         cache.restore_bookings()
-        resources = [*to_plan, *_bystanders(inventory, cache)]
+        resources = [*to_plan, *_bystanders(inventory, cache, for_everyone=for_everyone)]
         config_maps = dict(inventory.config_maps)
         for key in {key for each in resources if (key := config_map_key(each))} - config_maps.keys():
             try:
@@ -145,7 +156,7 @@ async def read_cluster(
     return cache, config_maps, assumptions
 
 
-def _bystanders(inventory: Inventory, cache: Cache) -> list[Resource]:
+def _bystanders(inventory: Inventory, cache: Cache, *, for_everyone: bool = False) -> list[Resource]:
     """Resources that are not in the files, but use a pool, profile or ConfigMap that is."""
     others = (each for key, each in sorted(cache.resources.items()) if key not in inventory.resources)
     return [
@@ -154,7 +165,8 @@ def _bystanders(inventory: Inventory, cache: Cache) -> list[Resource]:
         if each.is_valid
         and not each.deleting
         and (
-            inventory.pools
+            for_everyone
+            or inventory.pools
             or inventory.profiles_in(each.namespace)
             or config_map_key(each) in inventory.config_maps
         )

@@ -6,10 +6,11 @@ from dataclasses import replace
 from plimsoll.api.resource import Key
 from plimsoll.cluster.ledger import Ledger
 from plimsoll.cluster.needs import is_gpu_resource
-from plimsoll.cluster.supply import idle_cost_per_hour
+from plimsoll.cluster.pools import Pool
+from plimsoll.cluster.supply import idle_cost_per_hour, nodes_for, unseated_gpus
 from plimsoll.cluster.view import ClusterView
 from plimsoll.fleet.bill import Bill, Holdings, bill_of, held_by
-from plimsoll.preview.plans import Costs, growth_to_come
+from plimsoll.preview.plans import Costs, PoolNodes, growth_to_come
 from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.snapshot import Snapshot
 
@@ -61,7 +62,26 @@ def costs_of(
 
     bill, on_new_nodes, counted = at({})
     later = at(growths)[2] if any(each > 1 for each in growths.values()) else counted
-    return Costs(bill, view.pools, on_new_nodes, counted, later)
+    ledger = booked(billed, {}).ledger
+    nodes = {pool.name: _nodes(view.ledger, ledger, pool) for pool in view.pools}
+    return Costs(bill, view.pools, nodes, on_new_nodes, counted, later)
+
+
+def _nodes(before: Ledger, after: Ledger, pool: Pool) -> PoolNodes:
+    """A pool that has to grow needs all that it has, usable or not."""
+    present, nodes = len(before.selected_nodes(pool.membership)), after.selected_nodes(pool.membership)
+    wanted = nodes_for(after, pool, unseated_gpus(after, pool))
+    if wanted or len(nodes) > present:
+        return PoolNodes(present, len(nodes) + wanted)
+    busy = sum(
+        any(
+            after.free(node, name, {}) < count
+            for name, count in node.allocatable.items()
+            if is_gpu_resource(name)
+        )
+        for node in nodes
+    )
+    return PoolNodes(present, busy)
 
 
 def without_emptied_nodes(before: Ledger, after: ClusterView) -> ClusterView:

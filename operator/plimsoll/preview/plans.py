@@ -1,7 +1,8 @@
 """What `plan` and `explain` have found."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from plimsoll.api.resource import Resource
 from plimsoll.cluster.pools import Pool
@@ -56,12 +57,20 @@ def growth_to_come(resource: Resource, outcome: Outcome) -> float:
     return max(1.0, outcome.declared_cost_per_hour / plan.cost.per_hour)
 
 
+class PoolNodes(NamedTuple):
+    """Those that a pool has, and those that its pods take."""
+
+    present: int
+    needed: int
+
+
 @dataclass(frozen=True, slots=True)
 class Costs:
     """What is paid for beyond the replicas' own GPUs."""
 
     bill: Bill = field(default_factory=Bill)
     pools: Sequence[Pool] = ()
+    nodes: Mapping[str, PoolNodes] = field(default_factory=dict)
     new_idle_per_hour: float = 0.0  # of the GPUs that new nodes bring and no plan uses
     counted_idle_per_hour: float = 0.0  # those, and all that are idle in the files' reserved pools
     later_idle_per_hour: float = 0.0  # the same, once autoscalers follow the declared traffic

@@ -7,8 +7,10 @@ from plimsoll.api.status import Alternative
 from plimsoll.fleet.statement import by_pool
 from plimsoll.messages.figures import split_name
 from plimsoll.preview.cost_limit import CostLimit
+from plimsoll.preview.growth import Growth
 from plimsoll.preview.plans import Planned, Plans
 from plimsoll.reports.bill import bill_table, bill_words
+from plimsoll.reports.growth import growth_facts, growth_title
 from plimsoll.reports.model import (
     Article,
     Block,
@@ -37,7 +39,7 @@ from plimsoll.reports.plan_facts import (
 )
 
 
-def plan_report(plans: Plans, limit: CostLimit | None = None) -> Report:
+def plan_report(plans: Plans, limit: CostLimit | None = None, growth: Growth | None = None) -> Report:
     """Each decision with its losers, then the total."""
     blocks: list[Block] = [_article(each) for each in plans.deployments]
     if len(plans.deployments) > 1:
@@ -47,15 +49,17 @@ def plan_report(plans: Plans, limit: CostLimit | None = None) -> Report:
         blocks += [Gap(), bill_table(bill), Gap(), Note(Strong(f"The bill is {bill_words(bill.total)}."))]
     if plans.cost_per_month_change is not None:
         blocks += [Gap(), Note(Strong(applying_words(plans)))]
+    if growth:
+        blocks.append(Article(growth_title(growth), "", [Facts(list(growth_facts(growth)))]))
     if limit:
         blocks += [Gap(), Note(Strong(limit.message), "bad") if limit.is_exceeded else Note(limit.message)]
     return Report(
         "plan",
-        headline(plans, limit),
+        headline(plans, limit, growth),
         blocks,
-        _payload(plans, limit),
+        _payload(plans, limit) | ({"growth": growth.to_object()} if growth else {}),
         assumptions=plans.assumptions,
-        digest=digest(plans, limit),
+        digest=digest(plans, limit, growth),
     )
 
 

@@ -10,8 +10,10 @@ from plimsoll.fleet.change import Action
 from plimsoll.fleet.statement import by_pool
 from plimsoll.messages.figures import TARGET_NAMES, counted, duration, plan_split_words, signed_dollars
 from plimsoll.preview.cost_limit import CostLimit
+from plimsoll.preview.growth import Growth
 from plimsoll.preview.plans import Planned, Plans
 from plimsoll.reports.bill import bill_table, bill_words
+from plimsoll.reports.growth import growth_facts, growth_title
 from plimsoll.reports.model import (
     Block,
     Bullet,
@@ -33,23 +35,28 @@ _MOST_NAMES_IN_A_NOTE = 5
 _ACTION_ORDER: tuple[Action, ...] = ("Blocked", "Delete", "Move", "Restart", "Create", "Scale", "Unchanged")
 
 
-def headline(plans: Plans, limit: CostLimit | None) -> str:
+def headline(plans: Plans, limit: CostLimit | None, growth: Growth | None) -> str:
     """It says what fails."""
     unplaced = sum(not each.is_placed for each in plans.deployments)
     failures = [f"{counted(unplaced, 'deployment')} cannot be placed"] * bool(unplaced)
     failures += ["over the cost limit"] * bool(limit and limit.is_exceeded)
-    return f"Plimsoll plan{': ' * bool(failures)}{', and '.join(failures)}"
+    at = f" {growth_title(growth).lower()}" if growth else ""
+    return f"Plimsoll plan{at}{': ' * bool(failures)}{', and '.join(failures)}"
 
 
-def digest(plans: Plans, limit: CostLimit | None) -> list[Block]:
+def digest(plans: Plans, limit: CostLimit | None, growth: Growth | None) -> list[Block]:
     """What matters most comes first, and is the last to be cut."""
     deployments = sorted(plans.deployments, key=_urgency)
     unplaced = (each for each in deployments if not each.is_placed)
     problems = [Bullet([_name(each), ": ", each.outcome.state.notice.message]) for each in unplaced]
     reasons = [_reasons(each) for each in deployments if each.outcome.plan or each.change]
+    outlook = [
+        Bullet([Strong(each.label), ": ", each.text]) for each in (growth_facts(growth) if growth else ())
+    ]
     columns = _columns(has_changes=plans.cost_per_month_change is not None)
     return [
         Bullets([Bullet(each) for each in _summary(plans, limit)]),
+        *_listed(growth_title(growth) if growth else "", outlook, Cut(0.25, "more line")),
         *_listed("Problems", problems, Cut(0.25, "more problem")),
         Table(columns, [_row(each) for each in deployments], Cut(0.65, "more deployment")),
         *[Section("The bill", [bill_table(by_pool(plans.costs.bill))])] * shows_bill(plans),
