@@ -99,11 +99,12 @@ class Rules:
             self._fewest_wanted.pop(name, None)
             self._served[name] = 0
             return
+        wanted = body["spec"].get("replicas", 1)
         ready = [each for each in _conditions(body) if (each["type"], each["status"]) == ("Ready", "True")]
         if ready and body["status"]["observedGeneration"] == body["metadata"]["generation"]:
             self._fewest_wanted.pop(name, None)
             self._allowed.discard(name)
-        wanted = body["spec"].get("replicas", 1)
+            self._served[name] = max(self._served[name], min(sum(self._serving(name)), wanted))
         self._fewest_wanted[name] = min(wanted, self._fewest_wanted.get(name, wanted))
         self._served[name] = min(self._served[name], wanted)
         self._allowed |= {name} if _allows_downtime(body) else set()
@@ -166,11 +167,13 @@ def _faults_of(resource, pods, nodes, free):
         own = sum(gpus(pod) for pod in pods if pod["spec"].get("nodeName") == name)
         usable = 0 if node["spec"].get("unschedulable") else (free[name] + own) // width
         room[pool_of[name]] += usable or sum(pod["spec"]["nodeName"] == name for pod in right)
-    possible = min(wanted, max((room[pool] for pool in allowed), default=0))
+    possible = min(wanted, sum(room[pool] for pool in allowed))
     if possible > len(right) or len(right) >= wanted:
         yield f"runs {len(right)} of {wanted} and {possible} could run, yet says: {ready['message']}"
     promised = resource["status"].get("plan") if ready["reason"] == "ReplicasMissing" else None
-    if promised and promised["groups"][0]["replicas"] > len(right):
+    if promised and sum(each["replicas"] for each in promised["groups"] if "outgoing" not in each) > len(
+        right
+    ):
         yield "counts on GPUs that it does not have"
 
 

@@ -75,7 +75,9 @@ class Kubernetes:
         self._watcher(kind, body, True)
 
     def add_node(self, pool, **spec):
-        node = simulated_node(pool, next(self._numbers))
+        stated = self.get(GPU_POOL, pool)
+        node = simulated_node(stated["spec"]["gpu"] if stated else pool, next(self._numbers))
+        node["metadata"]["labels"][POOL_LABEL] = pool
         node["spec"].update(spec)
         self.put(NODE, node)
         return node["metadata"]["name"]

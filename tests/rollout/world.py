@@ -127,6 +127,11 @@ class World:
             self._queued.add(key)
         raise AssertionError(f"it does not come to rest: {self.events[-6:]}")
 
+    def survey(self):
+        """The operator looks at every plan again, as it does soon after GPUs change hands."""
+        self._queued.update(self.cache.resources)
+        return self
+
     def snapshot(self, name):
         """As the operator would plan it now."""
         resource = self.cache.resources["default", name]

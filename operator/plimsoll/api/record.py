@@ -103,6 +103,9 @@ class PlanRecord(Output):
     strikes: list[Strike] = []
     suspect_nodes: list[str] = []  # which the pods keep off
     spec: Object | None = None  # of the resource, to go on from when a later one is refused
+    group: int | None = None  # of a plan over several pools; each has its own line of workloads
+    is_overflow: bool | None = None  # it is here because a cheaper pool had no room
+    cheaper_since: float | None = None  # Unix time since which there has been cheaper room
     served: Served | None = None
     withdrawn: Withdrawal | None = None
     out_of_stock: dict[str, float] = {}  # pools not to grow, until a Unix time

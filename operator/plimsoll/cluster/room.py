@@ -104,7 +104,7 @@ class RoomQuery:
             if present >= wanted:
                 break
             present += ledger.fits(node, needs, returned)
-        if present >= wanted or not (per_node := self._pods_per_new_node()):
+        if present >= wanted or not (per_node := self.pods_per_new_node()):
             return Room(min(present, wanted))
         others = unseated_gpus(ledger, pool, besides=self.owner)
         nodes_wanted = nodes_for(ledger, pool, others)
@@ -120,7 +120,8 @@ class RoomQuery:
     def _known_labels(self) -> dict[str, str]:
         return self.pool.selector_for(self.slice)
 
-    def _pods_per_new_node(self) -> int:
+    def pods_per_new_node(self) -> int:
+        """0 if the pool cannot grow for them."""
         if not (self.may_grow and self.pool.spec.max_nodes):
             return 0
         if not self.needs.constraints.could_select(_UNNAMED_NODE | self._known_labels):
@@ -196,7 +197,7 @@ class RoomQuery:
             return None
         if not self.may_grow:
             return Rejection(NoRoom.OUT_OF_STOCK)
-        if self.pool.spec.max_nodes and not self._pods_per_new_node():
+        if self.pool.spec.max_nodes and not self.pods_per_new_node():
             return Rejection(NoRoom.NEW_NODE_UNSUITED)
         return Rejection(NoRoom.MAX_NODES, nodes=self.pool.spec.max_nodes)
 

@@ -7,7 +7,7 @@ from plimsoll.api.units import parse_duration_seconds
 from plimsoll.controller.cache import Cache
 from plimsoll.headroom.report import Headroom
 from plimsoll.headroom.scaling import Recommendations
-from plimsoll.rollout.replicas import current_replicas
+from plimsoll.rollout.replicas import counted_in, current_replicas
 from plimsoll.workload.observed import Workload
 
 
@@ -53,4 +53,4 @@ class Autoscaler:
             return None
         workloads = self._cache.children.workloads(key)
         window_seconds = parse_duration_seconds(resource.spec.scaling.scale_down_after)
-        return (workloads[-1], window_seconds) if workloads else None
+        return (counted_in(workloads), window_seconds) if workloads else None

@@ -31,7 +31,7 @@ from plimsoll.rollout.bookings import standing_claims
 from plimsoll.rollout.multi_node import MultiNodeHistory, as_replicas
 from plimsoll.rollout.snapshot import Policy, Snapshot, Volumes
 from plimsoll.workload.kinds import WORKLOAD_KINDS, read_pod
-from plimsoll.workload.names import label_value
+from plimsoll.workload.names import label_value, placeholder_group
 from plimsoll.workload.observed import EnginePod
 from plimsoll.workload.privileges import service_accounts
 from plimsoll.workload.templates import claim_names, has_own_placement, priority_class
@@ -75,7 +75,8 @@ class Cache:
         self._keys: dict[Owner, Key] = {}
         self._histories: dict[Owner, MultiNodeHistory] = {}
         self._pod_owners: dict[str, Owner] = {}
-        self._placeholders: dict[Ref, Owner] = {}
+        self._placeholders: dict[Owner, dict[str, int]] = {}  # by name, the group of each
+        self._placeholder_owners: dict[Ref, Owner] = {}
         listeners: dict[Kind, Callable[[Ref, Object | None], None]] = {
             kinds.INFERENCE_DEPLOYMENT: self._on_resource,
             kinds.GPU_POOL: self._on_pool,
@@ -222,10 +223,15 @@ class Cache:
         self._concerns_owners({was, now} if old != new else ())
 
     def _note_placeholder(self, ref: Ref, body: Object | None) -> None:
-        name = ((body and body["metadata"].get("labels")) or {}).get(PLACEHOLDER_LABEL)
-        if name:
-            self._placeholders[ref] = (ref.namespace, name)
-        self._concerns_owners([self._placeholders.get(ref) if name else self._placeholders.pop(ref, None)])
+        labels = (body and body["metadata"].get("labels")) or {}
+        if owner := self._placeholder_owners.pop(ref, None):
+            self._placeholders[owner].pop(ref.name, None)
+        if name := labels.get(PLACEHOLDER_LABEL):
+            owner = self._placeholder_owners[ref] = (ref.namespace, name)
+            self._placeholders.setdefault(owner, {})[ref.name] = placeholder_group(labels)
+        elif owner and not self._placeholders[owner]:
+            del self._placeholders[owner]
+        self._concerns_owners([owner])
 
     def _on_child(self, kind: Kind, ref: Ref, body: Object | None) -> None:
         parents = self.children.update(kind, ref, body)
@@ -261,7 +267,9 @@ class Cache:
             self._concerns_owners(
                 owner for owner, pods in nearby if any(pod.name == about[1] for pod in pods.values())
             )
-            self._concerns_owners(owner for pod, owner in self._placeholders.items() if pod[:2] == about)
+            self._concerns_owners(
+                owner for pod, owner in self._placeholder_owners.items() if pod[:2] == about
+            )
 
     def in_force(self, resource: Resource) -> Resource:
         """The resource or, while its spec is invalid, the same with the last one that was carried out."""
@@ -310,7 +318,7 @@ class Cache:
         owner = owner_for(resource.key)
         pods = self.pods.get(owner, {}).values()
         workloads = self.children.workloads(resource.key)
-        placeholders = [ref.name for ref, of in self._placeholders.items() if of == owner]
+        placeholders = dict(self._placeholders.get(owner, {}))
         waiting = [*placeholders, *(pod.name for pod in pods if not pod.node)]
         history = MultiNodeHistory()
         if any(each.pods_per_replica > 1 for each in workloads):

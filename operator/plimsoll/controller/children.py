@@ -15,7 +15,7 @@ from plimsoll.api.kinds import (
 from plimsoll.api.resource import Key
 from plimsoll.kube.list_watch import Ref
 from plimsoll.workload.kinds import WORKLOAD_KINDS
-from plimsoll.workload.names import label_value, placeholder_name, service_name
+from plimsoll.workload.names import label_value, placeholder_group, placeholder_name, service_name
 from plimsoll.workload.observed import Workload
 
 _KINDS = (*(kind.api for kind in WORKLOAD_KINDS.values()), SERVICE, DISRUPTION_BUDGET, NETWORK_POLICY)
@@ -64,7 +64,9 @@ def _parent_of(kind: Kind, body: Object) -> Key | None:
     expected = service_name(name)
     if adapter := WORKLOAD_KINDS.get(kind.name):
         workload_id = adapter.read(body).workload_id
-        expected = adapter.name(name, workload_id) if workload_id else placeholder_name(name)
+        labels = (body["spec"].get("selector") or {}).get("matchLabels") or {}
+        placeholder = placeholder_name(name, placeholder_group(labels))
+        expected = adapter.name(name, workload_id) if workload_id else placeholder
     return (metadata["namespace"], name) if metadata["name"] == expected else None
 
 

@@ -21,6 +21,7 @@ from plimsoll.headroom.slo_words import UNKNOWN, slo_finding
 from plimsoll.headroom.summary import summary_of
 from plimsoll.rollout.diagnosis import Diagnosis, read_log
 from plimsoll.rollout.outcome import Notice, Outcome
+from plimsoll.rollout.replicas import counted_in
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.sizing.replica import Replica
 from plimsoll.telemetry.exporter import FleetMetrics
@@ -97,8 +98,8 @@ class Observer:
         memory.peaks.take_in(report.usage if report else None, self._clock(), self._monitor.window_seconds)
         if report and report.lesson and planned:
             # While an edit waits or rolls out, the pods may run another model than the spec names.
-            recorded = [each.record for each in self._cache.children.workloads(resource.key) if each.record]
-            if recorded and (spec := recorded[-1].spec):
+            workloads = self._cache.children.workloads(resource.key)
+            if workloads and (record := counted_in(workloads).record) and (spec := record.spec):
                 memory.speed.take_in(report.lesson, spec["model"]["id"], planned)
         return before != (memory.peaks.days, memory.speed.speeds)
 

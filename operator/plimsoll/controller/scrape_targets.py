@@ -11,6 +11,7 @@ from plimsoll.errors import PlimsollError
 from plimsoll.headroom.fleet import Exporter, ServedDeployment, ServingPod, Worker
 from plimsoll.planning.sizing import Layout
 from plimsoll.rollout.multi_node import as_replicas
+from plimsoll.rollout.replicas import counted_in
 from plimsoll.sizing.architecture.model import Task, shape_from_json, with_task
 from plimsoll.sizing.hardware.gpus import GPU, mig_slices
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Replica, Version
@@ -47,7 +48,7 @@ def served_deployment(
     pools: Mapping[str, Pool],
     oom_restarts: Mapping[str, int],
 ) -> ServedDeployment | None:
-    """The newest of `workloads` is the last, and `oom_restarts` is by pod uid. None while nothing runs."""
+    """`oom_restarts` is by pod uid. None while nothing runs."""
     recorded = [each for each in workloads if each.record]
     if not recorded or not resource.is_valid:
         return None
@@ -70,9 +71,10 @@ def served_deployment(
         for pod in as_replicas(pods, workloads)
         if pod.workload_id in shapes
     )
-    spec, planned = resource.spec, shapes[recorded[-1].workload_id][1]
+    counted = counted_in(recorded)
+    spec, planned = resource.spec, shapes[counted.workload_id][1]
     mix, confidence = declared_mix(spec, planned.model), resource.status.get("plan", {}).get("confidence", {})
-    record = recorded[-1].record
+    record = counted.record
     assert record
     return ServedDeployment(
         *resource.key,
@@ -85,6 +87,7 @@ def served_deployment(
         confidence.get("timeFactor", 1.0),
         confidence.get("learntTimeFactor"),
         record.needed_replicas * (1 - spec.headroom_percent / 100),
+        is_split=len({each.group for each in recorded}) > 1,
     )
 
 

@@ -7,7 +7,7 @@ from plimsoll.api.resource import Key
 from plimsoll.cluster.view import ClusterView
 from plimsoll.rollout.bookings import standing_claims
 from plimsoll.rollout.outcome import Outcome
-from plimsoll.rollout.reconcile import reconcile
+from plimsoll.rollout.resource import reconcile
 from plimsoll.rollout.snapshot import Snapshot
 
 

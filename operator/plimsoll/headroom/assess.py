@@ -186,12 +186,15 @@ def _with_throughput(
         ratios["throughput"] = 0.0
     if sized and all(each.capacity for each in pods if each.activity):
         capacity = sum(each.capacity or 0.0 for each in sized)
+        if deployment.is_split:
+            capacity = min(capacity, len(sized) * min(known[each.pod.replica].load for each in sized))
         if not any(each.overloaded for each in sized):  # too few requests in any one pod to prove it
             capacity = _proven_capacity(capacity, seen, signs, kind, len(sized))
         ratios.setdefault("throughput", max(0.0, 1 - observed_load(seen, kind) / capacity))
         if planned := known.get(_planned(deployment)):
             # What runs now, counted in replicas of the planned shape.
             worth = [known[each.pod.replica].load / planned.load for each in sized]
+            worth = [min(each, 1.0) for each in worth] if deployment.is_split else worth
             demand = observed_load(seen, kind)
             # A queue grows for as long as new replicas load, and they cannot take it over from its pod.
             if signs.queueing and kind == "rate" and len(pods) == len(deployment.pods):

@@ -71,6 +71,7 @@ class ServedDeployment:
     time_factor: float = 1.0  # measured over estimated time of that shape, from its profile
     learnt_factor: float | None = None  # the same, from live traffic
     needed_replicas: float = 0  # for the declared load, with no headroom
+    is_split: bool = False  # its shapes stay side by side, and each pod gets the same share
 
     def expected_slowdown(self, replica: Replica) -> float:
         """How much slower than the estimate such a replica was measured to be."""

@@ -33,8 +33,8 @@ def plan_of(
     """`warnings` are those that the planner cannot know of."""
     replica, room = chosen.sizing.replica, chosen.room
     memory = estimate_memory(replica)
-    predicted = _predicted(chosen, room.replicas)
-    return Plan(
+    predicted = _predicted(chosen, chosen.replicas_in_all)
+    plan = Plan(
         groups=[ReplicaGroup(chosen.shape, room.replicas).to_status(replica.engine)],
         pool=chosen.pool.name,
         gpu=chosen.gpu.name,
@@ -50,11 +50,12 @@ def plan_of(
         model_source=model_source,
         memory=memory_plan(memory),
         predicted=predicted,
-        cost=_cost(chosen, predicted),
+        cost=_cost(chosen),
         confidence=_confidence(chosen, memory),
         reason=plan_reason(decision, chosen),
         warnings=[*_warnings(chosen), *_low_volume(chosen), *_of_profiles(chosen.request), *warnings],
     )
+    return with_token_costs(plan)
 
 
 def _gib(size_bytes: float) -> float:
@@ -117,24 +118,25 @@ def _holds(prediction: Prediction, slo: SLO) -> bool:
     return not (prediction.saturated or missed_targets(prediction, slo))
 
 
-def _cost(chosen: Candidate, predicted: Predicted | None) -> Cost:
+def _cost(chosen: Candidate) -> Cost:
     per_hour = chosen.room.replicas * chosen.replica_cost
-
-    def per_million(tokens_per_second: float) -> float | None:
-        return significant(per_hour / (tokens_per_second * 3600) * 1e6, 3) if tokens_per_second else None
-
-    generates = chosen.request.demand.model.task == "generate"
     return Cost(
         per_hour=round(per_hour, 4),
         per_hour_with_new_nodes=round(per_hour + chosen.idle_node_cost, 4),
-        per_million_output_tokens=per_million(predicted.output_tokens_per_second)
-        if predicted and generates
-        else None,
-        per_million_input_tokens=per_million(predicted.input_tokens_per_second)
-        if predicted and not generates
-        else None,
         reference_prices=chosen.pool.spec.price_per_gpu_hour is None,
     )
+
+
+def with_token_costs(plan: Plan) -> Plan:
+    """At the declared load: of the output or, for a model that has none, of the input."""
+    if (predicted := plan.predicted) is None:
+        return plan
+    field = "per_million_output_tokens" if predicted.output_tokens_per_second else "per_million_input_tokens"
+    tokens_per_second = predicted.output_tokens_per_second or predicted.input_tokens_per_second
+    cost = (
+        significant(plan.cost.per_hour / (tokens_per_second * 3600) * 1e6, 3) if tokens_per_second else None
+    )
+    return plan.model_copy(update={"cost": plan.cost.model_copy(update={field: cost})})
 
 
 def _confidence(chosen: Candidate, memory: Memory) -> Confidence:
@@ -170,12 +172,12 @@ def _of_profiles(request: PlanRequest) -> Iterator[str]:
 
 
 def _warnings(chosen: Candidate) -> Iterator[str]:
-    request, sizing, placed = chosen.request, chosen.sizing, chosen.room.replicas
+    request, sizing, placed = chosen.request, chosen.sizing, chosen.replicas_in_all
     if sizing.rejection:
         yield f"by our estimate this shape fails: {rejection_words(sizing.rejection)}"
     if sizing.missed and sizing.verdict is Verdict.MISSES_SLO:
         yield f"slo.{sizing.missed.limit} is out of reach, so the replicas are counted without it"
-    if missing := chosen.wanted_replicas - placed:
+    if missing := chosen.wanted_replicas - chosen.room.replicas:
         yield f"no room for {counted(missing, 'more replica')}"
     if chosen.load_share < 1:
         field = "spec.replicas" if request.replicas.pinned else "scaling.maxReplicas"
@@ -195,7 +197,7 @@ def _of_the_slo(chosen: Candidate) -> Iterator[str]:
     """A count that follows the traffic is not meant for the declared load, so the planned one is judged."""
     demand, rule, replica = chosen.request.demand, chosen.request.replicas, chosen.sizing.replica
     is_followed = rule.external is not None or rule.observed is not None
-    replicas = chosen.planned_replicas if is_followed else chosen.room.replicas
+    replicas = chosen.planned_replicas if is_followed else chosen.replicas_in_all
     if not (replicas and chosen.sizing.margin) or chosen.sizing.missed:
         return
     expected = predict_fleet(demand, replica, replicas)

@@ -15,6 +15,8 @@ _MAX_ALTERNATIVES = 64
 def _price_words(candidate: Candidate, replicas: int | None = None) -> str:
     """`$2.10/h`, and beside it the price of the nodes that must be added."""
     price = (candidate.planned_replicas if replicas is None else replicas) * candidate.replica_cost
+    if prepaid := min(price, candidate.prepaid_cost):
+        return f"{per_hour(price)} ({'all' if prepaid >= price - 1e-9 else per_hour(prepaid)} of it prepaid)"
     if not candidate.idle_node_cost:
         return per_hour(price)
     nodes = counted(candidate.room.nodes_to_add, "new node")
@@ -98,7 +100,7 @@ def _limits(decision: Decision, chosen: Candidate) -> str:
         or any(each.load_share < 1 for each in working)
     )
     rivals = [each for each in working if each is not chosen]
-    better = [each for each in rivals if request.objective == "latency" or each.list_cost < chosen.cost]
+    better = [each for each in rivals if request.objective == "latency" or each.least_cost < chosen.cost]
     is_crowded = any(each.lacks_room for each in better) or (
         rivals and all(each.lacks_room for each in rivals)
     )
@@ -156,7 +158,7 @@ def advice(decision: Decision) -> list[Advice]:
     if is_safer(best, chosen):
         message = f"{why_doubtful(chosen)}; {shape_words(best)} is likelier to meet the SLO: {how}"
         return [Advice(reason="SaferPlan", message=message, saving_per_month=round(saving, 2))]
-    if chosen.cost > best.cost * COST_TIE:
+    if chosen.cost > best.cost * COST_TIE and saving >= 1:
         message = f"{shape_words(best)} would save ${saving:,.0f} a month: {how}"
         return [Advice(reason="CheaperPlan", message=message, saving_per_month=round(saving, 2))]
     if is_worth_moving(chosen, best):

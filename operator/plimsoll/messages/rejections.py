@@ -172,6 +172,7 @@ WORDING: Mapping[Cause, str] = {
     NoRoom.FOR_REPLICAS: "room for {placed} of {wanted:# replica}: {shortage:why}",
     NoRoom.ON_PRESENT_NODES: "{present:whys}",
     NoRoom.ON_PRESENT_OR_NEW_NODES: "{present:whys}; {new:why}",
+    NoRoom.SPOT_SHARE: "placement.maxSpotPercent lets only {percent}% of them be on spot nodes",
     NoRoom.ALL_PARTITIONED: "all the pool's GPUs are partitioned with MIG",
     NoRoom.NO_NODES: "no node has the labels {labels:labels}",
     NoRoom.FEW_GPUS: "{gpus:# GPU} to be had{counts_own:own}, at most {most} on one node",

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from plimsoll.cluster.pools import Pool
+from plimsoll.cluster.reserved import prepaid
 from plimsoll.cluster.room import Room, RoomQuery
 from plimsoll.cluster.view import ClusterView
 from plimsoll.planning.groups import Shape
 from plimsoll.planning.knobs import Turn
+from plimsoll.planning.pricing import Pricing
 from plimsoll.planning.request import PlanRequest
 from plimsoll.planning.sizing import (
     Layout,
@@ -18,6 +20,7 @@ from plimsoll.planning.sizing import (
     whole_replicas,
 )
 from plimsoll.sizing.hardware.gpus import GPU
+from plimsoll.sizing.rejection import NoRoom, Rejection
 from plimsoll.sizing.speed.serving import Prediction
 
 
@@ -76,9 +79,28 @@ class Candidate:
         return self.request.replicas.planned(self.sizing.needed_replicas)
 
     @cached_property
-    def wanted_replicas(self) -> int:
-        """Replicas to run now, room permitting."""
+    def sufficient_replicas(self) -> int:
+        """Replicas to run now, in all pools together, if none is weaker than this shape."""
         return self.request.replicas.to_run(self.sizing.needed_replicas, self.shape.whole_gpus)
+
+    @property
+    def wanted_replicas(self) -> int:
+        """Replicas of this shape to run now, room permitting."""
+        allotted = self.request.allotted
+        return allotted.replicas if allotted else self.sufficient_replicas
+
+    @property
+    def replicas_in_all(self) -> int:
+        """Those with a place that share the load, in any pool."""
+        allotted = self.request.allotted
+        return allotted.placed if allotted else self.room.replicas
+
+    @property
+    def allowed_replicas(self) -> int:
+        """Of those wanted, the most that may be in this pool."""
+        if self.request.allotted or not self.pool.spec.spot:
+            return self.wanted_replicas
+        return self.request.spot_replicas(self.wanted_replicas)
 
     @property
     def replica_cost(self) -> float:
@@ -108,20 +130,49 @@ class Candidate:
     def room(self) -> Room:
         """Where the wanted replicas would go."""
         query = self.room_query
-        return (query.room_beside_others if self.request.keeps_own_pods else query.room)(self.wanted_replicas)
+        return (query.room_beside_others if self.request.keeps_own_pods else query.room)(
+            self.allowed_replicas
+        )
+
+    def shortage(self) -> Rejection:
+        """Why no more replicas fit."""
+        if self.allowed_replicas <= self.room.replicas < self.wanted_replicas:
+            return Rejection(NoRoom.SPOT_SHARE, percent=self.request.max_spot_percent)
+        return self.room_query.shortage()
+
+    @cached_property
+    def pricing(self) -> Pricing:
+        """What any number of these would add to the bill."""
+        left = prepaid(self.view.ledger, self.pool, self.request.owner)
+        return Pricing(self.shape, left, self.room_query.pods_per_new_node())
+
+    @property
+    def _added_pods(self) -> int:
+        return self.room.added_pods if self.pool.spec.max_nodes else 0
 
     @property
     def idle_node_cost(self) -> float:
         """The GPUs that new nodes bring and these replicas do not use, for an hour."""
-        if not self.pool.spec.max_nodes:
-            return 0.0
-        brought = self.room.nodes_to_add * self.pool.spec.gpus_per_node * self.pool.price_per_gpu_hour
-        return max(0.0, round(brought - self.room.added_pods * self.replica_cost / self.layout.nodes, 9))
+        return self.pricing.idle_cost(self._added_pods) if self._added_pods else 0.0
 
     @property
+    def prepaid_cost(self) -> float:
+        """The part of `list_cost` that a reservation covers."""
+        if not self.pool.reserved_gpus:
+            return 0.0
+        return self.pricing.prepaid_cost(self.planned_replicas, self._added_pods)
+
+    @property
+    def least_cost(self) -> float:
+        """No more than `cost`, and known without asking the ledger."""
+        return max(0.0, self.list_cost - self.pool.reserved_gpus * self.pool.price_per_gpu_hour)
+
+    @cached_property
     def cost(self) -> float:
-        """What candidates are ranked by."""
-        return self.list_cost + self.idle_node_cost
+        """What the planned replicas add to the bill. Candidates are ranked by this."""
+        if self.list_cost and not self.pool.reserved_gpus:
+            return self.list_cost + self.idle_node_cost
+        return self.pricing.cost(self.planned_replicas, self._added_pods)
 
     @property
     def lacks_room(self) -> bool:

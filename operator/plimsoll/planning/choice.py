@@ -9,6 +9,7 @@ from plimsoll.cluster.view import ClusterView
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.request import PlanRequest, Running
 from plimsoll.planning.search import find_candidates, running_candidate
+from plimsoll.planning.split import Split
 from plimsoll.sizing.rejection import Verdict
 
 COST_TIE = 1.03
@@ -29,6 +30,14 @@ class Decision:
     kept: bool = False
     level: Sequence[Candidate] = ()  # those within the ties, of which `best` is the first
     fastest_seconds: float = math.inf  # the best latency, when that is the objective
+    split: Split | None = None  # where the plan spans pools; `chosen` is then its largest group's shape
+
+    def uses(self, candidate: Candidate) -> bool:
+        """Whether the plan has replicas of that shape."""
+        parts = self.split.parts if self.split else ()
+        return candidate is self.chosen or any(
+            each.candidate.shape.is_like(candidate.shape) for each in parts
+        )
 
 
 def decide(request: PlanRequest, view: ClusterView, running: Running | None = None) -> Decision:
@@ -70,8 +79,8 @@ def _contenders(request: PlanRequest, working: Sequence[Candidate]) -> list[Cand
     """Of those that give all that is asked, those that hold or come nearest; else those that give most."""
     holding: list[Candidate] = []
     cheapest = math.inf
-    for candidate in sorted(working, key=lambda each: each.list_cost):
-        if request.objective == "cost" and candidate.list_cost > cheapest * COST_TIE:
+    for candidate in sorted(working, key=lambda each: each.least_cost):
+        if request.objective == "cost" and candidate.least_cost > cheapest * COST_TIE:
             break
         if candidate.holds and candidate.share >= 1:
             holding.append(candidate)

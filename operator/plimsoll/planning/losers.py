@@ -22,11 +22,16 @@ def why_lost(decision: Decision, loser: Candidate) -> Rejection:
     chosen = decision.chosen
     if loser.sizing.rejection:
         return loser.sizing.rejection
-    by_cost = decision.request.objective == "cost"
-    if chosen and by_cost and chosen.share >= 1 and loser.list_cost > chosen.cost * COST_TIE:
+    if decision.split and not loser.lacks_room and loser.share >= 1:
+        costs = {"cost": loser.cost, "plan_cost": decision.split.cost}
+        if loser.cost < decision.split.cost:
+            return Rejection(NotWorthMoving.ON_COST, **costs)
+        return Rejection(CostsMore.SEVERAL_REPLICAS, replicas=loser.planned_replicas, **costs)
+    by_cost = not decision.split and decision.request.objective == "cost"
+    if chosen and by_cost and chosen.share >= 1 and loser.least_cost > chosen.cost * COST_TIE:
         return _why_dearer(loser, chosen)
     if chosen is None or loser.lacks_room:
-        placed, shortage = loser.room.replicas, loser.room_query.shortage()
+        placed, shortage = loser.room.replicas, loser.shortage()
         return Rejection(NoRoom.FOR_REPLICAS, placed=placed, wanted=loser.wanted_replicas, shortage=shortage)
     if loser.share < 1:
         return Rejection(TooFewReplicas.BOUNDED, candidate=loser)
@@ -76,7 +81,7 @@ def telling_and_foregone(decision: Decision) -> tuple[list[Candidate], list[Cand
     def order(each: Candidate) -> tuple[bool, float, float]:
         return (True, 0, -_whole_gpus(each)) if each.sizing.rejection else (False, each.cost, each.gpus)
 
-    losers = sorted((each for each in decision.candidates if each is not decision.chosen), key=order)
+    losers = sorted((each for each in decision.candidates if not decision.uses(each)), key=order)
     foregone = [each for each in losers if _is_foregone(decision, each)]
     return [each for each in losers if each not in foregone], foregone
 

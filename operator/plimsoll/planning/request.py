@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from plimsoll.api.hashing import short_hash
 from plimsoll.api.record import Failure
@@ -47,6 +47,16 @@ class ReplicaRule:
         return self.planned(needed) if self.external is None else self.external
 
 
+class Allotted(NamedTuple):
+    """One group's part of a plan over several pools."""
+
+    replicas: int
+    placed: int  # in all groups
+    wanted: int  # likewise, room or not
+    pool: str | None = None  # None: the one that it runs in
+    layout: Layout | None = None  # None: the best there
+
+
 @dataclass(frozen=True, slots=True)
 class PlanRequest:
     """One resource, with its vLLM arguments and pod template already resolved."""
@@ -70,6 +80,12 @@ class PlanRequest:
     failures: tuple[Failure, ...] = ()
     unused_profiles: tuple[tuple[str, Rejection], ...] = ()
     keeps_own_pods: bool = False  # only room beside the pods that it has will do
+    max_spot_percent: int = 100
+    allotted: Allotted | None = None
+
+    def spot_replicas(self, replicas: int) -> int:
+        """The most of that many that may be on spot nodes."""
+        return replicas * self.max_spot_percent // 100
 
 
 @dataclass(frozen=True, slots=True)

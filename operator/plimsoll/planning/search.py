@@ -43,6 +43,13 @@ def _whole_gpu_name(name: str) -> str:
 def find_candidates(request: PlanRequest, view: ClusterView) -> list[Candidate]:
     """The shapes in every pool that the resource may use. Several nodes are the last resort."""
     pools = [pool for pool in view.pools if not why_not_allowed(request, pool)]
+    if not (allotted := request.allotted):
+        return _in_pools(request, view, pools)
+    found = _in_pools(request, view, [pool for pool in pools if pool.name == allotted.pool])
+    return [each for each in found if allotted.layout in (None, each.layout)]
+
+
+def _in_pools(request: PlanRequest, view: ClusterView, pools: list[Pool]) -> list[Candidate]:
     found = [
         each
         for pool in pools
@@ -122,8 +129,10 @@ def running_candidate(request: PlanRequest, view: ClusterView, running: Running)
         sizing = replace(sizing, needed_replicas=running.needed_replicas)
     if not running.pool.admits(request.owner[0]):
         sizing = sizing.rejected(Rejection(NotAllowed.POOL_NO_LONGER_OPEN, namespace=request.owner[0]))
-    elif why_not_allowed(request, running.pool) or not layouts.is_allowed(
-        request, running.pool, running.layout
+    elif (
+        why_not_allowed(request, running.pool)
+        or not layouts.is_allowed(request, running.pool, running.layout)
+        or (request.allotted and request.allotted.layout not in (None, running.layout))
     ):
         sizing = sizing.rejected(Rejection(NotAllowed.SPEC_CHANGED))
     elif problem := why_driver_too_old(request, view, running.pool):

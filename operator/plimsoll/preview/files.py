@@ -174,11 +174,17 @@ def _pools(inventory: Inventory, ledger: Ledger) -> tuple[list[Pool], list[str]]
                 f"({', '.join(unknown[:3])}{', ...' * (len(unknown) > 3)}). A GPUPool can describe the GPU."
             )
         return discovered_pools(inventory.nodes), assumptions
-    pools = [
-        replace(pool, unlimited=pool.spec.max_nodes is None and not ledger.selected_nodes(pool.membership))
-        for pool in inventory.pools.values()
-    ]
+    pools = [_without_a_cluster(pool, ledger) for pool in inventory.pools.values()]
     unlimited = ", ".join(pool.name for pool in pools if pool.unlimited)
     return pools, [
         f"Taken as unlimited, with neither maxNodes nor Nodes given: {unlimited}."
     ] if unlimited else []
+
+
+def _without_a_cluster(pool: Pool, ledger: Ledger) -> Pool:
+    """A pool whose size nothing states is its reserved nodes or, with none, unlimited."""
+    if pool.spec.max_nodes is not None or ledger.selected_nodes(pool.membership):
+        return pool
+    if not pool.reserved_gpus:
+        return replace(pool, unlimited=True)
+    return replace(pool, spec=pool.spec.model_copy(update={"max_nodes": pool.spec.reserved_nodes}))

@@ -40,14 +40,15 @@ def identify(
         if keep or not _needs_replacing(snapshot, workload, has_successor=len(found) > 1):
             return _in_sequence(snapshot, identity)
     workload_id = shape_hash(chosen.pool, chosen.layout)
-    if snapshot.workloads:
+    if _next_sequence(snapshot) > 1 or snapshot.workloads:
         workload_id = short_hash(workload_id, _next_sequence(snapshot), length=6)
     template = pod_template(resource.name, resource.spec, record, chosen.pool, workload_id)
     return _in_sequence(snapshot, Identity(workload_id, record, template))
 
 
 def _next_sequence(snapshot: Snapshot) -> int:
-    return 1 + max((each.sequence for each in snapshot.workloads), default=0)
+    last = snapshot.siblings.last_sequence if snapshot.siblings else 0
+    return 1 + max([last, *(each.sequence for each in snapshot.workloads)])
 
 
 def _in_sequence(snapshot: Snapshot, identity: Identity) -> Identity:
@@ -62,6 +63,8 @@ def draining_node(snapshot: Snapshot, workload: Workload) -> str | None:
     """The node from which the workload's lone replica cannot be evicted, as our budget holds it there."""
     serving, nodes = snapshot.in_service(workload), snapshot.view.ledger.nodes
     if workload.replicas != 1 or not serving or snapshot.resource.spec.rollout.allow_downtime:
+        return None
+    if snapshot.siblings and snapshot.siblings.serve:
         return None
     held = (nodes.get(pod.node or "") for pod in serving[0].pods)
     return next((node.name for node in held if node and node.is_draining), None)

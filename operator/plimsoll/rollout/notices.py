@@ -63,7 +63,7 @@ def conditions(snapshot: Snapshot, chosen: Candidate, record: PlanRecord) -> dic
             f"these pods demand the API key only under /v1, so /invocations runs the model without it: {fix}",
         )
     needed = whole_replicas(chosen.sizing.needed_replicas * (rule.observed or 0))
-    if rule.observed and needed > chosen.wanted_replicas and rule.maximum is None:
+    if rule.observed and needed > chosen.sufficient_replicas and rule.maximum is None:
         words = ceiling_words(snapshot, needed, needed * chosen.shape.whole_gpus)
         found["ScalingLimited"] = Notice("GPUCeiling", f"for the observed traffic, {words}")
     if limited := learnt.limit_condition(snapshot, chosen):

@@ -77,7 +77,7 @@ def _stall(snapshot: Snapshot, chosen: Candidate, step: Step) -> State | None:
         return stalled(
             "ReplicasMissing",
             f"{missing} of {counted(chosen.wanted_replicas, 'replica')} missing, for want of room in pool "
-            f"{chosen.pool.name}: {rejection_words(chosen.room_query.shortage())}. "
+            f"{chosen.pool.name}: {rejection_words(chosen.shortage())}. "
             "They start by themselves when there is room.",
         )
     return None
@@ -96,7 +96,7 @@ def _held(snapshot: Snapshot, chosen: Candidate, hold: Hold) -> Notice:
             "DowntimeForbidden",
             f"The change waits, as pool {chosen.pool.name} has room for only {chosen.room.replicas} of its "
             f"{counted(chosen.wanted_replicas, 'replica')} "
-            f"({rejection_words(chosen.room_query.shortage())}): ask for fewer, make room {or_else}",
+            f"({rejection_words(chosen.shortage())}): ask for fewer, make room {or_else}",
         )
     if hold is Hold.OUTRANKED:
         return Notice(
@@ -108,6 +108,16 @@ def _held(snapshot: Snapshot, chosen: Candidate, hold: Hold) -> Notice:
         "DowntimeForbidden",
         "The change waits, as there are no spare GPUs, and the last serving replica or too many would have "
         f"to stop first: free {_room_words(chosen)} {or_else}",
+    )
+
+
+def too_little_room(placed: int, wanted: int) -> State:
+    """For a change to a plan over several pools."""
+    return stalled(
+        "DowntimeForbidden",
+        f"The change waits, as the pools that it may use have room for only {placed} of its "
+        f"{counted(wanted, 'replica')}: ask for fewer, make room, or set rollout.allowDowntime to true."
+        f"{_MEANWHILE}",
     )
 
 

@@ -1,4 +1,4 @@
-"""One resource, from a snapshot to the objects that should exist. Only `fleet.plan_fleet` calls this."""
+"""One group of a resource, from a snapshot to the objects that should exist."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -30,7 +30,7 @@ from plimsoll.workload.templates import has_own_placement
 _UNTOUCHED = " What runs is left as it is."
 
 
-def reconcile(snapshot: Snapshot) -> Outcome:
+def reconcile_group(snapshot: Snapshot) -> Outcome:
     """A change that cannot be had is frozen, and all else goes on."""
     try:
         if snapshot.resource.is_paused:
@@ -39,11 +39,11 @@ def reconcile(snapshot: Snapshot) -> Outcome:
             raise snapshot.model
         if snapshot.model is None:
             state = reconciling("ResolvingModel", "reading the model's config from the Hub")
-            return _frozen(snapshot, Outcome(state))
+            return frozen(snapshot, Outcome(state))
         return _as_specified(snapshot, snapshot.model)
     except PlimsollError as error:
         state = stalled(error.reason, f"{error}.{_UNTOUCHED}" if snapshot.workloads else str(error))
-        return _frozen(snapshot, Outcome(state, error=error))
+        return frozen(snapshot, Outcome(state, error=error))
 
 
 def _as_specified(snapshot: Snapshot, model: ModelInput) -> Outcome:
@@ -51,7 +51,7 @@ def _as_specified(snapshot: Snapshot, model: ModelInput) -> Outcome:
     if standing := withdrawal.standing_withdrawal(snapshot):
         return _withdrawn(snapshot, standing)
     if snapshot.blip_until and is_edited(snapshot, model):
-        return _frozen(snapshot, Outcome(progress.during_a_blip(), wake_at=snapshot.blip_until))
+        return frozen(snapshot, Outcome(progress.during_a_blip(), wake_at=snapshot.blip_until))
     target = choose_target(snapshot, model)
     if (chosen := target.decision.chosen) is None:
         refused, gives_back = refusal(target.decision), is_intruding(snapshot)
@@ -60,7 +60,7 @@ def _as_specified(snapshot: Snapshot, model: ModelInput) -> Outcome:
         )
         alternatives = reasons.alternatives(target.decision)
         blocked = Outcome(state, alternatives=alternatives, wants_room=True, decision=target.decision)
-        return replace(blocked, kept={}, claims={}) if gives_back else _frozen(snapshot, blocked)
+        return replace(blocked, kept={}, claims={}) if gives_back else frozen(snapshot, blocked)
     live = snapshot.workload_of(chosen.workload_id)
     if live and (failed := withdrawal.new_withdrawal(snapshot, live)):
         outcome = _withdrawn(snapshot, failed)
@@ -78,7 +78,7 @@ def _with_step(snapshot: Snapshot, target: Target, *, keep: bool) -> tuple[Targe
     chosen = _chosen(target)
     step = next_step(snapshot, chosen)
     has_begun = any(pod.node for pod in snapshot.pods_of(chosen.workload_id))
-    may_look = step.hold and not (keep or has_begun or snapshot.blip_until)
+    may_look = step.hold and not (keep or snapshot.siblings or has_begun or snapshot.blip_until)
     if may_look and (elsewhere := beside_what_runs(snapshot, target)):
         target, chosen = elsewhere, _chosen(elsewhere)
         step = next_step(snapshot, chosen)
@@ -99,7 +99,7 @@ def _carrying_out(
         check_pool_privileges(resource.spec, chosen.pool, chosen.layout.nodes)
     record = target.identity.record.model_copy(update={"served": step.served, "withdrawn": withdrawn})
     gpus = chosen.wanted_replicas * chosen.shape.whole_gpus
-    is_over = chosen.wanted_replicas > 1 and gpus > gpu_ceiling(snapshot) + 1e-9
+    is_over = not snapshot.siblings and chosen.wanted_replicas > 1 and gpus > gpu_ceiling(snapshot) + 1e-9
     over = [progress.ceiling_words(snapshot, chosen.wanted_replicas, gpus)] * is_over
     warnings = [*over, *notices.warnings(snapshot, target, chosen, record)]
     plan = plan_of(decision, chosen, image=record.image, model_source=record.model_source, warnings=warnings)
@@ -140,7 +140,7 @@ def _carrying_out(
             objects.disruption_budget(resource, _guarded_pods(snapshot, chosen, step, staying)),
             *network_policies,
             *(
-                [objects.placeholder(resource, target.identity.template, placeholder_pods)]
+                [objects.placeholder(resource, target.identity.template, placeholder_pods, snapshot.group)]
                 if placeholder_pods
                 else ()
             ),
@@ -148,7 +148,7 @@ def _carrying_out(
         kept={each.name: count for each, count in staying},
         first_to_go=step.first_to_go,
         nominations=step.nominations,
-        seed_replicas=chosen.wanted_replicas if is_unseeded else None,
+        seed_replicas=record.followed_replicas if is_unseeded else None,
         events=list(notices.events(snapshot, target, chosen, record, step, plan)),
         warnings=[notices.DOWNTIME] * step.downtime,
         downtime=step.downtime,
@@ -193,23 +193,23 @@ def _held(snapshot: Snapshot, target: Target, step: Step, outcome: Outcome) -> O
     """Until a change has begun to serve, the last good spec keeps all the scaling."""
     workload_id = _chosen(target).workload_id
     if not outcome.objects:
-        return _frozen(snapshot, outcome)
+        return frozen(snapshot, outcome)
     if snapshot.blip_until or any(pod.is_in_service for pod in snapshot.pods_of(workload_id)):
         return outcome
     blocked = replace(outcome, events=outcome.events if step.replicas else ())
-    frozen = _frozen(snapshot, blocked, besides=workload_id)
-    if frozen.objects is blocked.objects or not step.replicas:
-        return frozen
+    earlier = frozen(snapshot, blocked, besides=workload_id)
+    if earlier.objects is blocked.objects or not step.replicas:
+        return earlier
     assert outcome.claims
     return replace(
-        frozen,
-        objects=[outcome.objects[0], *frozen.objects],
+        earlier,
+        objects=[outcome.objects[0], *earlier.objects],
         kept={
             name: count
-            for name, count in (frozen.kept or {}).items()
+            for name, count in (earlier.kept or {}).items()
             if name != outcome.objects[0]["metadata"]["name"]
         },
-        claims={**(frozen.claims or {}), workload_id: outcome.claims[workload_id]},
+        claims={**(earlier.claims or {}), workload_id: outcome.claims[workload_id]},
     )
 
 
@@ -217,7 +217,7 @@ def _withdrawn(snapshot: Snapshot, record: Withdrawal) -> Outcome:
     until, failed = withdrawal.lingers_until(snapshot, record), snapshot.workload_of(record.workload_id)
     wake_at = min((each for each in (until, record.retry_at) if each and each > snapshot.now), default=None)
     blocked = Outcome(progress.withdrawn(snapshot, record), is_held=True, wake_at=wake_at)
-    outcome = _frozen(snapshot, blocked, besides=record.workload_id, withdrawn=record)
+    outcome = frozen(snapshot, blocked, besides=record.workload_id, withdrawn=record)
     if not (failed and outcome.plan_in_force and outcome.kept is not None and snapshot.now < until):
         return outcome
     serving = len(snapshot.in_service(*snapshot.workloads))
@@ -227,7 +227,7 @@ def _withdrawn(snapshot: Snapshot, record: Withdrawal) -> Outcome:
     return replace(outcome, kept={**outcome.kept, failed.name: 1}) if is_spare else outcome
 
 
-def _frozen(
+def frozen(
     snapshot: Snapshot, blocked: Outcome, *, besides: str | None = None, withdrawn: Withdrawal | None = None
 ) -> Outcome:
     """`blocked` says why the spec is not carried out. What exists then comes from the last good one."""

@@ -1,9 +1,10 @@
 """Replica counts that follow something other than the declared traffic, and their ceiling."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
-from plimsoll.api.status import Plan
+from plimsoll.api.status import Plan, PlanGroup
 from plimsoll.planning.groups import Shape
 from plimsoll.planning.request import PlanRequest
 from plimsoll.rollout.snapshot import Snapshot
@@ -13,6 +14,12 @@ from plimsoll.workload.observed import Workload
 def current_replicas(workload: Workload) -> int:
     """The count last asked of a workload, which a full pool or a rollout may not have let it reach yet."""
     return (workload.record and workload.record.followed_replicas) or workload.replicas
+
+
+def counted_in(workloads: Sequence[Workload]) -> Workload:
+    """The workload in whose replicas the load is counted: of each group's newest, the weakest."""
+    newest = {each.group: each for each in sorted(workloads, key=lambda each: each.sequence)}
+    return max(newest.values(), key=lambda each: each.record.needed_replicas if each.record else 0)
 
 
 def gpu_ceiling(snapshot: Snapshot) -> float:
@@ -25,11 +32,16 @@ def gpu_ceiling(snapshot: Snapshot) -> float:
 
 
 def _gpus_granted(snapshot: Snapshot) -> float:
-    if (newest := snapshot.newest_record) is None:  # its workload may have been deleted
+    newest = snapshot.newest_record
+    # Its workload may have been deleted. Or overflow is returning, and runs twice for a while.
+    if newest is None or len({each.group for each in snapshot.workloads}) > 1:
         stored = _stored_plan(snapshot)
-        if stored is None or stored.mig_profile:
-            return 0
-        return stored.replicas * stored.tensor_parallel * stored.pipeline_parallel * stored.data_parallel
+        groups: Sequence[Plan | PlanGroup] = (stored.groups or [stored]) if stored else []
+        return sum(
+            each.replicas * each.tensor_parallel * each.pipeline_parallel * each.data_parallel
+            for each in groups
+            if not each.mig_profile
+        )
     if newest.followed_replicas:  # a rollout's extra pod is no reason to follow the load further
         return newest.followed_replicas * Shape.of_record(newest).whole_gpus
     return sum(

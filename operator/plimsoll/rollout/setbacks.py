@@ -11,6 +11,7 @@ from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.sizing.rejection import Verdict
 from plimsoll.workload.observed import Workload
 
+WANT_OF_ROOM = ("NoRoom", "OutOfStock")  # of the causes
 _MAX_MEMORY_MOVES = 3
 
 
@@ -42,11 +43,20 @@ class Setbacks:
         return min((time for time in times if time > snapshot.now), default=None)
 
 
+def inherited(snapshot: Snapshot) -> Setbacks:
+    """What the plan's other groups have learnt, which must outlast any one of them."""
+    siblings = snapshot.siblings
+    return Setbacks(siblings.failures, dict(siblings.out_of_stock)) if siblings else Setbacks()
+
+
 def remembered(snapshot: Snapshot, record: PlanRecord, *, resized: bool) -> Setbacks:
     """The recorded setbacks that still count."""
+    others = inherited(snapshot)
+    failures = [*record.failures, *(each for each in others.failures if each not in record.failures)]
+    out_of_stock = record.out_of_stock | others.out_of_stock
     return Setbacks(
-        tuple(each for each in record.failures if (each.until > snapshot.now if each.until else not resized)),
-        {pool: until for pool, until in record.out_of_stock.items() if until > snapshot.now},
+        tuple(each for each in failures if (each.until > snapshot.now if each.until else not resized)),
+        {pool: until for pool, until in out_of_stock.items() if until > snapshot.now},
         record.short_since,
         record.waiting_for,
         () if resized else tuple(record.strikes),
@@ -77,6 +87,15 @@ def after_crashes(setbacks: Setbacks, snapshot: Snapshot, workload: Workload, cu
 
 
 def after_waiting(setbacks: Setbacks, snapshot: Snapshot, workload: Workload, current: Candidate) -> Setbacks:
+    """One group of several does not move for want of room: another makes up for it."""
+    found = _after_waiting(setbacks, snapshot, workload, current)
+    is_covered = snapshot.siblings and found.cause and found.cause.reason in WANT_OF_ROOM
+    return replace(found, cause=None) if is_covered else found
+
+
+def _after_waiting(
+    setbacks: Setbacks, snapshot: Snapshot, workload: Workload, current: Candidate
+) -> Setbacks:
     """Replicas without a node reopen the plan: after a wait, or at once when waiting protects nothing."""
     pods = snapshot.pods_of(workload.workload_id)
     pending = (pod for pod in pods if not pod.node and not pod.nominated_node)

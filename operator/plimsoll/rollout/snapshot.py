@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from plimsoll.api.names import DEFAULT_MAX_GPUS, OPERATOR_NAMESPACE
-from plimsoll.api.record import PlanRecord
+from plimsoll.api.record import Failure, PlanRecord
 from plimsoll.api.resource import Resource
 from plimsoll.api.status import LearntSpeed
 from plimsoll.cluster.needs import Selector
@@ -12,6 +12,7 @@ from plimsoll.cluster.nodes import Owner
 from plimsoll.cluster.view import ClusterView
 from plimsoll.errors import PlimsollError
 from plimsoll.planning.calibration import Profile
+from plimsoll.planning.request import Allotted
 from plimsoll.rollout.diagnosis import Diagnosis, diagnose
 from plimsoll.vllm.image import DEFAULT_IMAGE
 from plimsoll.workload.names import label_value
@@ -56,6 +57,20 @@ class Volumes:
 
 
 @dataclass(frozen=True, slots=True)
+class Siblings:
+    """What one group of a plan over several pools must know of the others."""
+
+    group: int
+    allotted: Allotted
+    is_overflow: bool = False  # for a new group
+    serve: bool = False
+    serve_this_spec: bool = False  # so it is known to work
+    last_sequence: int = 0
+    failures: tuple[Failure, ...] = ()
+    out_of_stock: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
 class Snapshot:
     """One resource and the cluster at one moment."""
 
@@ -77,13 +92,16 @@ class Snapshot:
     ] = ()  # of its model in its namespace; of two for one shape, the first counts
     priority: int = 0
     preempts: bool = False  # its waiting pods would evict others
-    placeholders: Sequence[str] = ()  # the pods that ask for nodes in their stead
+    # The pods that ask for nodes in their stead, and the group of each.
+    placeholders: Mapping[str, int] = field(default_factory=dict)
     observed_replicas: int | None = None  # what the observed traffic asks of the newest shape
     volumes: Volumes = Volumes()
     allowed_accounts: frozenset[str] = frozenset()  # the namespace's ServiceAccounts that carry our label
     log_diagnoses: Mapping[str, Diagnosis] = field(default_factory=dict)  # by pod uid
     is_reading_logs: bool = False  # a crash's cause is about to be known
     refused_pods: frozenset[str] = frozenset()  # by name: the node autoscaler will add no node for them
+    siblings: Siblings | None = None  # set when the workloads and pods above are those of one group
+    cheaper_since: float | None = None  # to record
 
     @property
     def owner(self) -> Owner:
@@ -94,6 +112,13 @@ class Snapshot:
     def rank(self) -> tuple[int, str]:
         """Resources are served by priority, then age. One that is not yet created is the youngest."""
         return -self.priority, self.resource.created or "~"
+
+    @property
+    def group(self) -> int:
+        """The number of the group that is being planned."""
+        return (
+            self.siblings.group if self.siblings else min((each.group for each in self.workloads), default=0)
+        )
 
     @property
     def planned(self) -> list[tuple[Workload, PlanRecord]]:

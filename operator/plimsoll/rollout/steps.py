@@ -207,7 +207,8 @@ def _giving_up(rollout: _Rollout, step: Step, room: int, *, may_grow: bool) -> S
     lost = sum(pod.is_in_service for pod in leaving)
     if not leaving or (lost and rollout.ready < room):
         return step
-    fewest = max(1, min(rollout.wanted, max(rollout.served.replicas, len(serving))) - 1)
+    is_proven = bool(snapshot.siblings and snapshot.siblings.serve_this_spec)  # so this is not the last one
+    fewest = max(not is_proven, min(rollout.wanted, max(rollout.served.replicas, len(serving))) - 1)
     if lost and len(serving) - lost < fewest:
         if may_grow:
             return step
@@ -229,7 +230,7 @@ def _giving_up(rollout: _Rollout, step: Step, room: int, *, may_grow: bool) -> S
         pod.nominated_node != nominations[pod.name] for pod in new_pods if pod.name in nominations
     ):
         return step
-    return replace(step, outgoing=after, downtime=0 < lost == len(serving))
+    return replace(step, outgoing=after, downtime=0 < lost == len(serving) and not is_proven)
 
 
 def _unmarked(rollout: _Rollout, leaving: Sequence[EnginePod], after: Mapping[str, int]) -> list[str]:

@@ -54,7 +54,7 @@ def _todays_pool(snapshot: Snapshot, workload: Workload, recorded: Pool) -> Pool
     return next(iter(matches), None)
 
 
-def _running_pool(snapshot: Snapshot, workload: Workload, record: PlanRecord) -> Pool:
+def running_pool(snapshot: Snapshot, workload: Workload, record: PlanRecord) -> Pool:
     """Today's name, price and size, with the settings that the pods were given, so that none restarts."""
     recorded = pool_from_spec(record.pool.name, record.pool.spec)
     today = _todays_pool(snapshot, workload, recorded)
@@ -102,7 +102,7 @@ def running(
         state = "edited" if resized or not _only_the_load_changed(snapshot.resource, record) else "recounted"
     return Running(
         workload.workload_id,
-        _running_pool(snapshot, workload, record),
+        running_pool(snapshot, workload, record),
         Layout.of_record(record),
         state,
         engine=None if resized else engine,

@@ -17,7 +17,14 @@ from plimsoll.rollout.identity import Identity, identify
 from plimsoll.rollout.learnt import with_learnt_count
 from plimsoll.rollout.outcome import Notice
 from plimsoll.rollout.replicas import with_live_count
-from plimsoll.rollout.setbacks import Setbacks, after_crashes, after_waiting, remembered
+from plimsoll.rollout.setbacks import (
+    WANT_OF_ROOM,
+    Setbacks,
+    after_crashes,
+    after_waiting,
+    inherited,
+    remembered,
+)
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.sizing.architecture.model import shape_from_json
 from plimsoll.vllm.image import Image, read_image
@@ -54,6 +61,14 @@ def _record(snapshot: Snapshot, target: Target, chosen: Candidate) -> PlanRecord
     )
     # One whose GPUPool has been deleted since was not planned too early.
     is_before_pools = chosen.pool.from_labels and all(each.pool.from_labels for _, each in snapshot.planned)
+    siblings, newest, cause = snapshot.siblings, snapshot.newest_record, setbacks.cause
+    if newest is None:
+        is_overflow = bool(siblings and siblings.is_overflow)
+    elif target.decision.kept or siblings:
+        is_overflow = bool(newest.is_overflow)
+    else:
+        is_overflow = cause is not None and cause.reason in WANT_OF_ROOM
+    count = siblings.allotted.wanted if siblings else chosen.wanted_replicas
     return PlanRecord(
         sequence=0,
         pool=RecordedPool(name=chosen.pool.name, spec=pool_spec, from_labels=is_before_pools or None),
@@ -73,7 +88,7 @@ def _record(snapshot: Snapshot, target: Target, chosen: Candidate) -> PlanRecord
         image=target.image.name,
         image_is_default=resource.spec.engine.image is None,
         needed_replicas=chosen.sizing.needed_replicas,
-        followed_replicas=chosen.wanted_replicas if is_followed else None,
+        followed_replicas=count if is_followed else None,
         model_source=model.source,
         model_shape=model.shape,
         draft_shape=model.draft_shape,
@@ -88,6 +103,9 @@ def _record(snapshot: Snapshot, target: Target, chosen: Candidate) -> PlanRecord
         strikes=list(setbacks.strikes),
         suspect_nodes=setbacks.suspect_nodes,
         spec=spec,
+        group=snapshot.group or None,
+        is_overflow=is_overflow or None,
+        cheaper_since=snapshot.cheaper_since,
         out_of_stock=setbacks.out_of_stock,
     )
 
@@ -119,7 +137,7 @@ def choose_target(snapshot: Snapshot, model: ModelInput, *, keep: bool = False) 
 def _target(snapshot: Snapshot, model: ModelInput, *, keep: bool) -> Target:
     newest = snapshot.newest_record
     if newest is None:
-        return _afresh(snapshot, model, Setbacks())
+        return _afresh(snapshot, model, inherited(snapshot))
     if cause := None if keep else _ASKED if wants_replan(snapshot) else _pool_came(snapshot, newest):
         target = _afresh(snapshot, model, Setbacks(cause=cause))
         if target.decision.chosen or is_intruding(snapshot):
@@ -173,6 +191,7 @@ def _request(
         avoided_nodes=avoided_nodes,
         pod_version=pod_version,
     )
+    request = replace(request, allotted=snapshot.siblings.allotted if snapshot.siblings else None)
     check_gpu_names(request, list(snapshot.view.pools))
     demand, gpus = request.demand, {pool.gpu.name: pool.gpu for pool in snapshot.view.pools}
     corrections, unused = calibrate(_profiles(snapshot), demand.model, demand.engine.version, gpus)
@@ -204,7 +223,7 @@ def _afresh(snapshot: Snapshot, model: ModelInput, setbacks: Setbacks) -> Target
     request = _request(snapshot, model, image, [], LATEST_POD_VERSION)
     request = with_live_count(snapshot, request, _needed_by_newest(snapshot, request))
     check_new_engine(snapshot.resource.spec, shape_from_json(model.shape))
-    decision = decide(request, snapshot.view)
+    decision = decide(replace(request, failures=setbacks.failures), snapshot.view)
     if decision.chosen is None and snapshot.view.out_of_stock:
         # With nowhere else to go, pending pods are the best chance of a node.
         decision = decide(request, replace(snapshot.view, out_of_stock=()))
@@ -249,6 +268,7 @@ def _reconsidered(snapshot: Snapshot, model: ModelInput, newest: PlanRecord, *, 
     if _profiles_hash(snapshot) != record.profiles_hash:
         # A measurement corrects the count, and moves nothing.
         running = replace(running, needed_replicas=None)
+    request, running = _within_its_pool(request, running)
     running, needed = with_learnt_count(snapshot, request, running), None
     if record is not newest:
         needed = _needed_by_newest(snapshot, request)
@@ -289,6 +309,14 @@ def _reconsidered(snapshot: Snapshot, model: ModelInput, newest: PlanRecord, *, 
     if struck.suspect_nodes != setbacks.suspect_nodes and not (chosen and chosen.room.replicas):
         return given(setbacks, troubled if setbacks.cause else running)  # there is no other node to try
     return target
+
+
+def _within_its_pool(request: PlanRequest, running: Running) -> tuple[PlanRequest, Running]:
+    """One group of several does not leave its pool, and takes the layout that was counted on."""
+    if not (allotted := request.allotted):
+        return request, running
+    request = replace(request, allotted=allotted._replace(pool=allotted.pool or running.pool.name))
+    return request, running if allotted.layout in (None, running.layout) else replace(running, state="edited")
 
 
 def _stocked(snapshot: Snapshot, setbacks: Setbacks) -> ClusterView:

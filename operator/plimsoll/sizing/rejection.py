@@ -151,6 +151,7 @@ class NoRoom(Cause):
     OUT_OF_STOCK = auto()
     NEW_NODE_UNSUITED = auto()
     MAX_NODES = auto()
+    SPOT_SHARE = auto()
 
 
 class TooFewReplicas(Cause):

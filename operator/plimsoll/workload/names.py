@@ -1,9 +1,10 @@
 """Names and labels of the objects made for a resource."""
 
 import re
+from collections.abc import Mapping
 
 from plimsoll.api.hashing import short_hash
-from plimsoll.api.names import DEPLOYMENT_LABEL, MANAGED_BY_LABEL, MANAGER, ROLE_LABEL
+from plimsoll.api.names import DEPLOYMENT_LABEL, GROUP_LABEL, MANAGED_BY_LABEL, MANAGER, ROLE_LABEL
 
 MAX_NAME_LENGTH = 63
 
@@ -18,9 +19,9 @@ def service_name(resource_name: str) -> str:
     return cleaned[: MAX_NAME_LENGTH - len(suffix)].rstrip("-") + suffix
 
 
-def placeholder_name(resource_name: str) -> str:
+def placeholder_name(resource_name: str, group: int) -> str:
     """Of the Deployment whose pods ask for nodes."""
-    return f"{service_name(resource_name)}-placeholder"
+    return f"{service_name(resource_name)}-placeholder" + f"-{group}" * bool(group)
 
 
 def label_value(resource_name: str) -> str:
@@ -46,3 +47,9 @@ def common_labels(resource_name: str) -> dict[str, str]:
         MANAGED_BY_LABEL: MANAGER,
         **pod_selector(resource_name),
     }
+
+
+def placeholder_group(labels: Mapping[str, str]) -> int:
+    """For which of the plan's groups a placeholder with these labels asks."""
+    text = labels.get(GROUP_LABEL, "")
+    return int(text) if text.isdecimal() else 0

@@ -39,9 +39,10 @@ def workload(resource: Resource, record: PlanRecord, template: Object, replicas:
     return {"apiVersion": kind.api.api_version, "kind": kind.api.name, "metadata": metadata, "spec": spec}
 
 
-def placeholder(resource: Resource, template: Object, pods: int) -> Object:
+def placeholder(resource: Resource, template: Object, pods: int, group: int) -> Object:
     """Idle pods that need the same nodes as the template's, but have the default priority."""
     labels, real = {names.PLACEHOLDER_LABEL: label_value(resource.name)}, template["spec"]
+    labels |= {names.GROUP_LABEL: str(group)} if group else {}
     containers = [
         {key: each[key] for key in ("name", "resources", "securityContext") if key in each}
         | {"image": real["containers"][0]["image"], "command": ["sleep", "infinity"]}
@@ -56,7 +57,7 @@ def placeholder(resource: Resource, template: Object, pods: int) -> Object:
     return {
         "apiVersion": DEPLOYMENT.api_version,
         "kind": DEPLOYMENT.name,
-        "metadata": _metadata(resource, placeholder_name(resource.name)),
+        "metadata": _metadata(resource, placeholder_name(resource.name, group)),
         "spec": {
             "replicas": pods,
             "selector": {"matchLabels": labels},

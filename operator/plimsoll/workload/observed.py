@@ -73,6 +73,11 @@ class Workload:
         )
 
     @property
+    def group(self) -> int:
+        """Which of the plan's groups it runs."""
+        return (self.record and self.record.group) or 0
+
+    @property
     def sequence(self) -> int:
         """Rises with each plan that is decided."""
         return self.record.sequence if self.record else 0

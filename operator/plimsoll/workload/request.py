@@ -94,6 +94,7 @@ def plan_request(
         pipeline_parallel=spec.placement.pipeline_parallel,
         data_parallel=_data_parallel(flags, demand.model),
         allow_spot=spec.placement.allow_spot,
+        max_spot_percent=spec.placement.max_spot_percent,
         allow_mig=spec.placement.allow_mig,
         allow_expert_parallel=flags.get("enable-expert-parallel") is not False,
         min_driver_major=image.min_driver_major,

@@ -1,0 +1,189 @@
+"""One resource's replicas over several pools, the cheapest first.
+
+A plain Service gives every replica the same share of the load, so the weakest shape sets the count of all.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from plimsoll.cluster.room import Room
+from plimsoll.planning.candidates import Candidate
+
+_COST_OF_A_GROUP = 0.01  # of the whole: a second pool must save something
+
+
+@dataclass(frozen=True, eq=False)
+class Offer:
+    """A shape that replicas may have, and its room."""
+
+    candidate: Candidate
+    room: Room
+    running: int = 0  # as asked of its workload; no more than there is room for
+
+    @classmethod
+    def of(cls, candidate: Candidate, most: int, running: int = 0) -> "Offer":
+        """With room for up to `most`."""
+        room = candidate.room_query.room(most)
+        return cls(candidate, room, min(running, room.replicas))
+
+    def without_growth(self, *, keeps_running: bool) -> "Offer":
+        """Only what it can have at once and, with `keeps_running`, what it has asked for already."""
+        present = self.room.present
+        running = self.running if keeps_running else min(self.running, present)
+        return replace(self, room=Room(present, max(0, running - present)), running=running)
+
+    def cost(self, replicas: int) -> float:
+        """What so many add to the bill."""
+        added = max(0, replicas - self.room.present - self.room.coming)
+        return self.candidate.pricing.cost(replicas, added * self.candidate.layout.nodes)
+
+    def steps(self, most: int) -> set[int]:
+        """The counts after which the next replica may cost more."""
+        pricing, unadded = self.candidate.pricing, self.room.present + self.room.coming
+        prepaid = int(pricing.prepaid.gpus / self.candidate.shape.whole_gpus + 1e-9)
+        per_node = max(1, pricing.pods_per_new_node)
+        unstarted = pricing.prepaid.nodes * per_node // self.candidate.layout.nodes
+        full_nodes = max(0, most - unadded) // per_node * per_node
+        return {
+            min(each, most) for each in (prepaid, unadded, unadded + unstarted, unadded + full_nodes, most)
+        }
+
+
+class Part(NamedTuple):
+    """The replicas in one pool."""
+
+    offer: Offer
+    replicas: int
+
+    @property
+    def candidate(self) -> Candidate:
+        """Their shape."""
+        return self.offer.candidate
+
+
+@dataclass(frozen=True)
+class Split:
+    """A plan as a list of groups, the cheapest first."""
+
+    parts: tuple[Part, ...]
+
+    @cached_property
+    def weakest(self) -> Candidate:
+        """The shape that sets the count."""
+        shapes = (each.candidate for each in self.parts)
+        return max(shapes, key=lambda each: (each.sufficient_replicas, each.sizing.needed_replicas))
+
+    @property
+    def wanted(self) -> int:
+        """Replicas that the load needs."""
+        return self.weakest.sufficient_replicas
+
+    @property
+    def placed(self) -> int:
+        """Those that have room."""
+        return sum(each.replicas for each in self.parts)
+
+    @property
+    def gpus(self) -> float:
+        """Whole ones."""
+        return sum(each.replicas * each.candidate.shape.whole_gpus for each in self.parts)
+
+    @cached_property
+    def cost(self) -> float:
+        """What it adds to the bill."""
+        return sum(each.offer.cost(each.replicas) for each in self.parts)
+
+    @cached_property
+    def merit(self) -> tuple[float, float, bool]:
+        """How much it gives of what is asked, and how surely. Only equals are compared on cost."""
+        rule, load_share = self.weakest.request.replicas, round(self.weakest.load_share, 6)
+        is_counted = rule.pinned or rule.external is not None  # then the count is what was asked for
+        share = self.placed / self.wanted * (1 if is_counted else load_share)
+        return round(share, 6), load_share, all(each.candidate.holds for each in self.parts)
+
+    @property
+    def started(self) -> int:
+        """Replicas that do not run yet."""
+        return sum(max(0, each.replicas - each.offer.running) for each in self.parts)
+
+
+def cheapest_split(offers: Sequence[Offer], most_gpus: float) -> Split | None:
+    """The best there is, whatever runs now."""
+    return max(_splits(offers, most_gpus, from_running=False), key=_rank, default=None)
+
+
+def nearest_split(offers: Sequence[Offer], most_gpus: float) -> Split | None:
+    """The best that only adds or only removes replicas, unless one that does both gives more."""
+    running = sum(each.running for each in offers)
+
+    def rank(split: Split) -> tuple[object, ...]:
+        stopped = running - (split.placed - split.started)
+        return split.merit[0], not (split.started and stopped), *_rank(split)
+
+    return max(_splits(offers, most_gpus, from_running=True), key=rank, default=None)
+
+
+def _rank(split: Split) -> tuple[tuple[float, float, bool], float]:
+    return split.merit, -split.cost * (1 + _COST_OF_A_GROUP * len(split.parts))
+
+
+def _splits(offers: Sequence[Offer], most_gpus: float, *, from_running: bool) -> Iterator[Split]:
+    """For each count that some shape needs, that many of the shapes that need no more."""
+    usable = [each for each in offers if each.room.replicas]
+    holding = [each for each in usable if each.candidate.holds]
+    for pickable in (usable, holding) if 0 < len(holding) < len(usable) else (usable,):
+        for count in sorted({each.candidate.sufficient_replicas for each in pickable} - {0}):
+            by_pool: dict[str, list[Offer]] = defaultdict(list)
+            for offer in pickable:
+                if offer.candidate.sufficient_replicas <= count:
+                    by_pool[offer.candidate.pool.name].append(offer)
+            picked = [min(each, key=_smallest_first) for each in by_pool.values()]
+            split = _filled(picked, count, most_gpus, from_running=from_running)
+            if split.parts and split.placed <= split.wanted:
+                yield split
+
+
+def _smallest_first(offer: Offer) -> tuple[float, int, int]:
+    candidate, request = offer.candidate, offer.candidate.request
+    layout = candidate.layout
+    precision = (
+        layout.weights not in request.weights[:1],
+        layout.kv_cache not in request.kv_caches[:1],
+    )
+    return candidate.shape.whole_gpus, sum(precision), candidate.sufficient_replicas
+
+
+def _filled(offers: Sequence[Offer], count: int, most_gpus: float, *, from_running: bool) -> Split:
+    """What runs is used up before anything is started, so a scale-down takes the dearest."""
+    counts = dict.fromkeys(offers, 0)
+    passes = [{each: each.running for each in offers}] * from_running
+    for caps in (*passes, {each: each.room.replicas for each in offers}):
+        while found := min(
+            _additions(counts, caps, count, most_gpus), key=lambda each: each[:2], default=None
+        ):
+            counts[found[2]] = found[3]
+    parts = (Part(offer, replicas) for offer, replicas in counts.items() if replicas)
+    return Split(tuple(sorted(parts, key=lambda each: each.offer.cost(each.replicas) / each.replicas)))
+
+
+def _additions(
+    counts: dict[Offer, int], caps: dict[Offer, int], count: int, most_gpus: float
+) -> Iterator[tuple[float, int, Offer, int]]:
+    """Each way to place more: its cost a replica, how many (negated), where, and the count that gives."""
+    left = count - sum(counts.values())
+    gpus_left = most_gpus - sum(n * each.candidate.shape.whole_gpus for each, n in counts.items())
+    on_spot = sum(n for each, n in counts.items() if each.candidate.pool.spec.spot)
+    for offer, now in counts.items():
+        candidate = offer.candidate
+        more = min(
+            left, caps[offer] - now, math.floor(min(gpus_left / candidate.shape.whole_gpus + 1e-9, left))
+        )
+        if candidate.pool.spec.spot:
+            more = min(more, candidate.request.spot_replicas(count) - on_spot)
+        for then in offer.steps(now + more) if more > 0 else ():
+            if then > now:
+                yield round((offer.cost(then) - offer.cost(now)) / (then - now), 9), now - then, offer, then

@@ -1,0 +1,188 @@
+"""How many replicas each pool should have, given the groups that run."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from plimsoll.cluster.pools import Pool
+from plimsoll.cluster.view import ClusterView
+from plimsoll.planning.candidates import Candidate
+from plimsoll.planning.choice import Decision
+from plimsoll.planning.split import Offer, Part, Split, cheapest_split, nearest_split
+from plimsoll.rollout.snapshot import Snapshot
+from plimsoll.sizing.rejection import Verdict
+
+_WORTH_RETURNING = 0.10  # of the cost of the replicas that would be replaced
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """One that has workloads, and the shape that it would have in its own pool."""
+
+    snapshot: Snapshot  # with only its own workloads and pods
+    pools: frozenset[str]  # that it has workloads in
+    pool: str
+    shape: Candidate | None = None  # None: the spec rules its pool out
+    is_free: bool = False  # any shape in its pool will do, as it has nothing to lose or is being replanned
+    is_held: bool = False  # its change has no spare GPUs
+
+    @property
+    def replicas(self) -> int:
+        """As asked of its workloads. One that replaces another does not add to it."""
+        workloads = self.snapshot.workloads
+        return max(*(each.replicas for each in workloads), len(self.snapshot.in_service(*workloads)) - 1)
+
+    @property
+    def serving(self) -> int:
+        """Or would be, but for a blip."""
+        return len(self.snapshot.in_service(*self.snapshot.workloads))
+
+    @property
+    def ready(self) -> int:
+        """Those that the Service sends requests to."""
+        return sum(pod.serves for pod in self.snapshot.pods)
+
+
+@dataclass(frozen=True, slots=True)
+class Allocation:
+    """`is_return` is set in the step that starts cheaper replicas in place of running ones."""
+
+    split: Split
+    cheaper_since: float | None = None
+    is_return: bool = False
+
+
+def allocate(
+    snapshot: Snapshot, decision: Decision, view: ClusterView, groups: Sequence[Group], most_gpus: float
+) -> Allocation | None:
+    """`decision` has every pool's candidates. None if there is no room for a single replica."""
+    offers = _offers(decision, view, groups)
+    if snapshot.blip_until and groups:
+        return _as_it_stands(offers, groups)
+    if not (nearest := _nearest(offers, groups, most_gpus)):
+        return None
+    if not _may_return(decision, groups) or not (cheapest := cheapest_split(offers, most_gpus)):
+        return Allocation(nearest)
+    if not _is_worth_it(nearest, cheapest):
+        return Allocation(nearest)
+    recorded = (each.record.cheaper_since for each in snapshot.workloads if each.record)
+    since = min(filter(None, recorded), default=snapshot.now)
+    if snapshot.now - since < snapshot.policy.node_wait_seconds:
+        return Allocation(nearest, since)
+    return Allocation(cheapest, is_return=True)
+
+
+def _offers(decision: Decision, view: ClusterView, groups: Sequence[Group]) -> list[Offer]:
+    request = decision.request
+    closed = {name for each in groups for name in each.pools if not (each.is_free and name == each.pool)}
+    occupied = [pool for pool in view.pools if any(pool.name in each.pools for each in groups)]
+    sound = [each for each in decision.candidates if each.sizing.verdict is None]
+    usable = sound or [each for each in decision.candidates if each.is_forced]
+    pools: list[Pool] = []
+    for pool in {each.pool.name: each.pool for each in usable if each.pool.name not in closed}.values():
+        if not any(_share_nodes(view, pool, other) for other in (*occupied, *pools)):
+            pools.append(pool)
+    running = {each.pool: each for each in groups if each.shape and not each.is_free}
+    shapes = [each for each in usable if any(each.pool.name == pool.name for pool in pools)]
+    shapes += [each.shape for each in running.values() if each.shape]
+    most = max((replace(each, request=request).sufficient_replicas for each in shapes), default=0)
+    offers = []
+    for shape in shapes:
+        whole = replace(shape.request, replicas=request.replicas, allotted=None)
+        group = running.get(shape.pool.name)
+        offer = Offer.of(replace(shape, request=whole, view=view), most, group.replicas if group else 0)
+        offers.append(_within_access(offer, group) if group else offer)
+    return offers
+
+
+def _share_nodes(view: ClusterView, one: Pool, other: Pool) -> bool:
+    """Their room would be counted twice."""
+    return one.name != other.name and any(
+        b.membership.select(node.labels)
+        for a, b in ((one, other), (other, one))
+        for node in view.ledger.selected_nodes(a.membership)[:1]
+    )
+
+
+def _within_access(offer: Offer, group: Group) -> Offer:
+    """A group that is not allowed where it is, or cannot start pods there, keeps only what it has."""
+    verdict = offer.candidate.sizing.verdict
+    if verdict not in (Verdict.NOT_ALLOWED, Verdict.FAILED_BEFORE):
+        return offer
+    kept = min(offer.running, group.serving if verdict is Verdict.FAILED_BEFORE else offer.running)
+    return Offer.of(offer.candidate, kept, kept)
+
+
+def _as_it_stands(offers: Sequence[Offer], groups: Sequence[Group]) -> Allocation | None:
+    counts = {each.pool: each.replicas for each in groups if each.shape and not each.is_free}
+    parts = [Part(each, counts[name]) for each in offers if counts.get(name := each.candidate.pool.name)]
+    return Allocation(Split(tuple(parts))) if parts else None
+
+
+def _nearest(offers: Sequence[Offer], groups: Sequence[Group], most_gpus: float) -> Split | None:
+    """Spot nodes that have gone, and changes that would wait, give way to room that there is now."""
+    found = nearest_split(offers, most_gpus)
+    held = {each.pool for each in groups if each.is_held}
+    established = {each.pool for each in groups if any(one.has_completed for one in each.snapshot.workloads)}
+    lost = [
+        each.offer
+        for each in (found.parts if found else ())
+        if each.candidate.pool.spec.spot
+        and each.candidate.pool.name in established
+        and each.replicas > each.offer.room.present
+    ]
+    is_short = found and sum(min(each.running, each.room.present) for each in offers) < found.wanted
+    preferred = []
+    if held:
+        preferred.append([each for each in offers if each.candidate.pool.name not in held])
+    if lost and is_short:
+        preferred.append([each.without_growth(keeps_running=each not in lost) for each in offers])
+    for fewer in preferred:
+        if (other := nearest_split(fewer, most_gpus)) and found and other.merit[0] >= found.merit[0]:
+            return other
+    return found
+
+
+def _may_return(decision: Decision, groups: Sequence[Group]) -> bool:
+    """Not in the middle of a change, nor where speed was the reason for the choice."""
+    if not groups or any(each.is_held or len(each.snapshot.workloads) > 1 for each in groups):
+        return False
+    return decision.request.objective == "cost"
+
+
+def _is_worth_it(nearest: Split, cheapest: Split) -> bool:
+    if cheapest.merit < nearest.merit or not cheapest.started:
+        return False
+    after = {each.offer: each.replicas for each in cheapest.parts}
+    replaced = sum(
+        each.offer.cost(each.replicas) - each.offer.cost(min(each.replicas, after.get(each.offer, 0)))
+        for each in nearest.parts
+    )
+    saving = nearest.cost - cheapest.cost
+    return saving > max(0.01, _WORTH_RETURNING * replaced)
+
+
+def safe_counts(split: Split, groups: Sequence[Group], *, allows_downtime: bool) -> Mapping[str, int]:
+    """By pool. A group that is to shrink keeps its serving replicas until others serve in their place."""
+    counts = {each.candidate.pool.name: each.replicas for each in split.parts}
+    covered = sum(min(each.ready, counts.get(each.pool, 0)) for each in groups)
+    most = split.placed if allows_downtime else split.wanted
+    short: float = max(0, min(most, sum(each.serving for each in groups)) - covered)
+    if _is_reshaping(split, groups):
+        short = math.inf  # the count is that of shapes which do not serve yet
+    for group in groups:
+        count = counts.get(group.pool, 0)
+        kept = int(min(short, max(0, min(group.serving, group.replicas) - count)))
+        counts[group.pool], short = count + kept, short - kept
+    return counts
+
+
+def _is_reshaping(split: Split, groups: Sequence[Group]) -> bool:
+    """Whether fewer, larger replicas are still loading."""
+    ready = {each.pool: each.ready for each in groups}
+    is_loading = any(ready.get(each.candidate.pool.name, 0) < each.replicas for each in split.parts)
+    return (
+        is_loading
+        and sum(each.serving for each in groups) > split.wanted
+        and any(each.shape is None or each.is_free for each in groups)
+    )
