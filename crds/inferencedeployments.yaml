@@ -594,7 +594,8 @@ spec:
                     description: The precision of the KV cache.
                     type: string
                   groups:
-                    description: The replicas, by shape. There is one group outside a move.
+                    description: 'The replicas, by shape: one group for each pool that it runs in, and those that
+                      a move is replacing.'
                     items:
                       description: Replicas of one shape.
                       properties:

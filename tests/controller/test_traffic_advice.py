@@ -160,3 +160,20 @@ def test_a_shape_that_is_cheaper_only_for_the_declared_load_is_not_advised():
     assert world.serving("chat") < before
     assert "CheaperPlan" in all_advice(world, ())
     assert "CheaperPlan" not in all_advice(world, watch((6, usage(30))))
+
+
+def test_a_peak_that_would_overflow_is_advised_with_both_pools():
+    world = (
+        World(h100=1, h200=2).apply(infd("chat", tp=1, traffic={"requestsPerSecond": 5}, slo=SLO)).settle()
+    )
+    advice = advised(world, watch((6, usage(300))))
+    assert all(words in advice.message for words in ("in pool h100", "in pool h200", "No pod restarts"))
+    before, pasted = world.resource("chat")["status"]["plan"], advice.message.partition("Under spec, set ")[2]
+    after = (
+        world.apply(infd("chat", tp=1, slo=SLO, **yaml.safe_load(pasted)))
+        .settle()
+        .resource("chat")["status"]["plan"]
+    )
+    assert advice.saving_per_month == pytest.approx(
+        (before["cost"]["perHour"] - after["cost"]["perHour"]) * 730
+    )

@@ -103,7 +103,6 @@ def test_the_tie_is_measured_from_the_cheapest_and_not_from_the_winner():
             ("h200", 1),
             "its GPUs are free now",
         ),
-        ([pool("h100", "pricePerGPUHour: 0")], ("h100", 2), "it takes fewer GPUs a replica"),
         ([pool("z", "gpu: h100"), pool("h100")], ("z", 1), "its pool's name comes first"),
     ],
 )
@@ -152,10 +151,14 @@ def test_cheapest_precision_quantizes_before_it_splits():
     assert (plan.tensor_parallel, plan.weights) == (1, "fp8")
 
 
-@pytest.mark.parametrize(("model", "price"), [(LLAMA_8B, 2.5), (LLAMA_70B, 0)])
-def test_cheapest_precision_drops_nothing_that_saves_nothing(model, price):
+def test_of_free_gpus_the_fewest_are_taken():
+    result = outcome(LLAMA_8B, "", pool("h100", "pricePerGPUHour: 0"))
+    assert loser(result, "h100", 2).reason.endswith("takes 2 GPUs against 1")
+
+
+def test_cheapest_precision_drops_nothing_that_saves_nothing():
     fields = "precision: {weights: cheapest, kvCache: cheapest}"
-    result = outcome(model, fields, pool("h200", f"pricePerGPUHour: {price}"))
+    result = outcome(LLAMA_8B, fields, pool("h200", "pricePerGPUHour: 2.5"))
     assert (result.plan.weights, result.plan.kv_cache) == ("bf16", "bf16")
     assert result.alternatives[0].reason.endswith("it keeps a higher precision")
 

@@ -23,7 +23,7 @@ def random_spec(world, name):
             {"tensorParallel": random.choice((1, 2, 4, 8))}
             | random.choice(({}, {}, {"pools": [random.choice(POOLS)]}))
         ),
-        "replicas": lambda: random.choice((1, 1, 2, 3, 4, 8)),
+        "replicas": lambda: random.choice((1, 1, 2, 3, 4, 8, 12)),
         "engine": lambda: {
             "env": [{"name": "SETTING", "value": random.choice([*"abcd", "broken", "hangs"])}]
         },
@@ -102,6 +102,8 @@ def run(seed):
     if seed % 2:
         world.set_pool("h200", maxNodes=3)
         world.kubernetes.max_nodes["h200"] = 3
+    if seed % 3 == 2:  # the dearer pool is then filled first, and plans come back to it
+        world.set_pool("h200", reservedNodes=1, **{"maxNodes": 3} if seed % 2 else {})
     trials = world.random.sample(TRIALS, len(TRIALS))
     for turn in range(ROUNDS):
         for _ in range(8):
@@ -112,7 +114,7 @@ def run(seed):
         found = list(faults_of_refusals(*map(world.kubernetes.all, (NODE, POD, INFERENCE_DEPLOYMENT))))
         assert not found, found
         mend(world)
-        world.settle(LONG_ENOUGH)
+        world.settle(LONG_ENOUGH).survey().settle(LONG_ENOUGH)
         assert not (faults := world.faults()), faults
 
         # Nothing was waiting for a wake-up, and a restart changes nothing.

@@ -173,7 +173,7 @@ class Plan(ReplicaLayout, Place):
     """What runs, and why. Replicas and cost are totals; the pool, GPU and layout are the largest group's."""
 
     groups: list[PlanGroup] = []
-    """The replicas, by shape. There is one group outside a move."""
+    """The replicas, by shape: one group for each pool that it runs in, and those that a move is replacing."""
     replicas: int
     """Replicas placed."""
     missing_replicas: int = 0

@@ -9,15 +9,15 @@ import yaml
 
 from plimsoll.api.base import Object
 from plimsoll.api.status import Advice, Plan, TrafficPeak
-from plimsoll.errors import PlimsollError
+from plimsoll.fleet.plan import plan_fleet
 from plimsoll.headroom.estimate import stretched_mix
 from plimsoll.messages import reasons
 from plimsoll.messages.figures import HOURS_PER_MONTH, counted, load_words
+from plimsoll.messages.split import part_words
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import COST_TIE, Decision
 from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.rollout.target import choose_target
 from plimsoll.sizing.architecture.model import shape_from_json, with_task
 from plimsoll.sizing.replica import Replica
 from plimsoll.sizing.traffic import Load, Mix, RequestClass
@@ -77,9 +77,10 @@ def _at_the_peak(
     block = _block(mix, load)
     written = spec.model_dump(mode="json", by_alias=True, exclude_defaults=True)
     edited = replace(snapshot.resource, raw_spec=written | {"traffic": block})
-    try:
-        decision = choose_target(replace(snapshot, resource=edited), model).decision
-    except PlimsollError:
+    what_if = plan_fleet(
+        [replace(snapshot, resource=edited, model=model)], snapshot.view, explained=[edited.key]
+    )
+    if (decision := what_if.outcomes[edited.key].decision) is None:
         return None  # a block that would be refused is no advice
     span = counted(hours // 24, "day") if hours >= 48 else f"{hours} hours" if hours else "under 6 hours"
     seen = (
@@ -95,21 +96,24 @@ def _on_traffic(snapshot: Snapshot, plan: Plan, found: _Peak) -> Advice | None:
     spec, chosen = snapshot.resource.spec, found.decision.chosen
     peak, _, is_more, may_shrink, seen, paste = found
     is_followed = spec.scaling.mode in ("Headroom", "External")
-    if is_followed and (chosen is None or _is_running(chosen, plan)):
+    split = found.decision.split
+    if is_followed and (chosen is None or split or _is_running(chosen, plan)):
         return None
 
-    saving = (plan.cost.per_hour - chosen.list_cost) * HOURS_PER_MONTH if chosen else 0.0
-    falls_short = chosen is None or chosen.share < 1 or chosen.sizing.verdict is not None
+    cost = split.list_cost if split else chosen.list_cost if chosen else plan.cost.per_hour
+    saving = (plan.cost.per_hour - cost) * HOURS_PER_MONTH
+    share = split.merit[0] if split else chosen.share if chosen else 0
+    falls_short = chosen is None or share < 1 or chosen.sizing.verdict is not None
     if is_followed:  # the plan's cost is that of the replicas of the moment
         reason = "TrafficAboveDeclared" if is_more else "TrafficBelowDeclared"
-    elif chosen is None or falls_short or chosen.list_cost > plan.cost.per_hour * COST_TIE:
+    elif chosen is None or falls_short or cost > plan.cost.per_hour * COST_TIE:
         if not is_more:
             return None
         reason = "TrafficAboveDeclared"
-    elif may_shrink and plan.cost.per_hour > chosen.list_cost * COST_TIE:
+    elif may_shrink and plan.cost.per_hour > cost * COST_TIE:
         # `peak.gpus` allows for the speed that was seen, and the planner does not.
         spare = 1 - spec.headroom_percent / 100
-        gpus = chosen.planned_replicas * chosen.sizing.replica.whole_gpus
+        gpus = split.gpus if split else chosen.planned_replicas * chosen.sizing.replica.whole_gpus
         if _is_running(chosen, plan) and peak.gpus > gpus * spare * COST_TIE:
             return None
         reason = "TrafficBelowDeclared"
@@ -117,9 +121,12 @@ def _on_traffic(snapshot: Snapshot, plan: Plan, found: _Peak) -> Advice | None:
         return None
 
     is_priced = not (is_followed or falls_short)
-    is_in_place = chosen is not None and snapshot.workload_of(chosen.workload_id) is not None
+    shapes = [each.candidate for each in split.parts] if split else [chosen]
+    is_in_place = any(each and snapshot.workload_of(each.workload_id) for each in shapes)
     restarts = " No pod restarts." * (is_in_place and not falls_short)
     effect = _effect(chosen, falls_short, is_followed)
+    if split and not falls_short:
+        effect = f"Declaring it would run {' and '.join(map(part_words, split.parts))}"
     money = f", and {'save' if saving > 0 else 'cost another'} ${abs(saving):,.0f} a month" * is_priced
     return Advice(
         reason=reason,

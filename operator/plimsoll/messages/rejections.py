@@ -196,6 +196,7 @@ WORDING: Mapping[Cause, str] = {
     CostsMore.SEVERAL_REPLICAS: _COSTS + ", for {replicas:# replica}",
     CostsMore.CARRIES_LESS: _COSTS + ": {candidate:why_so_many}",
     CostsMore.IDLE_NEW_NODES: _COSTS + ", with {nodes:# new node} counted whole",
+    CostsMore.MORE_FREE_GPUS: "it adds no more to the bill, but takes {gpus:g} GPUs against {plan_gpus:g}",
     Slower.THAN_FASTEST: (
         "{seconds:duration} end to end, over 10% more than the fastest ({fastest_seconds:duration})"
     ),

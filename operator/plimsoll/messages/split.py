@@ -49,7 +49,6 @@ def split_plan(split: Split, plans: Mapping[str, Plan]) -> Plan:
 
 def split_reason(split: Split) -> str:
     """The decision in a sentence or two."""
-    price = sum(each.replicas * each.candidate.replica_cost for each in split.parts)
     groups = " and ".join(map(part_words, split.parts))
     if split.placed < split.wanted:
         why = f"all that there is room for, of the {counted(split.wanted, 'replica')} needed"
@@ -57,7 +56,7 @@ def split_reason(split: Split) -> str:
         why = f"the cheapest room there is for {load_asked(split.weakest)}"
     is_unequal = any(each.candidate.sufficient_replicas < split.wanted for each in split.parts)
     weakest = f" Every replica gets the same share, so those in pool {split.weakest.pool.name} set the count."
-    return f"{groups} at {per_hour(price)}: {why}.{weakest * is_unequal}"
+    return f"{groups} at {per_hour(split.list_cost)}: {why}.{weakest * is_unequal}"
 
 
 def part_words(part: Part) -> str:

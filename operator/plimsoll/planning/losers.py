@@ -59,6 +59,9 @@ def _why_beaten(decision: Decision, loser: Candidate, chosen: Candidate) -> Reje
 
 def _why_dearer(loser: Candidate, chosen: Candidate) -> Rejection:
     costs, replicas = {"cost": loser.cost, "plan_cost": chosen.cost}, loser.planned_replicas
+    if round(loser.cost, 2) == round(chosen.cost, 2) == 0:
+        gpus, plan_gpus = (each.planned_replicas * _whole_gpus(each) for each in (loser, chosen))
+        return Rejection(CostsMore.MORE_FREE_GPUS, gpus=gpus, plan_gpus=plan_gpus)
     if loser.idle_node_cost:
         return Rejection(CostsMore.IDLE_NEW_NODES, nodes=loser.room.nodes_to_add, **costs)
     if replicas == loser.needed_replicas > 1 and (

@@ -92,6 +92,11 @@ class Split:
         """Whole ones."""
         return sum(each.replicas * each.candidate.shape.whole_gpus for each in self.parts)
 
+    @property
+    def list_cost(self) -> float:
+        """Of its GPUs for an hour, reserved or not."""
+        return sum(each.replicas * each.candidate.replica_cost for each in self.parts)
+
     @cached_property
     def cost(self) -> float:
         """What it adds to the bill."""

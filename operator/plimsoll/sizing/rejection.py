@@ -173,6 +173,7 @@ class CostsMore(Cause):
     SEVERAL_REPLICAS = auto()
     CARRIES_LESS = auto()
     IDLE_NEW_NODES = auto()
+    MORE_FREE_GPUS = auto()
 
 
 class Slower(Cause):
