@@ -133,6 +133,13 @@ spec:
                 maximum: 128
                 minimum: 1
                 type: integer
+              gpuAllocation:
+                enum:
+                - DevicePlugin
+                - DRA
+                type: string
+                description: 'How pods get GPUs: as nvidia.com/gpu, or by a ResourceClaim. State DRA for scaling
+                  from zero. Default: DRA if the nodes offer GPUs only as ResourceSlices.'
               nodeSelector:
                 additionalProperties:
                   type: string
@@ -276,6 +283,8 @@ spec:
             - rule: '!has(self.gpuSpec) || (has(self.pricePerGPUHour) && has(self.nodeSelector) && size(self.nodeSelector)
                 > 0)'
               message: a pool with gpuSpec needs pricePerGPUHour and nodeSelector
+            - rule: '!has(self.mig) || !has(self.gpuAllocation) || self.gpuAllocation != ''DRA'''
+              message: 'MIG slices are used only through the device plugin: remove mig or gpuAllocation'
             - rule: '!has(self.reservedNodes) || !has(self.maxNodes) || self.reservedNodes <= self.maxNodes'
               message: reservedNodes must not exceed maxNodes, which counts the reserved ones too
             - rule: '!has(self.reservedNodes) || self.reservedNodes == 0 || !has(self.spot) || !self.spot'

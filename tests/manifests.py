@@ -52,6 +52,24 @@ def gpu_pod(name, gpus, *, cpu="1", **spec):
     }
 
 
+def resource_claim(name, gpus, **exactly):
+    """Somebody else's claim, not yet allocated."""
+    request = {"deviceClassName": "gpu.nvidia.com", **({"count": gpus} if gpus else {}), **exactly}
+    return {
+        "apiVersion": "resource.k8s.io/v1",
+        "kind": "ResourceClaim",
+        "metadata": {"name": name},
+        "spec": {"devices": {"requests": [{"name": "gpus", "exactly": request}]}},
+    }
+
+
+def claiming_pod(name, claim, **spec):
+    """Somebody else's pod, which uses that claim."""
+    pod = gpu_pod(name, 0, resourceClaims=[{"name": "gpus", "resourceClaimName": claim}], **spec)
+    pod["spec"]["containers"][0]["resources"] = {"claims": [{"name": "gpus"}]}
+    return pod
+
+
 def profile(name, stages, *, namespace=None, **spec):
     """A PerformanceProfile, by default of the small model on one H100."""
     spec = {"model": SMALL, "gpu": "h100", "stages": list(stages), **spec}

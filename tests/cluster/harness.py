@@ -242,7 +242,8 @@ class Cluster:
         for namespace in live - _KEPT_NAMESPACES:
             self.api.delete("namespace", namespace)  # from here on it admits no new pod
         self.api.delete("gpupools", None)
-        self.api.delete("nodes", None)
+        for kind in ("nodes", "resourceslices", "deviceclasses"):
+            self.api.delete(kind, None)
         for namespace in (live - _KEPT_NAMESPACES) | {"default"}:
             for kind in ("inferencedeployments", "deployments", "replicasets"):
                 self.api.delete(kind, None, namespace)

@@ -2622,3 +2622,234 @@ with an API key, version 2:
           plimsoll.dev/deployment: chat
     nodeSelector:
       cloud.google.com/gke-nodepool: h100
+by a claim:
+  metadata:
+    annotations:
+      kubectl.kubernetes.io/default-container: vllm
+      cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: tmp,home,cache
+      plimsoll.dev/plimsoll_drain.py: "\"\"\"vLLM aborts requests that arrive after SIGTERM, so kept-alive connections\
+        \ must be gone by then.\"\"\"\n\nimport os\nimport time\nfrom typing import Any\n\n\nclass Middleware:\n\
+        \    \"\"\"Has each answer close its connection, once the preStop hook has begun.\"\"\"\n\n    def __init__(self,\
+        \ app: Any) -> None:\n        self.app, self.started = app, time.time()\n\n    def is_draining(self) ->\
+        \ bool:\n        try:  # the file outlives a restart\n            return os.stat(\"/tmp/plimsoll-draining\"\
+        ).st_mtime >= self.started\n        except OSError:\n            return False\n\n    async def __call__(self,\
+        \ scope: Any, receive: Any, send: Any) -> None:\n        async def closing(message: Any) -> None:\n    \
+        \        if message[\"type\"] == \"http.response.start\":\n                headers = list(message.get(\"\
+        headers\", ()))\n                # The headers of a stream go out before it is known whether it ends in\
+        \ a drain.\n                if self.is_draining() or b\"content-length\" not in dict(headers):\n       \
+        \             message = {**message, \"headers\": [*headers, (b\"connection\", b\"close\")]}\n          \
+        \  await send(message)\n\n        await self.app(scope, receive, closing)\n"
+      plimsoll.dev/resource: chat
+      plimsoll.dev/model-shape: '{"v":1,"family":"llama","hidden_size":4096,"vocab_size":128256,"max_context":131072,"groups":[{"indices":[[0,32,1]],"attention":{"heads":32,"kv_heads":8,"head_size":128},"mlp":{"intermediate_size":14336},"vector_parameters":8192}],"extra_parameters":4096,"rotary_values":16777216,"checkpoint_bytes":16060522496}'
+      plimsoll.dev/template-hash: bd8a72daf18a
+    labels:
+      app.kubernetes.io/name: vllm
+      app.kubernetes.io/component: model-server
+      app.kubernetes.io/managed-by: plimsoll
+      plimsoll.dev/deployment: chat
+      plimsoll.dev/role: server
+      plimsoll.dev/shape: '123e45'
+  spec:
+    containers:
+    - name: vllm
+      image: vllm/vllm-openai:v0.35.0
+      command:
+      - vllm
+      - serve
+      args:
+      - meta-llama/Llama-3.1-8B-Instruct
+      - --served-model-name
+      - meta-llama/Llama-3.1-8B-Instruct
+      - --port
+      - '8000'
+      - --tensor-parallel-size
+      - '2'
+      - --max-model-len
+      - '8192'
+      - --gpu-memory-utilization
+      - '0.9'
+      - --max-num-seqs
+      - '512'
+      - --max-num-batched-tokens
+      - '8192'
+      - --no-enable-extensible-kv-cache
+      - --shutdown-timeout
+      - '120'
+      - --disable-access-log-for-endpoints
+      - /health,/metrics
+      - --middleware
+      - plimsoll_drain.Middleware
+      env:
+      - name: HOME
+        value: /home/vllm
+      - name: USER
+        value: vllm
+      - name: HF_HOME
+        value: /home/vllm/.cache/huggingface
+      - name: VLLM_CACHE_ROOT
+        value: /home/vllm/.cache/vllm
+      - name: VLLM_NO_USAGE_STATS
+        value: '1'
+      - name: PYTHONPATH
+        value: /plimsoll
+      ports:
+      - name: http
+        containerPort: 8000
+        protocol: TCP
+      startupProbe:
+        httpGet:
+          path: /health
+          port: 8000
+        periodSeconds: 5
+        timeoutSeconds: 5
+        failureThreshold: 192
+      readinessProbe:
+        httpGet:
+          path: /health
+          port: 8000
+        periodSeconds: 5
+        timeoutSeconds: 5
+        failureThreshold: 3
+      livenessProbe:
+        httpGet:
+          path: /health
+          port: 8000
+        periodSeconds: 5
+        timeoutSeconds: 5
+        failureThreshold: 12
+      lifecycle:
+        preStop:
+          exec:
+            command:
+            - /bin/sh
+            - -c
+            - touch /tmp/plimsoll-draining; sleep 10
+        postStart:
+          exec:
+            command:
+            - /bin/sh
+            - -c
+            - find /dev/shm -mindepth 1 -mmin +0.1 -delete || true
+      terminationMessagePolicy: FallbackToLogsOnError
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities:
+          drop:
+          - ALL
+      resources:
+        requests:
+          cpu: '4'
+          memory: 18Gi
+          ephemeral-storage: 26Gi
+        limits: {}
+        claims:
+        - name: plimsoll-2x-h100-sxm-r580
+      volumeMounts:
+      - name: shm
+        mountPath: /dev/shm
+      - name: tmp
+        mountPath: /tmp
+      - name: home
+        mountPath: /home/vllm
+      - name: cache
+        mountPath: /home/vllm/.cache
+      - name: plimsoll
+        mountPath: /plimsoll
+        readOnly: true
+    volumes:
+    - emptyDir:
+        medium: Memory
+        sizeLimit: 4Gi
+      name: shm
+    - emptyDir: {}
+      name: tmp
+    - emptyDir: {}
+      name: home
+    - emptyDir: {}
+      name: cache
+    - name: plimsoll
+      downwardAPI:
+        items:
+        - path: plimsoll_drain.py
+          fieldRef:
+            apiVersion: v1
+            fieldPath: metadata.annotations['plimsoll.dev/plimsoll_drain.py']
+    enableServiceLinks: false
+    automountServiceAccountToken: false
+    terminationGracePeriodSeconds: 150
+    securityContext:
+      runAsNonRoot: true
+      runAsUser: 2000
+      runAsGroup: 0
+      fsGroup: 2000
+      fsGroupChangePolicy: OnRootMismatch
+      seccompProfile:
+        type: RuntimeDefault
+    tolerations:
+    - key: nvidia.com/gpu
+      operator: Exists
+      effect: NoSchedule
+    - key: team
+      operator: Exists
+    affinity:
+      podAffinity:
+        preferredDuringSchedulingIgnoredDuringExecution:
+        - weight: 100
+          podAffinityTerm:
+            topologyKey: kubernetes.io/hostname
+            namespaceSelector: {}
+            labelSelector:
+              matchExpressions:
+              - key: plimsoll.dev/deployment
+                operator: Exists
+      nodeAffinity:
+        requiredDuringSchedulingIgnoredDuringExecution:
+          nodeSelectorTerms:
+          - matchExpressions:
+            - key: nvidia.com/gpu.sharing-strategy
+              operator: NotIn
+              values:
+              - mps
+              - time-slicing
+            - key: nvidia.com/cuda.driver-version.major
+              operator: NotIn
+              values:
+              - '450'
+              - '460'
+              - '470'
+              - '510'
+              - '515'
+              - '520'
+              - '525'
+              - '530'
+              - '535'
+              - '545'
+              - '550'
+              - '555'
+              - '560'
+              - '565'
+              - '570'
+              - '575'
+            - key: nvidia.com/gpu.product
+              operator: NotIn
+              values:
+              - NVIDIA-H100-80GB-HBM3-MIG-1g.10gb
+              - NVIDIA-H100-80GB-HBM3-MIG-1g.20gb
+              - NVIDIA-H100-80GB-HBM3-MIG-2g.20gb
+              - NVIDIA-H100-80GB-HBM3-MIG-3g.40gb
+              - NVIDIA-H100-80GB-HBM3-MIG-4g.40gb
+              - NVIDIA-H100-80GB-HBM3-MIG-7g.80gb
+            - key: cloud.google.com/gke-gpu-partition-size
+              operator: DoesNotExist
+    topologySpreadConstraints:
+    - maxSkew: 1
+      topologyKey: topology.kubernetes.io/zone
+      whenUnsatisfiable: ScheduleAnyway
+      labelSelector:
+        matchLabels:
+          plimsoll.dev/deployment: chat
+    nodeSelector:
+      cloud.google.com/gke-nodepool: h100
+    resourceClaims:
+    - name: plimsoll-2x-h100-sxm-r580
+      resourceClaimTemplateName: chat.2x-h100-sxm-r580

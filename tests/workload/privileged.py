@@ -42,6 +42,7 @@ WE_ALSO_REFUSE = {
     "allowPrivilegeEscalation": in_container(securityContext={"allowPrivilegeEscalation": True}),
     "hostProcess": secured(windowsOptions={"hostProcess": True}),
     "flexVolume": pod(volumes=[{"name": "v", "flexVolume": {"driver": "d"}}]),
+    "resourceClaims": pod(resourceClaims=[{"name": "all", "resourceClaimName": "with-admin-access"}]),
     "iscsi": pod(volumes=[{"name": "v", "iscsi": {}}]),
     "priorityClassName": pod(priorityClassName="system-node-critical"),
     "plimsoll.dev/deployment": {"metadata": {"labels": {"plimsoll.dev/deployment": "theirs"}}},

@@ -37,6 +37,7 @@ CASES |= {
     f"{name}, version 2": case | {"record": case.get("record", {}) | {"pod_version": 2}}
     for name, case in CASES.items()
 }
+CASES["by a claim"] = {"pool": {"gpuAllocation": "DRA"}, "record": {"pod_version": 2}}
 
 
 @pytest.mark.parametrize("case", CASES)

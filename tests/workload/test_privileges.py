@@ -18,6 +18,7 @@ from tests.workload.rendering import container, in_container, render, spec_of
 HOST_MOUNT = [{"name": "host", "mountPath": "/host"}]
 AGENT = {"name": "agent", "image": "agent", "volumeMounts": [*HOST_MOUNT, {"name": "run", "mountPath": "/r"}]}
 POOL = pod(initContainers=[AGENT], volumes=[{"name": "host", "hostPath": {"path": "/"}}, {"name": "run"}])
+POOL["spec"]["resourceClaims"] = [{"name": "monitor", "resourceClaimTemplateName": "monitor"}]
 
 
 @pytest.mark.parametrize(("field", "template"), (BASELINE_REFUSES | WE_ALSO_REFUSE).items())
@@ -46,6 +47,7 @@ def test_the_weights_volume_is_held_to_the_same_line():
         in_container(volumeMounts=HOST_MOUNT),
         pod(volumes=[{"name": "run", "configMap": {"name": "mine"}}]),
         pod(shareProcessNamespace=True),
+        in_container(resources={"claims": [{"name": "monitor"}]}),
     ],
 )
 def test_a_pools_privileges_cannot_be_borrowed(template):

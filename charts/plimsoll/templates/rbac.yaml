@@ -20,6 +20,13 @@ rules:
   - apiGroups: [""]
     resources: [nodes, pods]
     verbs: [list, watch]
+  # The same under DRA, and the templates of our pods' claims. Harmless before Kubernetes 1.34.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices, resourceclaims, deviceclasses]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates]
+    verbs: [list, watch, create, patch, delete]
   # spec.model.configFrom
   - apiGroups: [""]
     resources: [configmaps]

@@ -27,6 +27,8 @@ API_KEY_VARIABLE = "VLLM_API_KEY"
 DEFAULT_MAX_GPUS = 32  # for a resource that states no bound of its own
 GPU_RESOURCE = "nvidia.com/gpu"
 MIG_RESOURCE_PREFIX = "nvidia.com/mig-"  # and the profile, under the mixed strategy
+DRA_DRIVER = "gpu.nvidia.com"  # NVIDIA's driver, and its DeviceClass of whole GPUs
+DRA_RESOURCE = DRA_DRIVER  # in the ledger alone: GPUs that are had by a claim
 
 LWS_API_VERSION = "leaderworkerset.x-k8s.io/v1"
 LWS_KIND = "LeaderWorkerSet"

@@ -90,6 +90,9 @@ class GPUPoolSpec(Input):
     """Describes a GPU that the catalogue lacks."""
     gpus_per_node: Annotated[int, Field(ge=1, le=128)] = 8
     """GPUs on each node."""
+    gpu_allocation: Literal["DevicePlugin", "DRA"] | None = None
+    """How pods get GPUs: as nvidia.com/gpu, or by a ResourceClaim. State DRA for scaling from zero.
+    Default: DRA if the nodes offer GPUs only as ResourceSlices."""
     node_selector: Labels = {}
     """Labels that the pool's nodes have, and no others do. For scaling from zero, use labels that the
     node autoscaler knows. Default: the nvidia.com/gpu.product label of this GPU."""
@@ -127,6 +130,11 @@ class GPUPoolSpec(Input):
                 self.gpu_spec is None or (self.price_per_gpu_hour is not None and bool(self.node_selector))
             ),
             "a pool with gpuSpec needs pricePerGPUHour and nodeSelector",
+        ),
+        Rule(
+            "!has(self.mig) || !has(self.gpuAllocation) || self.gpuAllocation != 'DRA'",
+            lambda self: self.mig is None or self.gpu_allocation != "DRA",
+            "MIG slices are used only through the device plugin: remove mig or gpuAllocation",
         ),
         Rule(
             "!has(self.reservedNodes) || !has(self.maxNodes) || self.reservedNodes <= self.maxNodes",

@@ -12,8 +12,8 @@ def sandbox(
         list[str] | None,
         typer.Option(
             metavar="GPU=COUNT",
-            help="Simulated nodes of 8 GPUs; l4=3x1 gives three of one, and h100=1x1,1g.10gb=7 one GPU in "
-            "seven MIG slices. Repeat for each GPU.",
+            help="Simulated nodes of 8 GPUs; l4=3x1 gives three of one, h100=1x1,1g.10gb=7 one GPU in "
+            "seven MIG slices, and h100=2,dra two that use DRA. Repeat for each GPU.",
             show_default=" ".join(DEFAULT_NODES),
         ),
     ] = None,

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from plimsoll.cluster.dra.request import PRODUCT_FIELD
 from plimsoll.sizing.hardware.gpus import GPU, GPUS, known_gpu
 
 PRODUCT_LABEL = "nvidia.com/gpu.product"
@@ -42,6 +43,7 @@ _GPU_LABELS = (
     "karpenter.azure.com/sku-gpu-name",
     "k8s.amazonaws.com/accelerator",
     PRODUCT_LABEL,
+    PRODUCT_FIELD,
 )
 _POOL_LABELS = (
     "cloud.google.com/gke-nodepool",
@@ -86,13 +88,16 @@ def identify(labels: Mapping[str, str]) -> NodeIdentity | None:
     """None when no label names a GPU in the catalogue."""
     named = {label: gpu for label in _GPU_LABELS if (gpu := _gpu_named(label, labels.get(label, "")))}
     # The driver's own word wins, also when it names a GPU that we do not know.
-    gpu = named.get(PRODUCT_LABEL) if PRODUCT_LABEL in labels else next(iter(named.values()), None)
+    drivers = next((label for label in (PRODUCT_FIELD, PRODUCT_LABEL) if label in labels), None)
+    gpu = named.get(drivers) if drivers else next(iter(named.values()), None)
     if gpu is None or labels.get(_INSTANCE_TYPE_LABEL, "").startswith(_FRACTIONAL_INSTANCE_TYPES):
         return None
     gpu_label = next(label for label, each in named.items() if each == gpu)
     pool_label = next((label for label in _POOL_LABELS if label in labels), None)
     selector = {
-        label: labels[label] for label in (pool_label, gpu_label, *_SPOT_VALUES) if label and label in labels
+        label: labels[label]
+        for label in (pool_label, gpu_label, *_SPOT_VALUES)
+        if label and label in labels and label != PRODUCT_FIELD
     }
     pool_name = labels[pool_label] if pool_label else gpu.name.lower().removesuffix("-sxm")
     if not pool_label and (profile := labels[gpu_label].partition("-MIG-")[2]):

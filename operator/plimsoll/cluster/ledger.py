@@ -250,6 +250,13 @@ class Ledger:
         self._settle()
         return [self._claims[owner][workload_id] for owner, workload_id in self._unseated if owner != besides]
 
+    def unplaced(self, *, besides: Owner) -> Iterator[Claim]:
+        """The claims of others that have a pod to be bound yet, with a seat or without."""
+        self._settle()
+        return (
+            self._claims[owner][key] for owner, key in (*self._seats, *self._unseated) if owner != besides
+        )
+
     def selected_nodes(self, constraints: Constraints) -> list[Node]:
         """Nodes whose labels match, usable or not."""
         if (constraints, False) not in self._selected:

@@ -7,8 +7,9 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from plimsoll.api.base import Object
-from plimsoll.api.names import GPU_RESOURCE, MIG_RESOURCE_PREFIX
+from plimsoll.api.names import DRA_RESOURCE, GPU_RESOURCE, MIG_RESOURCE_PREFIX
 from plimsoll.api.units import parse_quantity
+from plimsoll.cluster.dra.request import ANY_PRODUCT, PRODUCT_FIELD, GPURequest
 
 Resources = Mapping[str, int]  # CPU in millicores; all else in its own unit
 NODE_NAME_FIELD = "metadata.name"
@@ -94,7 +95,7 @@ class Constraints:
 
 def is_gpu_resource(name: str) -> bool:
     """Whether it counts GPUs or MIG slices."""
-    return name == GPU_RESOURCE or name.startswith(MIG_RESOURCE_PREFIX)
+    return name in (GPU_RESOURCE, DRA_RESOURCE) or name.startswith(MIG_RESOURCE_PREFIX)
 
 
 @dataclass(frozen=True)
@@ -132,12 +133,21 @@ def term_selector(node_selector: Object) -> Selector:
     )
 
 
+def offers_by_claim(product: str) -> Requirement:
+    """Holds on the nodes whose ResourceSlices offer this GPU."""
+    if product == ANY_PRODUCT:
+        return Requirement(PRODUCT_FIELD, "Exists")
+    return Requirement(PRODUCT_FIELD, "In", (product,))
+
+
 def constraints_of(pod_spec: Object) -> Constraints:
     """The pod's node selector, required node affinity and tolerations."""
     selectors = [label_selector(pod_spec.get("nodeSelector") or {})]
     node_affinity = (pod_spec.get("affinity") or {}).get("nodeAffinity") or {}
     if required := node_affinity.get("requiredDuringSchedulingIgnoredDuringExecution"):
         selectors.append(term_selector(required))
+    if request := GPURequest.of_pod(pod_spec):
+        selectors.append(((offers_by_claim(request.product),),))
     tolerations = tuple(
         Toleration(
             each.get("key", ""),
@@ -176,6 +186,8 @@ def requests_of(pod_spec: Object) -> Resources:
     for container in pod_spec.get("containers") or ():
         running += _requested(container)
     total = Counter({**(running | starting), **_requested(pod_spec)})
+    if request := GPURequest.of_pod(pod_spec):
+        total[DRA_RESOURCE] = request.gpus
     return dict(total + Counter(amounts(pod_spec.get("overhead"))), pods=1)
 
 

@@ -38,12 +38,14 @@ class NewNode:
         labels = pool.selector_for(claim.slice)
         if claim.slice and claim.slice.resource == GPU_RESOURCE:
             labels[PROFILE_FIELD] = claim.slice.profile
-        members = ledger.selected_nodes(pool.membership)
+        members = [
+            each for each in ledger.selected_nodes(pool.membership) if each.gpu_resource == pool.gpu_resource
+        ]
         like = next((node for node in members if not node.problem and node.offers(claim.slice)), None)
         if like is None:
             slices = {each: on_a_new_node(ledger, pool, each) for each in slices_of(ledger, pool)}
             offered = {each.resource: count for each, count in slices.items()}
-            whole = {GPU_RESOURCE: on_a_new_node(ledger, pool, None)}
+            whole = {pool.gpu_resource: on_a_new_node(ledger, pool, None)}
             like = Node(name, {}, _OnlyGPUsCount(whole | offered), slices=slices)
         return cls(name, pool.name, labels, like)
 

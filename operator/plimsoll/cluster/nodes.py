@@ -7,7 +7,8 @@ from enum import Enum, auto
 from sys import intern
 
 from plimsoll.api.base import Object
-from plimsoll.api.names import DEPLOYMENT_LABEL, GPU_RESOURCE, PLACEHOLDER_LABEL, SHAPE_LABEL
+from plimsoll.api.names import DEPLOYMENT_LABEL, DRA_RESOURCE, GPU_RESOURCE, PLACEHOLDER_LABEL, SHAPE_LABEL
+from plimsoll.cluster.dra.request import PRODUCT_FIELD
 from plimsoll.cluster.labels import PRODUCT_LABEL
 from plimsoll.cluster.needs import (
     NODE_NAME_FIELD,
@@ -29,6 +30,7 @@ _LEAVING_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
 _START_UP_TAINT = re.compile(
     r"not-ready|uninitialized|unregistered|network-unavailable|^(startup|ignore)-taint\."
 )
+_LACK_OF_ROOM = ("Insufficient ", "Too many pods", "cannot allocate all claims")
 _UNLIMITED = 2**62
 
 Owner = tuple[str, str]  # a namespace, and the value of our deployment label
@@ -56,11 +58,17 @@ class Node:
     problem: NodeProblem | None = None
     uid: str = ""
     slices: Mapping[Slice, int] = field(default_factory=dict)
+    has_device_plugin: bool = False  # even if none of its GPUs is healthy just now
+
+    @property
+    def gpu_resource(self) -> str:
+        """The name under which it offers whole GPUs."""
+        return DRA_RESOURCE if PRODUCT_FIELD in self.labels else GPU_RESOURCE
 
     @property
     def gpus(self) -> int:
         """Whole GPUs on offer."""
-        return 0 if PROFILE_FIELD in self.labels else self.allocatable.get(GPU_RESOURCE, 0)
+        return 0 if PROFILE_FIELD in self.labels else self.allocatable.get(self.gpu_resource, 0)
 
     @property
     def has_gpus(self) -> bool:
@@ -137,7 +145,9 @@ def node_from_object(node: Object) -> Node:
     }
     problem = next((each for each, present in problems.items() if present), None)
     uid = metadata.get("uid", "")
-    return Node(metadata["name"], labels, allocatable, taints, ready, problem, uid, slices)
+    stated = (*amounts(status.get("capacity")).items(), *allocatable.items())
+    has_plugin = any(count and is_gpu_resource(name) for name, count in stated)
+    return Node(metadata["name"], labels, allocatable, taints, ready, problem, uid, slices, has_plugin)
 
 
 def _shares_gpus(labels: Mapping[str, str]) -> bool:
@@ -163,6 +173,11 @@ class Pod:
     rank: tuple[int, str] = (0, "")  # sorts by priority, then age
     is_refused: bool = False  # the scheduler has tried it
 
+    @property
+    def uses_gpus(self) -> bool:
+        """Whether it holds or wants GPUs or slices."""
+        return any(map(is_gpu_resource, self.resources))
+
 
 def scheduler_refusal(pod: Object) -> str | None:
     """What the scheduler said of a pod that it could not place."""
@@ -174,15 +189,24 @@ def scheduler_refusal(pod: Object) -> str | None:
 
 def is_for_room(refusal: str | None) -> bool:
     """Whether the scheduler refused some node for want of GPUs, CPU or memory."""
-    return any(words in (refusal or "") for words in ("Insufficient ", "Too many pods"))
+    return any(words in (refusal or "") for words in _LACK_OF_ROOM)
 
 
-def pod_from_object(pod: Object) -> Pod | None:
-    """Reads a Pod; None for one that neither holds nor waits for anything that we plan with."""
+def pod_uid(pod: Object) -> str:
+    """One written by hand has only a name."""
+    metadata = pod["metadata"]
+    return str(metadata.get("uid") or f"{metadata.get('namespace')}/{metadata['name']}")
+
+
+def pod_from_object(pod: Object, *, has_claims: bool = False) -> Pod | None:
+    """Reads a Pod; None for one that neither holds nor waits for anything that we plan with.
+
+    With `has_claims`, it may wait for GPUs that its spec does not show.
+    """
     metadata, spec = pod["metadata"], pod.get("spec") or {}
     if (pod.get("status") or {}).get("phase") in ("Succeeded", "Failed"):
         return None
-    uid = metadata.get("uid") or f"{metadata.get('namespace')}/{metadata['name']}"
+    uid = pod_uid(pod)
     node, resources, terminating = spec.get("nodeName"), requests_of(spec), "deletionTimestamp" in metadata
     labels = metadata.get("labels") or {}
     if PLACEHOLDER_LABEL in labels:
@@ -192,7 +216,7 @@ def pod_from_object(pod: Object) -> Pod | None:
         return Pod(uid, node, resources, terminating, owner, labels[SHAPE_LABEL])
     if node:
         return Pod(uid, intern(node), resources, terminating)
-    if terminating or spec.get("schedulingGates") or not any(map(is_gpu_resource, resources)):
+    if terminating or spec.get("schedulingGates") or not (has_claims or any(map(is_gpu_resource, resources))):
         return None
     if (refusal := scheduler_refusal(pod)) and not is_for_room(refusal):
         return None  # no number of free GPUs would place it

@@ -1,16 +1,17 @@
 """Node pools: as GPUPools state them, or as node labels show them."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from plimsoll.api.base import Object
-from plimsoll.api.names import GPU_RESOURCE, MIG_RESOURCE_PREFIX
+from plimsoll.api.names import DRA_RESOURCE, GPU_RESOURCE, MIG_RESOURCE_PREFIX
 from plimsoll.api.pool import GPUPoolSpec, GPUSpec
 from plimsoll.api.validation import SpecError, parse_spec
+from plimsoll.cluster.dra.request import PRODUCT_FIELD, product_of
 from plimsoll.cluster.labels import PRODUCT_LABEL, PRODUCT_NAMES, identify
-from plimsoll.cluster.needs import Constraints, Requirement, is_gpu_resource, label_selector
+from plimsoll.cluster.needs import Constraints, Requirement, is_gpu_resource, label_selector, offers_by_claim
 from plimsoll.cluster.nodes import Node
 from plimsoll.cluster.slices import Slice, single_slice
 from plimsoll.errors import PlimsollError
@@ -47,6 +48,23 @@ class Pool:
         """Those that are paid for whether they are used or not."""
         return self.spec.reserved_nodes * self.spec.gpus_per_node
 
+    @property
+    def uses_claims(self) -> bool:
+        """Whether its pods get their GPUs by DRA."""
+        return self.spec.gpu_allocation == "DRA"
+
+    @property
+    def gpu_resource(self) -> str:
+        """The name under which the ledger counts its whole GPUs."""
+        return DRA_RESOURCE if self.uses_claims else GPU_RESOURCE
+
+    def as_its_nodes_are(self, members: Sequence[Node]) -> "Pool":
+        """With DRA, if it does not say and no node has a device plugin."""
+        by_claim = any(node.gpu_resource == DRA_RESOURCE for node in members)
+        if self.spec.gpu_allocation or not by_claim or any(node.has_device_plugin for node in members):
+            return self
+        return replace(self, spec=self.spec.model_copy(update={"gpu_allocation": "DRA"}))
+
     def admits(self, namespace: str) -> bool:
         """Whether the administrator lets this namespace use it."""
         return self.spec.namespaces is None or namespace in self.spec.namespaces
@@ -54,15 +72,21 @@ class Pool:
     @cached_property
     def node_selector(self) -> Mapping[str, str]:
         """The labels that its pods select. A slice may add one."""
+        if self.uses_claims:  # the claim selects the GPU, and the nodes may have no label for it
+            return self.spec.node_selector
         return self.spec.node_selector or {PRODUCT_LABEL: PRODUCT_NAMES[self.gpu.name]}
 
     @cached_property
     def membership(self) -> Constraints:
         """Selects its nodes."""
+        by_claim = offers_by_claim(product_of(self.gpu))
+        if self.from_labels:  # nodes with the same labels form another pool if they offer GPUs the other way
+            way = by_claim if self.uses_claims else Requirement(PRODUCT_FIELD, "DoesNotExist")
+            return Constraints((label_selector(self.node_selector), ((way,),)))
         if self.spec.node_selector:
             return Constraints((label_selector(self.node_selector),))
         products = (PRODUCT_NAMES[self.gpu.name], *self.partitioned_products)
-        return Constraints((((Requirement(PRODUCT_LABEL, "In", products),),),))
+        return Constraints((((Requirement(PRODUCT_LABEL, "In", products),), (by_claim,)),))
 
     def selector_for(self, slice_: Slice | None) -> dict[str, str]:
         """The labels that a pod on such a slice, or on whole GPUs, selects."""
@@ -111,6 +135,7 @@ class Pool:
             key: value
             for key, value in self.spec.to_object().items()
             if key in ("gpu", "gpuSpec", "gpusPerNode", "nodeSelector", "tolerations", "podTemplate", "spot")
+            or (key, value) == ("gpuAllocation", "DRA")
         } | ({"pricePerGPUHour": 0} if self.spec.gpu_spec else {})
 
 
@@ -182,8 +207,17 @@ def discovered_pools(nodes: Iterable[Node]) -> list[Pool]:
             "spot": identity.spot,
             "gpusPerNode": 1,
         }
-        _, spec = found.setdefault(tuple(sorted(identity.selector.items())), (identity.pool_name, spec))
+        key = sorted(identity.selector.items())
+        if node.gpu_resource == DRA_RESOURCE:
+            spec["gpuAllocation"] = "DRA"
+            key.append((PRODUCT_FIELD, identity.gpu.name))
+        _, spec = found.setdefault(tuple(key), (identity.pool_name, spec))
         spec["gpusPerNode"] = min(128, max(spec["gpusPerNode"], node.gpus))
+    with_plugin = {name for name, spec in found.values() if "gpuAllocation" not in spec}
+    found = {
+        key: (f"{name}-dra" if "gpuAllocation" in spec and name in with_plugin else name, spec)
+        for key, (name, spec) in found.items()
+    }
     repeats = Counter(name for name, _ in found.values())
     pools: dict[str, Pool] = {}
     for _, (name, spec) in sorted(found.items()):

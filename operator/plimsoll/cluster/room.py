@@ -130,9 +130,12 @@ class RoomQuery:
             return 0
         # A new node will be like those that the pool has.
         members = self.ledger.selected_nodes(self.pool.membership)
-        if sample := next((node for node in members if not node.problem and node.offers(self.slice)), None):
+        if sample := next((node for node in members if not node.problem and self._is_of_use(node)), None):
             return _times_within(self.needs.resources, sample.allocatable)
         return offered // self.needs.gpus
+
+    def _is_of_use(self, node: Node) -> bool:
+        return bool(node.offers(self.slice) and node.allocatable.get(self.needs.gpu_resource))
 
     def shortage(self) -> Rejection:
         """Why no more replicas fit."""
@@ -145,9 +148,11 @@ class RoomQuery:
         if self.pool.unlimited and not on_a_new_node(self.ledger, self.pool, self.slice):
             return [Rejection(NoRoom.ALL_PARTITIONED)]
         if not (members := self.ledger.selected_nodes(self.pool.membership)):
+            if not self._known_labels:
+                return [Rejection(NoRoom.NO_RESOURCE_SLICES)]
             return [Rejection(NoRoom.NO_NODES, labels=self._known_labels)]
         usable = {
-            node.name for node in self.ledger.usable_nodes(self.needs.constraints) if node.offers(self.slice)
+            node.name for node in self.ledger.usable_nodes(self.needs.constraints) if self._is_of_use(node)
         }
         problems = Counter(self._problem(node) for node in members if node.name not in usable)
         unusable = [
@@ -188,6 +193,8 @@ class RoomQuery:
                 if self.slice
                 else (NoRoom.NODES_PARTITIONED, None)
             )
+        if node.gpu_resource != self.pool.gpu_resource:
+            return NoRoom.NODES_WITH_DEVICE_PLUGIN if self.pool.uses_claims else NoRoom.NODES_WITH_DRA, None
         if taint := self.needs.constraints.untolerated(node.taints):
             return NoRoom.NODES_TAINTED, taint.key
         return NoRoom.NODES_NOT_SELECTED, None

@@ -17,7 +17,7 @@ from plimsoll.sizing.hardware.gpus import mig_slices
 def slices_of(ledger: Ledger, pool: Pool) -> Sequence[Slice]:
     """The slices that the pool states or its nodes offer, of the profiles that we can size."""
     present, stated = ledger.slices_on(pool.membership), pool.stated_slices
-    if not (present or stated):
+    if pool.uses_claims or not (present or stated):
         return ()
     # A stated slice selects no label that an autoscaler may not know. But where nvidia.com/gpu means
     # several things in one pool, only that label keeps a pod off a whole GPU or a smaller slice.
@@ -73,8 +73,8 @@ def idle_cost_per_hour(ledger: Ledger, pool: Pool) -> float:
 
 def pool_counts(ledger: Ledger, pool: Pool, constraints: Constraints) -> PoolCounts:
     """What the pool has and lacks now, for a pod with these constraints."""
-    usable = ledger.usable_nodes(constraints)
-    free = [ledger.free(node, GPU_RESOURCE, {}) for node in usable if node.gpus]
+    usable = [node for node in ledger.usable_nodes(constraints) if node.gpu_resource == pool.gpu_resource]
+    free = [ledger.free(node, pool.gpu_resource, {}) for node in usable if node.gpus]
     wanted = unseated_gpus(ledger, pool)
     profiles = dict.fromkeys(each.profile for each in slices_of(ledger, pool))
     slices = [_slice_counts(ledger, usable, wanted, profile) for profile in profiles]

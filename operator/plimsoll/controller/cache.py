@@ -15,8 +15,9 @@ from plimsoll.api.profile import PerformanceProfileSpec
 from plimsoll.api.resource import Key, Resource
 from plimsoll.api.status import LearntSpeed
 from plimsoll.api.validation import parse_spec
+from plimsoll.cluster.dra.tracker import DeviceTracker
 from plimsoll.cluster.ledger import Ledger
-from plimsoll.cluster.nodes import Owner, node_from_object, pod_from_object
+from plimsoll.cluster.nodes import Node, Owner, Pod, node_from_object
 from plimsoll.cluster.view import ClusterView
 from plimsoll.controller.children import CHILD_KINDS, Children
 from plimsoll.controller.pools import PoolCache
@@ -36,6 +37,11 @@ from plimsoll.workload.observed import EnginePod
 from plimsoll.workload.privileges import service_accounts
 from plimsoll.workload.templates import claim_names, has_own_placement, priority_class
 
+_OPTIONAL = (
+    *(kind.api for kind in WORKLOAD_KINDS.values() if kind.is_optional),
+    *kinds.DRA_KINDS,
+    kinds.CLAIM_TEMPLATE,
+)
 _METADATA_ONLY = (kinds.CONFIG_MAP, kinds.SERVICE_ACCOUNT)
 
 
@@ -60,6 +66,7 @@ class Cache:
         self.ledger = Ledger()
         self.pools = PoolCache(self.ledger)
         self.pending_pods = PendingPods(self.ledger)
+        self._devices = DeviceTracker(self._put_node, self._put_pod)
         self.children = Children()
         self.related = RelatedObjects()
         self.pods: dict[Owner, dict[str, EnginePod]] = {}
@@ -83,6 +90,9 @@ class Cache:
             kinds.PROFILE: self._on_profile,
             kinds.NODE: self._on_node,
             kinds.POD: self._on_pod,
+            kinds.RESOURCE_SLICE: lambda ref, body: self._devices.set_slice(ref.uid, body),
+            kinds.RESOURCE_CLAIM: lambda ref, body: self._devices.set_claim(ref[:2], ref.uid, body),
+            kinds.DEVICE_CLASS: lambda ref, body: self._devices.set_class(ref.uid, body),
             kinds.CONFIG_MAP: self._on_config_map,
             kinds.PRIORITY_CLASS: self.related.on_priority_class,
             kinds.SERVICE_ACCOUNT: self._on_service_account,
@@ -90,11 +100,7 @@ class Cache:
             kinds.VOLUME: self.related.on_volume,
             **{kind: partial(self._on_child, kind) for kind in CHILD_KINDS.values()},
         }
-        optional = {
-            kind.api: lambda: self._concerns(self.resources)
-            for kind in WORKLOAD_KINDS.values()
-            if kind.is_optional
-        }
+        optional = dict.fromkeys(_OPTIONAL, lambda: self._concerns(self.resources))
         self.mirrors = {
             kind: Mirror(
                 client, kind, listener, metadata_only=kind in _METADATA_ONLY, on_installed=optional.get(kind)
@@ -186,25 +192,27 @@ class Cache:
         self._concerns([key for key in self.resources if key[0] == ref.namespace])
 
     def _on_node(self, ref: Ref, body: Object | None) -> None:
-        before = self.ledger.node_changes
-        known, node = self.ledger.nodes.get(ref.name), node_from_object(body) if body else None
-        if body is None and known and known.uid != ref.uid:
-            return
+        known = self.ledger.nodes.get(ref.name)
+        if body or not known or known.uid == ref.uid:
+            self._devices.set_node(ref.name, node_from_object(body) if body else None)
+
+    def _put_node(self, name: str, node: Node | None) -> None:
+        before, known = self.ledger.node_changes, self.ledger.nodes.get(name)
         is_first_listing = not self.mirrors[kinds.NODE].loaded.is_set()  # how long it has been so is unknown
         was_well = not known.problem if known else is_first_listing
-        self._blips.take_in(ref.name, node, self._clock(), was_well=was_well)
-        self.ledger.set_node(ref.name, node)
+        self._blips.take_in(name, node, self._clock(), was_well=was_well)
+        self.ledger.set_node(name, node)
         if self.ledger.node_changes != before:
             self._concerns_owners(
-                owner
-                for owner, pods in self.pods.items()
-                if any(pod.node == ref.name for pod in pods.values())
+                owner for owner, pods in self.pods.items() if any(pod.node == name for pod in pods.values())
             )
 
+    def _put_pod(self, uid: str, pod: Pod | None) -> None:
+        self.ledger.set_pod(uid, pod)
+        self.pending_pods.take_in(uid, pod)
+
     def _on_pod(self, ref: Ref, body: Object | None) -> None:
-        pod = pod_from_object(body) if body else None
-        self.ledger.set_pod(ref.uid, pod)
-        self.pending_pods.take_in(ref.uid, pod)
+        pod = self._devices.set_pod(ref.uid, body)
         if ref.namespace == self._dcgm_namespace:
             self.exporters.pop(ref.uid, None)
             if body and pod and (exporter := exporter_from_pod(body)):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from plimsoll.api import names
 from plimsoll.api.base import Object
 from plimsoll.api.kinds import (
+    CLAIM_TEMPLATE,
     DISRUPTION_BUDGET,
     INFERENCE_DEPLOYMENT,
     NETWORK_POLICY,
@@ -14,11 +15,18 @@ from plimsoll.api.kinds import (
 )
 from plimsoll.api.resource import Key
 from plimsoll.kube.list_watch import Ref
+from plimsoll.workload.claims import is_template_name
 from plimsoll.workload.kinds import WORKLOAD_KINDS
 from plimsoll.workload.names import label_value, placeholder_group, placeholder_name, service_name
 from plimsoll.workload.observed import Workload
 
-_KINDS = (*(kind.api for kind in WORKLOAD_KINDS.values()), SERVICE, DISRUPTION_BUDGET, NETWORK_POLICY)
+_KINDS = (
+    *(kind.api for kind in WORKLOAD_KINDS.values()),
+    SERVICE,
+    DISRUPTION_BUDGET,
+    NETWORK_POLICY,
+    CLAIM_TEMPLATE,
+)
 CHILD_KINDS = {kind.name: kind for kind in _KINDS}
 _KEPT_METADATA = ("name", "namespace", "labels", "annotations", "ownerReferences")
 
@@ -61,6 +69,8 @@ def _parent_of(kind: Kind, body: Object) -> Key | None:
     if name is None:
         return None
     # A copy that somebody made under another name is theirs.
+    if kind == CLAIM_TEMPLATE:
+        return (metadata["namespace"], name) if is_template_name(name, metadata["name"]) else None
     expected = service_name(name)
     if adapter := WORKLOAD_KINDS.get(kind.name):
         workload_id = adapter.read(body).workload_id

@@ -60,6 +60,7 @@ class PoolCache:
 
     def _schedulable(self, pool: Pool) -> Pool:
         """To the scheduler, a node that reports no disk has none for a pod that requests some."""
+        pool = pool.as_its_nodes_are(self._ledger.selected_nodes(pool.membership))
         nodes = [node for node in self._ledger.selected_nodes(pool.membership) if node.has_gpus]
         has_no_disks = nodes and not any(node.reports_disk for node in nodes)
         return without_disk_request(pool) if has_no_disks else pool

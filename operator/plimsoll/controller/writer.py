@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from plimsoll.api.base import Object
 from plimsoll.api.hashing import short_hash
-from plimsoll.api.kinds import EVENT, INFERENCE_DEPLOYMENT, NETWORK_POLICY, POD, Kind
+from plimsoll.api.kinds import CLAIM_TEMPLATE, EVENT, INFERENCE_DEPLOYMENT, NETWORK_POLICY, POD, Kind
 from plimsoll.api.names import MANAGER
 from plimsoll.api.resource import Key, Resource
 from plimsoll.controller.cache import Cache, owner_for
@@ -19,6 +19,7 @@ from plimsoll.rollout.status import timestamp
 from plimsoll.workload.observed import DELETION_COST_ANNOTATION
 
 _MAX_EVENT_CHARACTERS = 1024
+_BEFORE_PODS = (NETWORK_POLICY.name, CLAIM_TEMPLATE.name)  # so that none starts unguarded, or waits
 
 _logger = logging.getLogger(__name__)
 
@@ -73,7 +74,7 @@ class Writer:
         """What should exist is written first. The rest of the inventory goes last."""
         # What was decided from is what the preconditions name, whatever arrives during the writes.
         wanted = [(desired, self._live(desired)) for desired in outcome.objects]
-        wanted.sort(key=lambda pair: pair[0]["kind"] != NETWORK_POLICY.name)  # no pod starts unguarded
+        wanted.sort(key=lambda pair: pair[0]["kind"] not in _BEFORE_PODS)
         others = dict(self._cache.children.inventory(resource.key))
         if any(live is None for _, live in wanted):
             await self._confirm_exists(resource)
@@ -169,6 +170,14 @@ class Writer:
         last_digest, altered_version = applied.get((kind.name, name), (None, None))
         if live and (last_digest, altered_version) == (digest, live.spec_version):
             return None  # a mutating webhook has the last word, and we do not fight it
+        if kind == CLAIM_TEMPLATE and not self._cache.mirrors[kind].is_installed:
+            raise RejectedError(
+                f"the GPUPool has gpuAllocation: DRA, but the cluster lacks {kind.api_version}: "
+                "remove that field, or upgrade to Kubernetes 1.34"
+            )
+        if live and kind == CLAIM_TEMPLATE and not covers(live.body, {"spec": desired["spec"]}):
+            await self._delete(resource, kind, name, live)  # its spec is immutable; claims made from it stay
+            live = None
         if live:
             desired = desired | {"metadata": desired["metadata"] | _preconditions(live)}
         try:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from plimsoll.api.base import Object
-from plimsoll.api.names import GPU_RESOURCE, MIG_RESOURCE_PREFIX
+from plimsoll.api.names import MIG_RESOURCE_PREFIX
 from plimsoll.api.resource import Key, Resource
 from plimsoll.api.status import PoolBill
 from plimsoll.cluster.needs import is_gpu_resource
@@ -225,7 +225,7 @@ def _gpus_shown(pool: Pool, node: Node) -> int:
 
 def _share(pool: Pool, node: Node, resource: str, gpus_per_node: int) -> float:
     """The part of a GPU that one of `resource` is on this node."""
-    if resource != GPU_RESOURCE:
+    if resource.startswith(MIG_RESOURCE_PREFIX):
         return _slice_share(pool, resource.removeprefix(MIG_RESOURCE_PREFIX))
     if node.shares_gpus:
         return gpus_per_node / max(gpus_per_node, node.allocatable.get(resource, 0))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from plimsoll.api.resource import Key
 from plimsoll.cluster.view import ClusterView
 from plimsoll.rollout.bookings import standing_claims
+from plimsoll.rollout.claim_templates import with_claim_templates
 from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.resource import reconcile
 from plimsoll.rollout.snapshot import Snapshot
@@ -31,6 +32,7 @@ def plan_fleet(
     for snapshot in sorted(resources, key=lambda each: each.rank):
         key = snapshot.resource.key
         outcome = reconcile(replace(snapshot, view=_forked(view) if key in explained else view))
+        outcome = with_claim_templates(snapshot, outcome)
         claims = (
             standing_claims(snapshot.workloads, snapshot.rank) if outcome.claims is None else outcome.claims
         )

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 
 from plimsoll.api.base import Input, Object
 from plimsoll.api.deployment import InferenceDeploymentSpec
+from plimsoll.api.kinds import DRA_KINDS, RESOURCE_SLICE
 from plimsoll.api.metadata import checked_metadata
 from plimsoll.api.names import ACCOUNT_LABEL, API_VERSION, GROUP
 from plimsoll.api.pool import GPUPoolSpec
@@ -15,7 +16,8 @@ from plimsoll.api.profile import PerformanceProfileSpec
 from plimsoll.api.resource import Key, Resource
 from plimsoll.api.validation import SpecError, parse_spec
 from plimsoll.arguments import check_namespace
-from plimsoll.cluster.nodes import Node, Pod, node_from_object, pod_from_object
+from plimsoll.cluster.dra.tracker import DeviceTracker
+from plimsoll.cluster.nodes import Node, Pod, node_from_object, pod_uid
 from plimsoll.cluster.pools import Pool
 from plimsoll.errors import PlimsollError
 from plimsoll.manifests.folders import unread_subfolders
@@ -100,24 +102,29 @@ def take_inventory(manifests: Iterable[Manifest], namespace: str) -> Inventory:
     """`namespace` is for objects that name none."""
     check_namespace(namespace)
     inventory, errors = Inventory(), []
+    nodes: dict[str, Node | None] = {}
+    pods: dict[str, Pod | None] = {}
+    devices = DeviceTracker(nodes.__setitem__, pods.__setitem__)
     for manifest in manifests:
         inventory.objects += 1
         try:
             with located(manifest):
-                _add(inventory, manifest, namespace)
+                _add(inventory, devices, manifest, namespace)
         except PlimsollError as error:
             errors.append(error)
     raise_together(errors)
+    inventory.nodes, inventory.pods = list(filter(None, nodes.values())), list(filter(None, pods.values()))
     return inventory
 
 
-def _add(inventory: Inventory, manifest: Manifest, namespace: str) -> None:
+def _add(inventory: Inventory, devices: DeviceTracker, manifest: Manifest, namespace: str) -> None:
     if _is_ours(manifest.body):
         _add_ours(inventory, manifest, namespace)
         return
     _refuse_unnamed_kind(manifest.body)
     try:
         _add_other(inventory, manifest, namespace)
+        _add_to_nodes(devices, manifest.body)
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         kind = manifest.body["kind"]
         raise SpecError(
@@ -199,20 +206,35 @@ def _add_ours(inventory: Inventory, manifest: Manifest, namespace: str) -> None:
         )
 
 
+def _add_to_nodes(devices: DeviceTracker, body: Object) -> None:
+    """Nodes, what they offer, and what holds it."""
+    kind, version = body.get("kind"), str(body.get("apiVersion", "v1"))
+    if (kind, version) == ("Node", "v1"):
+        check_types(_NODE, body, ())
+        # Written by hand, a label is often an unquoted 8 or true.
+        labels = (body["metadata"].get("labels") or {}).items()
+        texts = {key: value if isinstance(value, str) else json.dumps(value) for key, value in labels}
+        node = node_from_object(body | {"metadata": body["metadata"] | {"labels": texts}})
+        devices.set_node(node.name, node)
+    elif (kind, version) == ("Pod", "v1"):
+        check_types(_POD, body, ())
+        devices.set_pod(pod_uid(body), body)
+    elif kind in [each.name for each in DRA_KINDS] and version.startswith("resource.k8s.io/"):
+        if version != RESOURCE_SLICE.api_version:
+            raise SpecError(("apiVersion",), f"should be {RESOURCE_SLICE.api_version}")
+        check_types({"metadata!": _NAMED, "spec!": {}}, body, ())
+        name = body["metadata"]["name"]
+        if kind == "ResourceSlice":
+            devices.set_slice(name, body)
+        elif kind == "ResourceClaim":
+            devices.set_claim((body["metadata"].get("namespace", "default"), name), "", body)
+        else:
+            devices.set_class(name, body)
+
+
 def _add_other(inventory: Inventory, manifest: Manifest, namespace: str) -> None:
     body = manifest.body
     match body.get("kind"), body.get("apiVersion", "v1"):
-        case "Node", "v1":
-            check_types(_NODE, body, ())
-            # Written by hand, a label is often an unquoted 8 or true.
-            labels = (body["metadata"].get("labels") or {}).items()
-            texts = {key: value if isinstance(value, str) else json.dumps(value) for key, value in labels}
-            inventory.nodes.append(
-                node_from_object(body | {"metadata": body["metadata"] | {"labels": texts}})
-            )
-        case "Pod", "v1":
-            check_types(_POD, body, ())
-            inventory.pods += filter(None, [pod_from_object(body)])
         case "ConfigMap", "v1":
             check_types({"metadata!": _NAMED}, body, ())
             key = (body["metadata"].get("namespace") or namespace, body["metadata"].get("name", ""))

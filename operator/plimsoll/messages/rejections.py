@@ -175,6 +175,7 @@ WORDING: Mapping[Cause, str] = {
     NoRoom.SPOT_SHARE: "placement.maxSpotPercent lets only {percent}% of them be on spot nodes",
     NoRoom.ALL_PARTITIONED: "all the pool's GPUs are partitioned with MIG",
     NoRoom.NO_NODES: "no node has the labels {labels:labels}",
+    NoRoom.NO_RESOURCE_SLICES: "no ResourceSlice offers its GPU",
     NoRoom.FEW_GPUS: "{gpus:# GPU} to be had{counts_own:own}, at most {most} on one node",
     NoRoom.FEW_SLICES: "{slices:# {profile} slice} to be had{counts_own:own}",
     NoRoom.FEW_WHOLE_NODES: "{nodes:# whole node} to be had{counts_own:own}, and a replica takes {needed}",
@@ -182,6 +183,8 @@ WORDING: Mapping[Cause, str] = {
     NoRoom.POD_REQUESTS: _REQUESTS + " pod requests {requested:resource}",
     NoRoom.NODES_UNAVAILABLE: "{nodes:# node} {detail:node_problem}",
     NoRoom.NODES_PARTITIONED: "{nodes:# node} partitioned with MIG",
+    NoRoom.NODES_WITH_DEVICE_PLUGIN: "{nodes:# node} with a device plugin, where the pods use DRA",
+    NoRoom.NODES_WITH_DRA: "{nodes:# node} with DRA, where the pods use the device plugin",
     NoRoom.NODES_NOT_SELECTED: (
         "{nodes:# node} ruled out by the pod's selectors, its volumes or the driver version"
     ),

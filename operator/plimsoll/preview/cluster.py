@@ -31,6 +31,7 @@ _HELPFUL = (
     kinds.VOLUME,
     kinds.SERVICE_ACCOUNT,
     kinds.LEADER_WORKER_SET,
+    *kinds.DRA_KINDS,
 )
 Reading = tuple[Cache, dict[Key, dict[str, str]], list[str]]
 
@@ -66,7 +67,11 @@ def plan_against_cluster(
         if cache.pools.declared or not inventory.pools
         else {}
     )
-    pools = dict(sorted((pools | inventory.pools).items()))
+    stated = {
+        name: pool.as_its_nodes_are(cache.ledger.selected_nodes(pool.membership))
+        for name, pool in inventory.pools.items()
+    }
+    pools = dict(sorted((pools | stated).items()))
     scaled = asyncio.run(_scaled_outside(cache, in_files, context))
     written = {
         each.key: as_applied(each, cache.resources.get(each.key), keeps_replicas=each.key in scaled)

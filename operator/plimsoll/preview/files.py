@@ -174,7 +174,10 @@ def _pools(inventory: Inventory, ledger: Ledger) -> tuple[list[Pool], list[str]]
                 f"({', '.join(unknown[:3])}{', ...' * (len(unknown) > 3)}). A GPUPool can describe the GPU."
             )
         return discovered_pools(inventory.nodes), assumptions
-    pools = [_without_a_cluster(pool, ledger) for pool in inventory.pools.values()]
+    stated = (
+        pool.as_its_nodes_are(ledger.selected_nodes(pool.membership)) for pool in inventory.pools.values()
+    )
+    pools = [_without_a_cluster(pool, ledger) for pool in stated]
     unlimited = ", ".join(pool.name for pool in pools if pool.unlimited)
     return pools, [
         f"Taken as unlimited, with neither maxNodes nor Nodes given: {unlimited}."

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from plimsoll.api.names import DRA_DRIVER
 from plimsoll.vllm.logs import Cause, cause_in
 from plimsoll.workload.observed import EnginePod
 
@@ -120,6 +121,11 @@ def diagnose(pod: EnginePod, from_log: Diagnosis | None) -> Diagnosis | None:
             "MissingReference",
             f"there is no PersistentVolumeClaim {claim[1]}: "
             "create it, or correct model.cache or model.source",
+        )
+    if f"device class {DRA_DRIVER} does not exist" in (pod.unschedulable or ""):
+        return Diagnosis(
+            "MissingReference",
+            f"there is no DeviceClass {DRA_DRIVER}: install NVIDIA's DRA driver with its GPUs enabled",
         )
     if pod.waiting_reason in _IMAGE_REASONS:
         return Diagnosis(

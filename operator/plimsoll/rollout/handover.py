@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from plimsoll.cluster.ledger import ByNode
+from plimsoll.cluster.ledger import ByNode, Claim
 from plimsoll.planning.candidates import Candidate
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.workload.observed import EnginePod, Workload
@@ -67,13 +67,34 @@ def _options(snapshot: Snapshot, chosen: Candidate, older: Sequence[Workload]) -
 
 def is_outranked(snapshot: Snapshot, chosen: Candidate, leaving: Sequence[EnginePod]) -> bool:
     """Whether a waiting pod of a higher priority would get their GPUs. No nomination holds against that."""
+    waiting = snapshot.view.ledger.waiting(besides=snapshot.owner)
+    return _would_take(
+        snapshot, chosen, leaving, (each for each in waiting if each.rank[0] < snapshot.rank[0])
+    )
+
+
+def _would_take(
+    snapshot: Snapshot, chosen: Candidate, leaving: Sequence[EnginePod], rivals: Iterable[Claim]
+) -> bool:
     ledger, freed = snapshot.view.ledger, _freed(snapshot, chosen, leaving)
     nodes = {pod.node for each in leaving for pod in each.pods}
     return any(
         node.name in nodes and ledger.fits(node, claim.needs, freed)
-        for claim in ledger.waiting(besides=snapshot.owner)
-        if claim.rank[0] < snapshot.rank[0]
+        for claim in rivals
         for node in ledger.usable_nodes(claim.needs.constraints)
+    )
+
+
+def is_contested(snapshot: Snapshot, chosen: Candidate, older: Sequence[Workload]) -> bool:
+    """Whether any other pod that waits could take the GPUs that would be given up next, under DRA.
+
+    The scheduler keeps a nominated pod's CPU and memory for it, but not the devices of its claims.
+    """
+    if not chosen.pool.uses_claims:
+        return False
+    leaving = fewest_to_give_up(snapshot, chosen, older)
+    return any(pod.is_in_service for pod in leaving) and _would_take(
+        snapshot, chosen, leaving, snapshot.view.ledger.unplaced(besides=snapshot.owner)
     )
 
 

@@ -98,6 +98,13 @@ def _held(snapshot: Snapshot, chosen: Candidate, hold: Hold) -> Notice:
             f"{counted(chosen.wanted_replicas, 'replica')} "
             f"({rejection_words(chosen.shortage())}): ask for fewer, make room {or_else}",
         )
+    if hold is Hold.CONTESTED:
+        return Notice(
+            "Contested",
+            "The change waits, as there are no spare GPUs, and under DRA another waiting pod could take any "
+            "that it gave up. It goes on when that pod has a node or is gone, "
+            f"or if you free {_room_words(chosen)}.",
+        )
     if hold is Hold.OUTRANKED:
         return Notice(
             "Outranked",

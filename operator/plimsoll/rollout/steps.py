@@ -23,6 +23,7 @@ class Hold(Enum):
     TOO_LITTLE_ROOM = auto()  # it would end with fewer replicas than serve now
     NO_SPARE_GPUS = auto()  # on the way, too few would serve
     OUTRANKED = auto()  # the GPUs given up would go to another pod
+    CONTESTED = auto()  # under DRA, where nothing keeps them, they might
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,7 +158,12 @@ def _beside_older(rollout: _Rollout) -> Step:
     )
     if room >= min(step.replicas, placed) or not is_quiet or snapshot.blip_until:
         return step
-    return _giving_up(rollout, step, room, may_grow=beside.replicas > room)
+    may_grow = beside.replicas > room
+    trading = _giving_up(rollout, step, room, may_grow=may_grow)
+    if trading.hold is Hold.NO_SPARE_GPUS or not handover.is_contested(snapshot, chosen, rollout.older):
+        return trading
+    # Its own waiting pod goes too, or two such changes would wait for each other.
+    return step if may_grow else replace(step, replicas=room, hold=Hold.CONTESTED)
 
 
 def _still_useful(rollout: _Rollout, workload: Workload, is_competing: bool) -> int:

@@ -66,7 +66,7 @@ def running_pool(snapshot: Snapshot, workload: Workload, record: PlanRecord) -> 
         return today  # nothing serves, and the new settings may be the cure
     if today.pod_settings(record.nodes) == recorded.pod_settings(record.nodes):
         return today
-    kept = ("node_selector", "tolerations", "pod_template", "spot", "network")
+    kept = ("node_selector", "tolerations", "pod_template", "spot", "network", "gpu_allocation")
     return replace(
         today, spec=today.spec.model_copy(update={name: getattr(recorded.spec, name) for name in kept})
     )

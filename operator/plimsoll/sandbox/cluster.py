@@ -20,6 +20,7 @@ from plimsoll.sandbox.binaries import find_binary
 from plimsoll.sandbox.container import find_image
 from plimsoll.sandbox.control_plane import ControlPlane
 from plimsoll.sandbox.controls import DCGM_NAMESPACE
+from plimsoll.sandbox.dra import driver_objects
 from plimsoll.sandbox.errors import SandboxError
 from plimsoll.sandbox.leader_worker_set.objects import CRD_NAME, PLURAL, minimal_crd
 from plimsoll.sandbox.network import claim_subnet
@@ -124,7 +125,10 @@ class Sandbox:
 
     def add_nodes(self, nodes: Sequence[Object]) -> None:
         """Create Nodes (see `simulated_node`), and wait until the stand-in kubelet has taken them on."""
-        waiting = {self.api.create(node)["metadata"]["name"] for node in nodes}
+        created = [self.api.create(node) for node in nodes]
+        for published in (each for node in created for each in driver_objects(node)):
+            self.api.apply(published)
+        waiting = {node["metadata"]["name"] for node in created}
 
         def registered() -> bool:
             found = (node for node in self.api.list("nodes") if node["status"].get("addresses"))

@@ -19,6 +19,7 @@ ENGINE = "sandbox.plimsoll.dev/engine"
 KV_CACHE_BYTES = "sandbox.plimsoll.dev/kv-cache-bytes"
 
 # On a Node.
+DRA_GPUS = "sandbox.plimsoll.dev/dra-gpus"  # such as H100-SXM=8: what its ResourceSlice is to offer
 GPU_FAULT = "sandbox.plimsoll.dev/gpu-fault"
 GPU_MODEL = "sandbox.plimsoll.dev/gpu-model"
 

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from plimsoll.api.base import Object
-from plimsoll.api.names import GPU_RESOURCE, MIG_RESOURCE_PREFIX
+from plimsoll.api.names import DRA_RESOURCE, GPU_RESOURCE, MIG_RESOURCE_PREFIX
 from plimsoll.api.units import parse_quantity
 from plimsoll.cluster.labels import PRODUCT_LABEL
 from plimsoll.errors import PlimsollError
+from plimsoll.sandbox.controls import DRA_GPUS, annotation
 from plimsoll.sizing.hardware.gpus import GPU, GPUS, known_gpu, mig_slices
 
 _COMPUTE_SLICES = 7
@@ -55,6 +56,8 @@ def partition(gpu: GPU, slices: Mapping[str, int]) -> list[list[str]]:
 
 def _labelled_gpu(node: Object) -> GPU | None:
     labels = node["metadata"]["labels"]
+    if by_claim := annotation(DRA_GPUS, node):
+        return known_gpu(by_claim.partition("=")[0])
     return known_gpu(labels.get(PRODUCT_LABEL) or labels.get("cloud.google.com/gke-accelerator", ""))
 
 
@@ -66,6 +69,8 @@ def whole_gpu(node: Object) -> GPU | None:
 
 def devices_of(node: Object) -> list[Device]:
     """What a Node offers. The partitioned GPUs come first."""
+    if count := (annotation(DRA_GPUS, node) or "").partition("=")[2]:
+        return [Device(DRA_RESOURCE, index) for index in range(int(count) if count.isdecimal() else 0)]
     allocatable, labelled, gpu = node["status"].get("allocatable", {}), _labelled_gpu(node), whole_gpu(node)
 
     def offered(resource: str) -> int:

@@ -8,7 +8,7 @@ from plimsoll.api.base import Object
 from plimsoll.api.names import GPU_RESOURCE, MIG_RESOURCE_PREFIX
 from plimsoll.cluster.labels import PRODUCT_LABEL, PRODUCT_NAMES
 from plimsoll.errors import PlimsollError
-from plimsoll.sandbox.controls import DCGM_SWITCH_LABEL, SIMULATED_LABEL
+from plimsoll.sandbox.controls import DCGM_SWITCH_LABEL, DRA_GPUS, SIMULATED_LABEL
 from plimsoll.sandbox.devices import compute_slices, partition
 from plimsoll.sizing.hardware.gpus import GPU, MIB, find_gpu, mig_slices
 
@@ -64,10 +64,12 @@ def simulated_node(
     labels: Mapping[str, str] = {},
     mig: Mapping[str, int] = {},
     mig_strategy: MigStrategy = "mixed",
+    dra: bool = False,
 ) -> Object:
     """A Ready Node named `sim-<pool>-<index>`. Nodes alternate between two zones.
 
-    `mig` counts the slices of each profile on the whole node.
+    `mig` counts the slices of each profile on the whole node. With `dra` it has neither a device plugin
+    nor the labels of GPU Feature Discovery, which comes with that.
     """
     model = find_gpu(gpu)
     machine = machine_for(model)
@@ -76,7 +78,7 @@ def simulated_node(
     name = f"sim-{pool}-{index}"
     major, minor = str(model.compute_capability).split(".")
     driver_major, driver_minor, driver_revision = DRIVER_VERSION.split(".")
-    return {
+    node: Object = {
         "apiVersion": "v1",
         "kind": "Node",
         "metadata": {
@@ -114,6 +116,16 @@ def simulated_node(
         "spec": {"taints": [{"key": GPU_RESOURCE, "value": "present", "effect": "NoSchedule"}]},
         "status": _node_status(machine, gpus, offered),
     }
+    if dra:
+        if mig:
+            raise PlimsollError("a simulated DRA node has only whole GPUs: leave out the slices, or dra")
+        kept, metadata = (DCGM_SWITCH_LABEL, *labels), node["metadata"]
+        metadata["labels"] = {
+            key: value for key, value in metadata["labels"].items() if key in kept or "nvidia.com/" not in key
+        }
+        metadata["annotations"] = {DRA_GPUS: f"{model.name}={gpus}"}
+        del node["status"]["capacity"][GPU_RESOURCE], node["status"]["allocatable"][GPU_RESOURCE]
+    return node
 
 
 def _sliced(

@@ -15,6 +15,7 @@ from plimsoll.api.names import ENGINE_CONTAINER
 from plimsoll.sandbox import controls, failures
 from plimsoll.sandbox.dcgm import GPUActivity, GPUUse, render_dcgm
 from plimsoll.sandbox.devices import Device, devices_of, devices_wanted, whole_gpu
+from plimsoll.sandbox.dra import claimed_devices
 from plimsoll.sandbox.engine import SimulatedEngine
 from plimsoll.sandbox.network import Addresses
 from plimsoll.sandbox.patient_api import PatientApi
@@ -150,6 +151,9 @@ class Pod(ABC):
                 message = f"Pod was rejected: Node didn't have enough resource: {self._wanted[0]}"
                 await self._fail_pod(f"OutOf{self._wanted[0]}", message)
                 return
+            if claimed := await claimed_devices(self._runtime.api, self.manifest, self._spec):
+                self._devices, self._gpus = claimed, len(claimed)
+                self.node.gpu_holders.update(dict.fromkeys(claimed, self))
             await self._pull_image()
             while not self.terminating:
                 exit_code = await self._run_container()

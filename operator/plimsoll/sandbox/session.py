@@ -33,30 +33,34 @@ def starting_message(vllm: Path | None) -> str:
 
 
 def parse_nodes(groups: list[str]) -> list[dict[str, Any]]:
-    """Nodes from `GPU=COUNT[xGPUS][,PROFILE=SLICES...][,single]`, such as `h100=1x1,1g.10gb=7`."""
+    """Nodes from `GPU=COUNT[xGPUS][,PROFILE=SLICES...][,single][,dra]`, such as `h100=1x1,1g.10gb=7`."""
 
     nodes: list[dict[str, Any]] = []
     seen = set()
     for group in groups:
-        match = re.fullmatch(r"([^=]+)=(\d{1,9})(?:x([1248]))?(?:((?:,[\w.]+=\d{1,2})+)(,single)?)?", group)
+        match = re.fullmatch(
+            r"([^=]+)=(\d{1,9})(?:x([1248]))?(?:((?:,[\w.]+=\d{1,2})+)(,single)?)?(,dra)?", group
+        )
         if not match:
             raise PlimsollError(
                 f"--nodes {group}: write GPU=COUNT, such as h100=2, l4=3x1 for 1, 2, 4 or 8 GPUs a node, "
-                "or h100=1x1,1g.10gb=7 for MIG slices"
+                "h100=1x1,1g.10gb=7 for MIG slices, or h100=2,dra for ResourceSlices"
             )
         gpu, count, gpus = find_gpu(match[1]), int(match[2]), int(match[3] or 8)
         slices = {profile: int(number) for profile, number in re.findall(r",([^=]+)=(\d+)", match[4] or "")}
         strategy: MigStrategy = "single" if match[5] else "mixed"
-        pool = machine_for(gpu).pool + ("-mig" if slices else "")
+        pool = machine_for(gpu).pool + ("-mig" if slices else "-dra" if match[6] else "")
         if pool in seen:
             raise PlimsollError(
-                f"--nodes names {gpu.name} twice: give each GPU once whole, and once with slices"
+                f"--nodes names {gpu.name} twice: give each GPU once whole, with slices or with dra"
             )
         if len(nodes) + count > _MOST_NODES:
             raise PlimsollError(f"--nodes asks for too many: the sandbox simulates at most {_MOST_NODES}")
         seen.add(pool)
         nodes += (
-            simulated_node(gpu.name, index, gpus=gpus, pool=pool, mig=slices, mig_strategy=strategy)
+            simulated_node(
+                gpu.name, index, gpus=gpus, pool=pool, mig=slices, mig_strategy=strategy, dra=bool(match[6])
+            )
             for index in range(count)
         )
     return nodes

@@ -136,6 +136,7 @@ class NoRoom(Cause):
 
     ALL_PARTITIONED = auto()
     NO_NODES = auto()
+    NO_RESOURCE_SLICES = auto()
     FEW_GPUS = auto()
     FEW_SLICES = auto()
     FEW_WHOLE_NODES = auto()
@@ -144,6 +145,8 @@ class NoRoom(Cause):
 
     NODES_UNAVAILABLE = auto()
     NODES_PARTITIONED = auto()
+    NODES_WITH_DEVICE_PLUGIN = auto()
+    NODES_WITH_DRA = auto()
     NODES_NOT_SELECTED = auto()
     NODES_TAINTED = auto()
     NODES_WITHOUT_SLICE = auto()

@@ -90,16 +90,24 @@ async def _pools(
         from plimsoll.controller.cache import Cache
 
         cache = Cache(client)
+        for kind in (kinds.NODE, kinds.RESOURCE_SLICE):
+            try:
+                await cache.mirrors[kind].relist()
+            except ApiError as error:
+                if error.status != 403 or not cache.pools.current():
+                    raise
+                notes.append(f"You may not list {kind.plural}, so nodes that use DRA are left out.")
+        if not (pools := cache.pools.current()):
+            return [], []
+        claims = (kinds.RESOURCE_CLAIM, kinds.DEVICE_CLASS) * any(pool.uses_claims for pool in pools)
         for kind in (
-            kinds.NODE,
             kinds.POD,
             kinds.DEPLOYMENT,
             kinds.LEADER_WORKER_SET,
             kinds.INFERENCE_DEPLOYMENT,
+            *claims,
         ):
             await cache.mirrors[kind].relist()
-            if not cache.pools.current():
-                return [], []
     except ApiError as error:
         if error.status != 403:
             raise

@@ -2,9 +2,11 @@
 
 from plimsoll.api import names
 from plimsoll.api.base import Object
-from plimsoll.api.kinds import DEPLOYMENT
+from plimsoll.api.kinds import CLAIM_TEMPLATE, DEPLOYMENT
 from plimsoll.api.record import PlanRecord
 from plimsoll.api.resource import Resource
+from plimsoll.cluster.dra.request import GPURequest
+from plimsoll.workload.claims import claim_spec, template_name
 from plimsoll.workload.kinds import kind_for
 from plimsoll.workload.names import (
     common_labels,
@@ -64,6 +66,16 @@ def placeholder(resource: Resource, template: Object, pods: int, group: int) -> 
             "strategy": {"type": "Recreate"},
             "template": {"metadata": {"labels": labels}, "spec": spec},
         },
+    }
+
+
+def claim_template(resource: Resource, request: GPURequest) -> Object:
+    """Kubernetes makes each pod's claim from it."""
+    return {
+        "apiVersion": CLAIM_TEMPLATE.api_version,
+        "kind": CLAIM_TEMPLATE.name,
+        "metadata": _metadata(resource, template_name(resource.name, request)),
+        "spec": {"spec": claim_spec(request)},
     }
 
 

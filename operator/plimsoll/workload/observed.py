@@ -31,6 +31,9 @@ class WorkloadKind(Protocol):
     def spec(self, resource: Resource, record: PlanRecord, template: Object, replicas: int) -> Object:
         """Of the object."""
 
+    def pod_template(self, body: Object) -> Object:
+        """Of the object's pods that serve."""
+
     def read(self, body: Object) -> "Workload":
         """One of ours, as the API server has it."""
 

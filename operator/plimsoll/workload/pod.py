@@ -97,6 +97,7 @@ def pod_template(
     }
     template = customised(
         {"metadata": {"annotations": annotations}, "spec": pod_spec},
+        name,
         spec,
         pool,
         layout,

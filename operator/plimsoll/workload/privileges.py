@@ -108,6 +108,10 @@ def _asked_for(name: str, spec: InferenceDeploymentSpec) -> Iterator[_Finding]:
     for field in ("hostNetwork", "hostPID", "hostIPC"):
         if _at(pod, field):
             yield (*_POD, field), "a namespace of the host"
+    if _at(
+        pod, "resourceClaims"
+    ):  # it may have admin access to others' GPUs, or take some that no plan counts
+        yield (*_POD, "resourceClaims"), "a claim to devices"
     if str(_at(pod, "priorityClassName")).startswith("system-"):
         yield (*_POD, "priorityClassName"), "a system priority class"
     yield from _in_security_context(_at(pod, "securityContext"), (*_POD, "securityContext"))
@@ -175,17 +179,24 @@ def _mounted(container: Any) -> list[Any]:
 def _borrowed(pod: Any, pools_pod: Any, pool: str) -> Iterator[_Finding]:
     """Containers and volumes are merged by name, so a name is enough to take one over."""
     host_volumes = [_at(each, "name") for each in _items(pools_pod, "volumes") if any(_in_volume(each, ()))]
+    pools_claims = [_at(each, "name") for each in _items(pools_pod, "resourceClaims")]
     trusted = [
         each
         for _, each in _containers(pools_pod)
         if _at(each, "name") != names.ENGINE_CONTAINER
-        and (any(_in_container(each, ())) or any(name in host_volumes for name in _mounted(each)))
+        and (
+            any(_in_container(each, ()))
+            or _items(each, "resources", "claims")
+            or any(name in host_volumes for name in _mounted(each))
+        )
     ]
     for path, container in _containers(pod):
         if any(_at(each, "name") == _at(container, "name") for each in trusted):
             yield path, f"a change to a privileged container of pool {pool}"
         if any(name in host_volumes for name in _mounted(container)):
             yield (*path, "volumeMounts"), f"mounting a host volume of pool {pool}"
+        if any(_at(each, "name") in pools_claims for each in _items(container, "resources", "claims")):
+            yield (*path, "resources", "claims"), f"using a claim of pool {pool}"
     for index, volume in enumerate(_items(pod, "volumes")):
         if any(_at(volume, "name") in _mounted(each) for each in trusted):
             yield (*_POD, "volumes", index), f"replacing a volume of pool {pool}'s privileged container"

@@ -69,7 +69,9 @@ def plan_request(
             "resources": requests(spec, pool, layout, to_download, more_bytes),
         }
         template = {"spec": {"containers": [container], **placement(pool)}}
-        found = needs_of(customised(template, spec, pool, layout, image, avoided_nodes)["spec"])
+        found = needs_of(
+            customised(template, resource.name, spec, pool, layout, image, avoided_nodes)["spec"]
+        )
         selectors = (*found.constraints.selectors, *volume_selectors, meaning_selector(layout.slice))
         return replace(found, constraints=replace(found.constraints, selectors=selectors))
 

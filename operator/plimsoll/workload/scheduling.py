@@ -8,6 +8,7 @@ from plimsoll.api.base import Object
 from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.names import DEPLOYMENT_LABEL, ENGINE_CONTAINER, GPU_RESOURCE
 from plimsoll.api.units import parse_quantity
+from plimsoll.cluster.dra.request import GPURequest, product_of
 from plimsoll.cluster.labels import AKS_SPOT_TAINT_KEY, PRODUCT_LABEL
 from plimsoll.cluster.needs import NODE_NAME_FIELD
 from plimsoll.cluster.nodes import DRIVER_LABEL, SHARING_LABEL
@@ -19,6 +20,7 @@ from plimsoll.sizing.hardware.gpus import GIB
 from plimsoll.vllm.flags import Flags
 from plimsoll.vllm.host_memory import HostMemory, host_memory
 from plimsoll.vllm.image import Image
+from plimsoll.workload.claims import with_claim
 from plimsoll.workload.merge import merged
 
 _HOSTNAME, _ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
@@ -105,6 +107,7 @@ def group_placement(pool: Pool, selector: dict[str, str]) -> Object:
 
 def customised(
     template: Object,
+    resource_name: str,
     spec: InferenceDeploymentSpec,
     pool: Pool,
     layout: Layout,
@@ -146,7 +149,11 @@ def customised(
             {"name": ENGINE_CONTAINER, "resources": {"requests": _requests_within_limits(pod_spec)}}
         ],
     }
-    return merged(template, {"spec": held})
+    template = merged(template, {"spec": held})
+    if not pool.uses_claims:
+        return template
+    request = GPURequest(layout.gpus_per_pod, product_of(pool.gpu), oldest_driver)
+    return with_claim(template, resource_name, request)
 
 
 def _not_partitioned(pool: Pool) -> list[Object]:

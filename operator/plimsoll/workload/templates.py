@@ -8,6 +8,7 @@ from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.names import ENGINE_CONTAINER
 from plimsoll.api.units import parse_quantity
 from plimsoll.api.validation import FieldPath, SpecError
+from plimsoll.cluster.dra.request import CLAIM_PREFIX
 from plimsoll.cluster.needs import is_gpu_resource
 from plimsoll.cluster.pools import Pool, pool_from_spec
 from plimsoll.errors import PlimsollError
@@ -17,7 +18,7 @@ from plimsoll.workload.user_flags import REFUSED_VARIABLES
 _PLANNED_FIELDS = {"image": "engine.image", "args": "engine.args", "command": "engine.args"}
 # The parts of a pod that we merge or plan with. `*` is any key, and `!` marks a field that must be there.
 _QUANTITY = "quantity"
-_RESOURCES = {"requests": {"*": _QUANTITY}, "limits": {"*": _QUANTITY}}
+_RESOURCES = {"requests": {"*": _QUANTITY}, "limits": {"*": _QUANTITY}, "claims": [{"name!": str}]}
 _SECURITY = {"runAsUser": int}
 _CONTAINER = {
     "name!": str,
@@ -41,6 +42,7 @@ _TEMPLATE = {
         "nodeSelector": {"*": str},
         "overhead": {"*": _QUANTITY},
         "priorityClassName": str,
+        "resourceClaims": [{"name!": str}],
         "resources": _RESOURCES,
         "securityContext": _SECURITY,
         "tolerations": [dict.fromkeys(("key", "operator", "value", "effect"), str)],
@@ -71,6 +73,12 @@ def check_template(template: Object | None, path: FieldPath = ("spec", "podTempl
     pod_spec = template.get("spec") or {}
     if pod_spec.get("nodeName"):
         raise SpecError((*path, "spec", "nodeName"), "it bypasses the scheduler; use a nodeSelector")
+    for index, claim in enumerate(pod_spec.get("resourceClaims") or ()):
+        if claim["name"].startswith(CLAIM_PREFIX):
+            raise SpecError(
+                (*path, "spec", "resourceClaims", index, "name"),
+                f"{CLAIM_PREFIX} starts the name of the claim that follows from the plan: rename this one",
+            )
     for kind in ("containers", "initContainers"):
         for index, container in enumerate(pod_spec.get(kind) or ()):
             _check_container(container, (*path, "spec", kind, index))

@@ -128,6 +128,11 @@ _BY_FOLDED_NAME = {
 }
 
 
+def spellings(gpu: GPU) -> list[str]:
+    """Its names in lower case, with only their letters and digits, and without NVIDIA in front."""
+    return [folded for folded, each in _BY_FOLDED_NAME.items() if each == gpu]
+
+
 def known_gpu(name: str) -> GPU | None:
     """The GPU or slice that `name` means in any usual spelling (`NVIDIA-H200`, `h100-mig-1g.10gb`)."""
     whole, is_slice, profile = _folded(name).partition("mig")

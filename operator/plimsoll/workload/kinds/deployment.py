@@ -39,6 +39,11 @@ class Deployment:
             "template": template,
         }
 
+    def pod_template(self, body: Object) -> Object:
+        """It has only one."""
+        template: Object = body["spec"]["template"]
+        return template
+
     def read(self, body: Object) -> Workload:
         """Its conditions tell of refused pods, and of the deadline."""
         conditions, status = conditions_of(body), body.get("status") or {}
@@ -46,7 +51,7 @@ class Deployment:
         is_current = status.get("observedGeneration", 0) >= body["metadata"].get("generation", 0)
         is_late = is_current and progress.get("reason") == "ProgressDeadlineExceeded"
         return replace(
-            Workload.of(self, body, body["spec"]["template"]),
+            Workload.of(self, body, self.pod_template(body)),
             has_completed=progress.get("reason") == "NewReplicaSetAvailable",
             deadline_exceeded_at=unix_time(progress.get("lastUpdateTime")) if is_late else None,
             creation_failure=refused.get("message") if refused.get("status") == "True" else None,

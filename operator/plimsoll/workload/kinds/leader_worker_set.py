@@ -49,11 +49,17 @@ class LeaderWorkerSet:
             },
         }
 
+    def pod_template(self, body: Object) -> Object:
+        """The leader's."""
+        group = body["spec"]["leaderWorkerTemplate"]
+        template: Object = group.get("leaderTemplate") or group["workerTemplate"]
+        return template
+
     def read(self, body: Object) -> Workload:
         """Its status never tells of refused pods: see `rollout.multi_node`."""
         group = body["spec"]["leaderWorkerTemplate"]
         return replace(
-            Workload.of(self, body, group.get("leaderTemplate") or group["workerTemplate"]),
+            Workload.of(self, body, self.pod_template(body)),
             pods_per_replica=max(2, group.get("size", 1)),
             has_completed="Available" in conditions_of(body),  # it appears when it first holds
         )

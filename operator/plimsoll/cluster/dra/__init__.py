@@ -1,0 +1,1 @@
+"""Dynamic Resource Allocation, translated into the nodes and pods that the ledger knows."""
