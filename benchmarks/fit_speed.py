@@ -52,8 +52,7 @@ PRIORS = {
     "pcie_hop_seconds": (8e-6, 1.5),
     "pcie_bytes_per_second": (19e9, 1.15),
     "pcie_contention": (1.7, 1.08),
-    "pipeline_fill": (0.05, 2.0),
-    "pipeline_prompt_fill": (0.5, 1.3),
+    "pipeline_fill": (0.5, 1.3),
     "host_step_seconds": (1e-3, 2.0),
     "host_sequence_seconds": (20e-6, 2.0),
     "host_exposed": (0.2, 2.0),
@@ -74,7 +73,8 @@ PRIOR_WEIGHT = 0.08
 INDEPENDENT_RUNS = 25
 # A sweep's neighbours say the same, so a larger lab is fitted by a sample of this size.
 MOST_RUNS = 220
-# A run that records no release is estimated as the default image, but may be much older. Half are fitted so.
+# A run that records no release is estimated as the default image, but may be much older. One in three is
+# fitted as older: more would make the default image faster on one lab's word, and the others' runs hopeful.
 OLDER_RELEASE = (0, 19, 0)
 
 
@@ -117,7 +117,7 @@ class Problem:
     def __init__(self, runs: list[MeasuredRun]) -> None:
         sizes = Counter(each.lab for each in runs)
         self.runs = [
-            backdated(each) if index % 2 and not each.row.text("vllm_version") else each
+            backdated(each) if index % 3 == 0 and not each.row.text("vllm_version") else each
             for group in by_lab(runs).values()
             for index, each in enumerate(random.Random(0).sample(group, min(len(group), MOST_RUNS)))
         ]
@@ -214,7 +214,8 @@ def main() -> None:
     runs = load_runs(*args.files)
     problem, priors, labs = Problem(runs), np.zeros(len(PRIORS)), by_lab(runs)
     logs, at_priors = problem.refine(priors)
-    logs, slopes = problem.refine(logs)
+    for _ in range(3):
+        logs, slopes = problem.refine(logs)
     fitted = calibration_at(logs)
     for name, (prior, _) in PRIORS.items():
         print(f"{name}: float = {getattr(fitted, name):.3g}  # prior {prior:g}")
@@ -226,7 +227,8 @@ def main() -> None:
     unseen = {}
     for lab, group in labs.items():
         logs = problem.descend(priors, at_priors, lab)
-        logs = problem.refine(logs, lab)[0] if args.exact else problem.descend(logs, slopes, lab)
+        for _ in range(2):
+            logs = problem.refine(logs, lab)[0] if args.exact else problem.descend(logs, slopes, lab)
         unseen[lab] = calibration_at(logs)
         report(f"left out: {lab}", group, unseen)
     report("left out: all", runs, unseen)

@@ -18,7 +18,7 @@ spec:
   model: {id: Qwen/Qwen3-32B, maxContext: 8K}
   precision: {weights: cheapest, kvCache: cheapest}
   traffic:
-    tokensPerDay: 500M    # output tokens, spread over the day
+    tokensPerDay: 450M    # output tokens, spread over the day
     requests: [{inputTokens: 3000, outputTokens: 300, spreadPercent: 50}]
   headroomPercent: 5
   placement: {allowSpot: true}

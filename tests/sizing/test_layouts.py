@@ -130,13 +130,14 @@ def test_flags_give_the_layout():
 
 def test_estimates_say_what_no_measurement_backs():
     pair = replica(R1, tp=8, pp=2)
-    for candidate, kind in ((across(2, pair), "multi-node"), (replica(SMALL, SLICE), "MIG")):
-        words = f"no measurement backs {kind} estimates"
-        assert words in extrapolations(candidate, MIX)
-        assert words in estimate_memory(candidate).extrapolations
+    two_nodes, sliced = across(2, pair), replica(SMALL, SLICE)
+    assert "few measured runs across nodes" in extrapolations(two_nodes, MIX)
+    assert "no measurement backs multi-node estimates of memory" in estimate_memory(two_nodes).extrapolations
+    assert "no measurement backs MIG estimates" in extrapolations(sliced, MIX)
+    assert "no measurement backs MIG estimates" in estimate_memory(sliced).extrapolations
     assert "10 Gbit/s is assumed" in str(extrapolations(across(2, pair), MIX))
     assert "Gbit/s" not in str(extrapolations(across(2, pair, 400), MIX))
-    assert "backs" not in str(extrapolations(pair, MIX))
+    assert "nodes" not in str(extrapolations(pair, MIX))
 
 
 @pytest.mark.parametrize(

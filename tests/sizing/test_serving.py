@@ -34,7 +34,8 @@ MEASURED = [
     ("Qwen/Qwen3-32B", "bf16", "h100", 2, "bf16", (0, 12, 0), 1024, 1024, 32, 236.8, 20.06),
     ("Qwen/Qwen3-32B", "bf16", "h100", 8, "bf16", (0, 12, 0), 4096, 128, 64, 588.1, 52.16),
     (SMALL, "bf16", "h100", 1, "bf16", None, 4001, 252, 1, 109.9, 6.89),
-    ("Qwen/Qwen3-8B", "bf16", "h100", 8, "bf16", None, 1024, 128, 50, 222.5, 6.31),
+    ("Qwen/Qwen3-8B", "bf16", "h100", 8, "bf16", None, 1024, 128, 25, 152.0, 4.6),
+    ("Qwen/Qwen3-8B", "bf16", "h100", 8, "bf16", None, 1024, 128, 100, 355.3, 9.78),
 ]
 
 
@@ -45,6 +46,12 @@ def test_latency_is_near_a_measured_run(run):
     server = replica(with_weight_dtype(lookup(model), weights), gpu, tp, kv=kv, **settings)
     found = predict(server, (RequestClass(tokens_in, tokens_out),), Load("concurrency", concurrency))
     assert found.latency_mean_seconds * 1000 == pytest.approx(ttft_ms + tpot_ms * (tokens_out - 1), rel=0.1)
+
+
+def test_launching_is_overestimated_where_equal_requests_come_in_waves():
+    """Scicom's run between the last two: its prompts share few steps, and ours are spread over many."""
+    found = predict(replica("Qwen/Qwen3-8B", "h100", 8), (RequestClass(1024, 128),), Load("concurrency", 50))
+    assert 1 < found.latency_mean_seconds / (0.2225 + 0.00631 * 127) < 1.15
 
 
 def test_an_open_loop_run_that_llm_inferno_measured():

@@ -105,3 +105,12 @@ def test_stages_speed_up_a_lone_long_prompt_and_hardly_a_queue_of_them():
         return two.requests_per_second / one.requests_per_second
 
     assert 0.95 < gain(4) < 1.1 < 1.3 < gain(1) < 2
+
+
+@pytest.mark.parametrize("places", [1, 2, 4])
+def test_a_small_batch_reads_prompts_no_faster_than_a_large_one(places):
+    small, large = (
+        predict(replica(SMALL, seqs=each), (RequestClass(8000, 1),), Load("rate", 1000)).requests_per_second
+        for each in (places, 256)
+    )
+    assert small == pytest.approx(large, rel=0.1)

@@ -24,7 +24,7 @@ class Overheads(NamedTuple):
     is_async: bool
     floor_seconds: float  # of all kernels, at one token
     logit_passes: float
-    host_exposed: float  # the share of the CPU's time that the GPU waits for
+    host_exposed: float  # the share of the CPU's time that GPUs wait for, summed over the stages
     launch_seconds: float  # all layers' kernels, where no CUDA graph holds them
     scan_seconds: float  # launching what recurrent layers do with a prompt, which no graph ever holds
     speculation_seconds: float
@@ -43,7 +43,7 @@ def overheads_of(replica: Replica, work: Work, kernels: Kernels, fit: Calibratio
         is_async,
         _floor_seconds(replica, work, kernels, fit) * fit.recent_floor_scale**recency,
         fit.sorting_logit_passes if sorts else fit.logit_passes * runner_scale,
-        fit.host_exposed * runner_scale if is_async else 1.0,
+        (fit.host_exposed * runner_scale if is_async else 1.0) * replica.pipeline_parallel,
         launch * replica.model.layers,
         fit.launch_scan_seconds * work.recurrent_layers * runner_scale,
         fit.speculation_seconds * runner_scale,

@@ -53,11 +53,12 @@ class State(NamedTuple):
     prefill_seconds: float
     ttft_seconds: float
     latency_seconds: float
+    unshared_seconds: float = 0.0  # of prompts in a mean step that no other request is there to see
 
     @property
     def rate(self) -> float:
         """Requests a second."""
-        return self.per_step / self.step_seconds
+        return self.per_step / (self.step_seconds + self.unshared_seconds)
 
 
 class _Waits(NamedTuple):
@@ -80,8 +81,13 @@ class Server:
         engine = replica.engine
         self.budget = max(engine.max_num_batched_tokens, 2 * mix_work.queries_per_step)
         self.slots = max(1, math.floor(min(engine.max_num_seqs, mix_work.cache_requests)))
-        self.lanes = 1 + calibration.pipeline_fill * (replica.pipeline_parallel - 1)
-        self._most_prompts_per_second = self.lanes / mix_work.prefill_seconds
+        # Running requests share one batch, so only prompts can fill further stages; and under asynchronous
+        # scheduling each step waits for the tokens of the last, so they can only while nothing decodes.
+        self._lone_lanes = 1 + calibration.pipeline_fill * (replica.pipeline_parallel - 1)
+        self._lanes = 1.0 if self.step.is_async else self._lone_lanes
+        self._most_prompts_per_second = self._lanes / mix_work.prefill_seconds
+        # One place is a request's own, so the steps that it sees lack that share of the prompts.
+        self._unshared = 1 / self._most_prompts_per_second / self.slots
         self.stay_steps = mix_work.decode_steps + mix_work.prompt_chunks
         self.front_seconds = (
             calibration.request_seconds + calibration.tokenize_seconds * mix_work.input_tokens
@@ -96,7 +102,7 @@ class Server:
         )
         self._open_slots = max(1.0, min(self.slots, safe))
         self._slots_per_step = self._open_slots / self.stay_steps
-        self.most_per_step = min(_FULLEST * self._slots_per_step, self._most_others * self.lanes)
+        self.most_per_step = min(_FULLEST * self._slots_per_step, self._most_others)
         self.idle_step_seconds = self._step_seconds(0.0)[1]
         self.full_step_seconds = self.step_seconds_with(math.inf, math.inf)
         self.others_when_full = self._others(self._slots_per_step, "poisson")
@@ -112,7 +118,7 @@ class Server:
         """The state at `rate` requests a second, or the fullest steady state if that is too many."""
         # The time between arrivals falls as the batch grows, and nearly linearly in its inverse.
         per_step = find_root(
-            lambda x: 1 - rate * self._step_seconds(self._others(x, arrivals))[1] / x,
+            lambda x: 1 - rate * (self._step_seconds(self._others(x, arrivals))[1] / x + self._unshared),
             min(rate * self.idle_step_seconds, self.most_per_step),
             self.most_per_step,
             1e-7,
@@ -121,7 +127,8 @@ class Server:
 
     def open_state(self, per_step: float, arrivals: Arrivals = "poisson") -> State:
         """The state in which `per_step` requests arrive in a mean step, whatever the server does."""
-        return self._state(per_step, self._others(per_step, arrivals), arrivals)
+        state = self._state(per_step, self._others(per_step, arrivals), arrivals)
+        return state._replace(unshared_seconds=per_step * self._unshared)
 
     def at_concurrency(self, requests: float) -> State:
         """The state with `requests` in flight, each replaced as it ends."""
@@ -148,7 +155,7 @@ class Server:
 
     def _solve_closed(self, requests: float) -> State:
         """The state in which Little's law gives `requests` in flight."""
-        share = (requests - 1) / requests / self.lanes
+        share = (requests - 1) / requests
         states: dict[float, State] = {}
 
         def excess(per_step: float) -> float:
@@ -166,7 +173,7 @@ class Server:
 
     def closed_state(self, others_per_step: float) -> tuple[float, State]:
         """The requests in flight, perhaps fractional, that give a closed loop this batch; and its state."""
-        state = self._state(others_per_step * self.lanes, others_per_step, "closed")
+        state = self._state(others_per_step, others_per_step, "closed")
         requests = 1 + state.rate * state.latency_seconds
         wait = max(0.0, requests / self._most_prompts_per_second - state.latency_seconds)
         return requests, state._replace(
@@ -182,9 +189,8 @@ class Server:
         attention = decoding * self.mix_work.decode.seconds + prompt.attention_seconds / chunks
         routed = running_tokens * self.replica.data_parallel + prompt.tokens / chunks
         seconds = self.step.seconds(decoding + 1, running_tokens + prompt.tokens / chunks, attention, routed)
-        # Stages work on several chunks at once, unless a running request makes each step wait for the last.
-        alone = self.fit.pipeline_prompt_fill * max(0.0, 1 - 4 * decoding)
-        return seconds * (1 + (chunks - 1) / (self.lanes + alone * (self.replica.pipeline_parallel - 1)))
+        alone = max(0.0, 1 - 4 * decoding)  # by degrees, and gone by the time that there are two clients
+        return seconds * (1 + (chunks - 1) / (self._lanes + alone * (self._lone_lanes - self._lanes)))
 
     def step_seconds_with(self, others_per_step: float, prompts_per_step: float) -> float:
         """The mean step with the batch that `others_per_step` arrivals keep up, and that many new prompts."""
@@ -193,7 +199,7 @@ class Server:
 
     def busy_share(self, others_per_step: float) -> float:
         """The share of random arrivals that find a request running."""
-        return -math.expm1(-others_per_step * self.lanes * self.stay_steps)
+        return -math.expm1(-others_per_step * self.stay_steps)
 
     def feedback(self, state: State) -> float:
         """A crowded batch is slower, so it stays crowded: this multiplies its variance."""
@@ -202,7 +208,7 @@ class Server:
         return state.step_seconds / max(state.step_seconds - added, self.idle_step_seconds)
 
     def _others(self, per_step: float, arrivals: Arrivals) -> float:
-        others = per_step * (1 - 1 / self.slots) / self.lanes
+        others = per_step * (1 - 1 / self.slots)
         if arrivals == "even":  # a request keeps the next one away
             present = per_step * self.stay_steps
             others *= present / (present + 1)
@@ -231,8 +237,9 @@ class Server:
             attention + prompts * mix_work.prefill.seconds,
             engines * (tokens + arriving / slowed),
         )
+        step = decode + slowed * (mixed - decode) / self._lanes
         # One process takes in every request, which is what limits a small model.
-        return decode, max(decode + slowed * (mixed - decode), new * self.front_cpu_seconds), share
+        return decode, max(step, new * self.front_cpu_seconds), share
 
     def _state(self, per_step: float, others: float, arrivals: Arrivals) -> State:
         mix_work = self.mix_work

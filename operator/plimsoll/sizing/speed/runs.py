@@ -68,7 +68,7 @@ def _with_queues_of(server: Server, state: State, requests: float) -> State:
 def _closed_run(server: Server, state: State, concurrency: float, requests: float) -> Run:
     mix_work = server.mix_work
     steps = mix_work.decode_steps
-    running = min(concurrency, 1 + state.others_per_step * server.lanes * steps)
+    running = min(concurrency, 1 + state.others_per_step * steps)
     # The opening burst waits for its own prompts; in return the last requests decode with none arriving.
     opening = running / requests
     prefill_seconds = steps * (state.step_seconds - state.decode_seconds)  # that others add to one request
@@ -100,7 +100,7 @@ def _wave_seconds(server: Server, state: State, running: float, requests: float)
     """Requests of like length that began together come back together, and wait for each other's prompts."""
     mix_work = server.mix_work
     drift_steps = mix_work.decode_steps * math.sqrt(6 * (mix_work.decode_unevenness - 1) * requests / running)
-    in_wave = (running - 1) / server.lanes / (1 + drift_steps)
+    in_wave = (running - 1) / (1 + drift_steps)
     if in_wave <= state.others_per_step:
         return 0.0
     prompts = min(in_wave, (server.budget - running) / mix_work.prompt_tokens)
