@@ -30,7 +30,7 @@ spec:
       jsonPath: .spec.model.id
     - name: Pool
       type: string
-      jsonPath: .status.plan.pool
+      jsonPath: .status.plan.pools
     - name: GPU
       type: string
       jsonPath: .status.plan.gpu
@@ -649,6 +649,9 @@ spec:
                       - costPerHour
                       type: object
                     type: array
+                  pools:
+                    type: string
+                    description: The groups' pools, the largest first, as in h100+h200.
                   replicas:
                     description: Replicas placed.
                     type: integer

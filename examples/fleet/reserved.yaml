@@ -19,7 +19,7 @@ spec:
   gpu: H200-SXM
   nodeSelector: {cloud.google.com/gke-nodepool: h200}
   pricePerGPUHour: 4.50
-  maxNodes: 2
+  maxNodes: 6
 ---
 apiVersion: plimsoll.dev/v1alpha1
 kind: InferenceDeployment

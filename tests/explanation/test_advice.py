@@ -11,6 +11,7 @@ import yaml
 from plimsoll.cli.explain import _checkpoints_named_after
 from plimsoll.explanation.assemble import Market, explain_outcome
 from plimsoll.explanation.break_even import ApiPrices
+from plimsoll.explanation.priced import Priced
 from plimsoll.explanation.savings import savings_of
 from plimsoll.models import catalogue
 from plimsoll.planning.choice import decide
@@ -92,7 +93,7 @@ def test_nothing_is_offered_that_leaves_the_bill_as_it_is():
 def test_a_running_resource_is_told_what_happens_to_its_pods():
     found = plans(deployment(LLAMA_8B, CHAT + ", placement: {tensorParallel: 1}"), H100).deployments[0]
     savings = savings_of(
-        found.outcome.decision.chosen, found.resource.spec.model, lambda _: {}, is_running=True
+        Priced.of(found.outcome.decision), found.resource.spec.model, lambda _: {}, is_running=True
     )
     catches = {each.kind: each.catch for each in savings.offers}
     assert "replaces the running pods" in catches["fp8Weights"]

@@ -27,7 +27,7 @@ def custom_resource_definitions() -> list[Object]:
         InferenceDeploymentStatus,
         [
             ("Model", "string", ".spec.model.id"),
-            ("Pool", "string", ".status.plan.pool"),
+            ("Pool", "string", ".status.plan.pools"),
             ("GPU", "string", ".status.plan.gpu"),
             ("TP", "integer", ".status.plan.tensorParallel"),
             ("PP", "integer", ".status.plan.pipelineParallel"),

@@ -174,6 +174,8 @@ class Plan(ReplicaLayout, Place):
 
     groups: list[PlanGroup] = []
     """The replicas, by shape: one group for each pool that it runs in, and those that a move is replacing."""
+    pools: str | None = None
+    """The groups' pools, the largest first, as in h100+h200."""
     replicas: int
     """Replicas placed."""
     missing_replicas: int = 0
@@ -212,11 +214,12 @@ class Plan(ReplicaLayout, Place):
         more = sum(each.cost_per_hour for each in groups) - sum(each.cost_per_hour for each in self.groups)
         totals = ("per_hour", "per_hour_with_new_nodes")
         cost = {name: round(getattr(self.cost, name) + more, 4) for name in totals}
-        largest = max(groups, key=lambda each: each.replicas)
+        largest_first = sorted(groups, key=lambda each: -each.replicas)
         return self.model_copy(
-            update=largest.model_dump(by_alias=False, exclude={"cost_per_hour", "outgoing"})
+            update=largest_first[0].model_dump(by_alias=False, exclude={"cost_per_hour", "outgoing"})
             | {
                 "groups": groups,
+                "pools": "+".join(dict.fromkeys(each.pool for each in largest_first)),
                 "replicas": sum(each.replicas for each in groups),
                 "cost": self.cost.model_copy(update=cost),
             }

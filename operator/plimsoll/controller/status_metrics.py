@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from plimsoll.api.pool import PoolCounts
 from plimsoll.api.resource import Resource
-from plimsoll.headroom.fleet import PlanInfo, PoolUsage, SliceUsage
+from plimsoll.headroom.fleet import GroupInfo, PlanInfo, PoolUsage, SliceUsage
 from plimsoll.telemetry.exporter import FleetMetrics
 
 
@@ -48,4 +48,15 @@ def _plan_info(resource: Resource) -> PlanInfo | None:
         - sum(each["replicas"] for each in plan.get("groups", ()) if each.get("outgoing")),
         ready_replicas=resource.status.get("readyReplicas", 0),
         cost_per_hour=plan["cost"]["perHour"],
+        groups=tuple(
+            GroupInfo(
+                each["pool"],
+                each["gpu"],
+                each["tensorParallel"],
+                each.get("pipelineParallel", 1),
+                each["replicas"],
+            )
+            for each in plan.get("groups") or [plan]
+            if not each.get("outgoing")
+        ),
     )

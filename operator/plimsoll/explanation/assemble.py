@@ -1,9 +1,10 @@
 """A whole explanation: of a plan just made, or of the one that a resource's status holds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from plimsoll.api.resource import Resource
-from plimsoll.api.status import InferenceDeploymentStatus, Plan
+from plimsoll.api.status import InferenceDeploymentStatus, Plan, PlanGroup
 from plimsoll.explanation.bottleneck import bottleneck_of
 from plimsoll.explanation.break_even import ApiPrices, break_even
 from plimsoll.explanation.candidates import considered, stored_candidates
@@ -11,6 +12,7 @@ from plimsoll.explanation.comparison import compare_layouts
 from plimsoll.explanation.conversions import asked_of, estimated_memory, gpu_memory, split_of, stored_split
 from plimsoll.explanation.cost_by_load import cost_by_load
 from plimsoll.explanation.model import Explanation, State
+from plimsoll.explanation.priced import Priced, at_the_declared_load
 from plimsoll.explanation.roofline import roofline_of
 from plimsoll.explanation.savings import Checkpoints, savings_of
 from plimsoll.fleet.change import Change
@@ -116,8 +118,10 @@ def _agrees(decision: Decision, plan: Plan | None) -> bool:
     chosen = decision.chosen
     if chosen is None or plan is None:
         return chosen is None and plan is None
-    layout = split_of(chosen.layout, chosen.sizing.replica)
-    return (chosen.pool.name, chosen.gpu.name, layout) == (plan.pool, plan.gpu, stored_split(plan))
+    shapes = [each.candidate for each in decision.split.parts] if decision.split else [chosen]
+    decided = {each.pool.name: (each.gpu.name, split_of(each.layout, each.sizing.replica)) for each in shapes}
+    groups: Sequence[Plan | PlanGroup] = plan.groups or [plan]
+    return decided == {each.pool: (each.gpu, stored_split(each)) for each in groups}
 
 
 def _mix(resource: Resource, plan: Plan | None) -> Mix:
@@ -135,7 +139,8 @@ def _detailed(explanation: Explanation, resource: Resource, decision: Decision |
         more["memory"] = gpu_memory(plan.memory, plan.gpu, layout)
     if resource.is_valid:
         asked = asked_of(resource.spec, decision.request.demand.mix if decision else _mix(resource, plan))
-        carried = chosen and (chosen.sizing.missed or chosen.sizing.capacity)
+        weakest = decision.split.weakest if decision and decision.split else chosen
+        carried = weakest and (weakest.sizing.missed or weakest.sizing.capacity)
         more |= {"model": resource.spec.model.id, "asked": asked}
         more["bottleneck"] = plan and bottleneck_of(plan, asked, carried.prediction if carried else None)
     if decision:
@@ -158,15 +163,14 @@ def _advised(
 ) -> Explanation:
     """A plan that fails has no cost worth comparing with."""
     more: dict[str, object] = {}
-    if decision and (chosen := decision.chosen) and chosen.sizing.verdict is None:
-        more["roofline"] = roofline_of(chosen)
-        more["cost_by_load"] = cost_by_load(chosen)
-        if chosen.share >= 1:
-            more["savings"] = savings_of(
-                chosen, resource.spec.model, market.checkpoints, is_running=is_running
-            )
-        if market.api_prices and chosen.load_share >= 1:
-            more["break_even"] = break_even(chosen, market.api_prices)
+    if decision and (plan := Priced.of(decision)) and not any(each.sizing.verdict for each in plan.shapes):
+        plan = at_the_declared_load(plan)
+        more["roofline"] = roofline_of(plan.weakest)
+        more["cost_by_load"] = cost_by_load(plan.weakest)
+        if plan.share >= 1:
+            more["savings"] = savings_of(plan, resource.spec.model, market.checkpoints, is_running=is_running)
+        if market.api_prices and plan.weakest.load_share >= 1:
+            more["break_even"] = break_even(plan, market.api_prices)
     if market.api_prices and not more.get("break_even"):
         more["notes"] = [*explanation.notes, _NO_BREAK_EVEN]
     return explanation.model_copy(update=more)

@@ -3,7 +3,7 @@
 from plimsoll.api.status import Plan
 from plimsoll.api.units import significant
 from plimsoll.explanation.model import Asked, Bottleneck
-from plimsoll.messages.figures import TARGET_NAMES, duration, load_words
+from plimsoll.messages.figures import LIMIT_NAMES, TARGET_NAMES, duration, load_words
 from plimsoll.sizing.speed.serving import Prediction
 from plimsoll.sizing.traffic import Load
 
@@ -46,7 +46,8 @@ def bottleneck_of(plan: Plan, asked: Asked, at_limit: Prediction | None) -> Bott
 
 
 def _limit_words(plan: Plan, asked: Asked, limit: str, load: float) -> str:
-    carries = f"One replica carries {load_words(as_load(asked, load))}"
+    is_split = len(plan.groups) > 1  # its memory and batch limits are then perhaps another group's
+    carries = f"{'The weakest' if is_split else 'One'} replica carries {load_words(as_load(asked, load))}"
     if limit in TARGET_NAMES:
         target_ms = {"ttft": asked.ttft_ms, "tpot": asked.tpot_ms, "latency": asked.latency_ms}[limit]
         target = f"{duration(target_ms / 1000)} target" if target_ms else "target"
@@ -58,4 +59,6 @@ def _limit_words(plan: Plan, asked: Asked, limit: str, load: float) -> str:
         "max_num_seqs": f"before more must wait for its {plan.max_num_seqs:,} sequences{each} "
         "(--max-num-seqs)",
     }
+    if is_split and limit in before:
+        return f"{carries} before more must wait for {LIMIT_NAMES[limit]}."
     return f"{carries} {before.get(limit, 'before its throughput saturates')}."

@@ -9,6 +9,7 @@ from plimsoll.api.units import SECONDS_PER_DAY, significant
 from plimsoll.errors import PlimsollError
 from plimsoll.explanation.cost_steps import ShapeCapacity, chosen_at_scale, shape_capacities
 from plimsoll.explanation.model import BreakEven
+from plimsoll.explanation.priced import Priced
 from plimsoll.messages.figures import HOURS_PER_MONTH, tokens_words
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.sizing import predict_fleet
@@ -46,8 +47,9 @@ class _Crossings(NamedTuple):
     last: float = math.inf
 
 
-def break_even(plan: Candidate, prices: ApiPrices) -> BreakEven | None:
+def break_even(priced: Priced, prices: ApiPrices) -> BreakEven | None:
     """At each volume, self-hosting takes the cheapest shape and as many replicas as that volume needs."""
+    plan = priced.weakest
     request, demand = plan.request, plan.request.demand
     shapes = shape_capacities(request, plan.view)
     if request.objective == "latency":  # the cheapest shape is not what was asked for
@@ -88,9 +90,9 @@ def break_even(plan: Candidate, prices: ApiPrices) -> BreakEven | None:
         always_above_tokens_per_day=_figure(_daily(last)),
         declared_tokens_per_day=significant(rate * SECONDS_PER_DAY * (written or read)),
         api_per_month=round(rate * bill_per_rate, 2),
-        self_hosted_per_month=round(plan.list_cost * HOURS_PER_MONTH + prices.fixed_per_month, 2),
+        self_hosted_per_month=round(priced.list_cost * HOURS_PER_MONTH + prices.fixed_per_month, 2),
         fixed_per_month=prices.fixed_per_month,
-        assumptions=list(_assumptions(plan, prices, counted)),
+        assumptions=[*_assumptions(plan, prices, counted), *_of_pools(priced)],
     )
 
 
@@ -141,6 +143,13 @@ def _crossing_words(first: float, last: float, counted: str) -> str:
         else ""
     )
     return f"{words}. Beyond that, each added replica can tip it back{settled}."
+
+
+def _of_pools(plan: Priced) -> Iterator[str]:
+    if plan.split:
+        yield "Other volumes find room in the cheapest pool, which favours self-hosting: this plan overflows."
+    if plan.is_on_reserved_nodes:
+        yield "Reserved GPUs count at their price, though they would be paid for beside the API too."
 
 
 def _assumptions(plan: Candidate, prices: ApiPrices, counted: str) -> Iterator[str]:

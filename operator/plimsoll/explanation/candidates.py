@@ -7,9 +7,12 @@ from plimsoll.explanation.conversions import split_of, stored_split, times_of
 from plimsoll.explanation.model import Considered
 from plimsoll.messages.reasons import plan_reason
 from plimsoll.messages.rejections import rejection_words
+from plimsoll.messages.split import split_reason
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import Decision
 from plimsoll.planning.losers import barred_pools, why_lost
+from plimsoll.planning.sizing import predict_fleet
+from plimsoll.planning.split import Part, Split
 
 CHOSEN = "Chosen"
 
@@ -26,7 +29,29 @@ def considered(decision: Decision) -> list[Considered]:
         Considered(pool=pool.name, gpu=pool.gpu.name, verdict=why.verdict.value, reason=rejection_words(why))
         for pool, why in barred_pools(decision)
     ]
-    return [*(_considered(decision, each) for each in sorted(decision.candidates, key=order)), *barred]
+    split = decision.split
+    groups = [_group(split, each) for each in split.parts] if split else []
+    others = (each for each in decision.candidates if not (split and decision.uses(each)))
+    return [*groups, *(_considered(decision, each) for each in sorted(others, key=order)), *barred]
+
+
+def _group(split: Split, part: Part) -> Considered:
+    """Its replicas get the same share of the load as all others."""
+    shape = part.candidate
+    return Considered(
+        pool=shape.pool.name,
+        gpu=shape.gpu.name,
+        layout=split_of(shape.layout, shape.sizing.replica),
+        replicas=part.replicas,
+        cost_per_hour=round(part.replicas * shape.replica_cost, 2),
+        verdict=CHOSEN,
+        reason=split_reason(split),
+        **(
+            times_of(predict_fleet(shape.request.demand, shape.sizing.replica, split.placed)).model_dump()
+            if shape.prediction
+            else {}
+        ),
+    )
 
 
 def _considered(decision: Decision, candidate: Candidate) -> Considered:
@@ -58,6 +83,18 @@ def stored_candidates(plan: Plan | None, alternatives: Sequence[Alternative]) ->
     losers.sort(key=lambda each: (each.cost_per_hour is None, each.cost_per_hour or 0))
     if plan is None:
         return losers
+    if len(plan.groups) > 1:  # status does not say which of them its times are of
+        groups = [
+            Considered(
+                **each.model_dump(include={"pool", "gpu", "replicas"}),
+                layout=stored_split(each),
+                cost_per_hour=round(each.cost_per_hour, 2),
+                verdict=CHOSEN,
+                reason=plan.reason,
+            )
+            for each in plan.groups
+        ]
+        return [*groups, *losers]
     predicted = plan.predicted
     chosen = Considered(
         pool=plan.pool,

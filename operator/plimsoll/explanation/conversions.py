@@ -1,7 +1,7 @@
 """The planner's values as the small parts of an explanation."""
 
 from plimsoll.api.deployment import InferenceDeploymentSpec
-from plimsoll.api.status import Alternative, MemoryPlan, Plan, ReplicaLayout
+from plimsoll.api.status import Alternative, MemoryPlan, Plan, PlanGroup, ReplicaLayout
 from plimsoll.api.units import significant
 from plimsoll.explanation.model import Asked, GPUMemory, RequestLengths, Split, Times
 from plimsoll.messages.figures import split_name
@@ -62,7 +62,7 @@ def split_of(layout: Layout, replica: Replica) -> Split:
     return _named(layout.to_status(replica.engine))
 
 
-def stored_split(stored: Plan | Alternative) -> Split | None:
+def stored_split(stored: Plan | PlanGroup | Alternative) -> Split | None:
     """None for a pool that is ruled out whole."""
     if not (stored.tensor_parallel and stored.weights and stored.kv_cache):
         return None

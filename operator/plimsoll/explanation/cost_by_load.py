@@ -84,6 +84,8 @@ def cost_by_load(plan: Candidate) -> CostByLoad | None:
         ]
     else:
         sentences = [f"No GPU but {ours} is allowed and meets the SLO, so there is none to swap with."]
+    if any(pool.reserved_gpus for pool in allowed):
+        sentences.append("Reserved GPUs count at their price here, though they are paid for already.")
     if request.objective == "latency":
         sentences.append("These are the cheapest shapes within the SLO, not the fastest that you ask for.")
     return CostByLoad(

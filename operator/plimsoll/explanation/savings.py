@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from plimsoll.api.deployment import ModelSpec
 from plimsoll.api.names import REPLAN_ANNOTATION
 from plimsoll.explanation.model import Edit, Saving, SavingKind, Savings
+from plimsoll.explanation.priced import Priced, afresh
 from plimsoll.messages.figures import HOURS_PER_MONTH, dollars, duration
 from plimsoll.messages.refusal import edit_words
-from plimsoll.messages.shapes import shape_words
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import decide, is_safer, latency_seconds
 from plimsoll.planning.relaxations import (
@@ -17,7 +17,6 @@ from plimsoll.planning.relaxations import (
     fp8_kv_cache,
     fp8_weights,
     shorter_contexts,
-    sound_choice,
     with_targets,
 )
 from plimsoll.planning.request import PlanRequest, Running
@@ -35,6 +34,7 @@ _ROUND_MILLISECONDS = sorted(
 _LOOSEST = 10  # times the target
 _NOTICEABLY_SLOWER = 1.05
 _EVALUATE = "evaluate it on your own tasks first."
+_IN_SEVERAL_POOLS = f"Running groups keep their shapes, so it may take a replan ({REPLAN_ANNOTATION})."
 _TITLES_AND_CATCHES: dict[SavingKind, tuple[str, str]] = {
     "fp8Weights": ("FP8 weights", f"Quality may drop: {_EVALUATE}"),
     "fp8KVCache": ("An FP8 KV cache", f"Quality may drop, most in long contexts: {_EVALUATE}"),
@@ -49,12 +49,13 @@ _TITLES_AND_CATCHES: dict[SavingKind, tuple[str, str]] = {
 class _Search:
     """`bar` is the cheaper of the plan and one made afresh, so that no edit takes a replan's credit."""
 
-    plan: Candidate
-    bar: Candidate
+    plan: Priced
+    bar: Priced
 
-    def cheaper(self, edit: Relaxation) -> Candidate | None:
-        found = sound_choice(edit.request, self.plan.view)
-        return found if found and _saves(self.bar, found) and not is_safer(self.plan, found) else None
+    def cheaper(self, edit: Relaxation) -> Priced | None:
+        found = _afresh(self.plan, edit.request)
+        is_riskier = found and any(is_safer(self.plan.weakest, each) for each in found.shapes)
+        return found if found and _saves(self.bar, found) and not is_riskier else None
 
     def mildest(self, edits: Sequence[Relaxation]) -> int | None:
         """The index of the first that saves, of edits that each go further than the one before."""
@@ -63,23 +64,38 @@ class _Search:
         return bisect_left(edits, True, hi=len(edits) - 1, key=lambda each: bool(self.cheaper(each)))
 
 
-def _saves(before: Candidate, after: Candidate) -> bool:
+def _afresh(plan: Priced, request: PlanRequest) -> Priced | None:
+    view = plan.weakest.view
+    return afresh(request, view, may_split=bool(plan.split) or any(each.reserved_gpus for each in view.pools))
+
+
+def _saving(before: Priced, after: Priced) -> float:
+    """For an hour. Reserved GPUs that come free are still paid for, so then only the bill counts."""
+    if before.is_on_reserved_nodes or after.is_on_reserved_nodes:
+        return before.cost - after.cost
+    return before.list_cost - after.list_cost
+
+
+def _saves(before: Priced, after: Priced) -> bool:
     """Freeing GPUs on a node that must be added anyway saves nothing."""
-    return min(before.list_cost - after.list_cost, before.cost - after.cost) >= _LEAST_SAVING_PER_HOUR
+    return min(_saving(before, after), before.cost - after.cost) >= _LEAST_SAVING_PER_HOUR
 
 
-def savings_of(plan: Candidate, model: ModelSpec, checkpoints: Checkpoints, *, is_running: bool) -> Savings:
+def savings_of(plan: Priced, model: ModelSpec, checkpoints: Checkpoints, *, is_running: bool) -> Savings:
     """`plan` must be sound. An edit that changes nothing, such as FP8 where it is in use, is not tried."""
-    afresh = sound_choice(plan.request, plan.view)
-    search = _Search(plan, afresh if afresh and _saves(plan, afresh) else plan)
+    if plan.is_on_reserved_nodes and plan.cost < _LEAST_SAVING_PER_HOUR:
+        prepaid = "It runs on reserved GPUs, which are paid for whether it uses them or not."
+        return Savings(offers=[], no_saving=[], notes=[prepaid])
+    replanned = _afresh(plan, plan.weakest.request)
+    search = _Search(plan, replanned if replanned and _saves(plan, replanned) else plan)
     offers: dict[SavingKind, Saving] = {}
     no_saving = []
     for kind, edit in _edits(search, model, checkpoints):
         found, title = search.cheaper(edit), _TITLES_AND_CATCHES[kind][0]
-        singles = [each.cost_per_hour for each in offers.values()] if kind == "fp8Both" else []
+        singles = [each.saves_per_month for each in offers.values()] if kind == "fp8Both" else []
         if found is None:
             no_saving.append(title[0].lower() + title[1:] if title.startswith("A") else title)
-        elif singles and found.list_cost > min(singles) - _LEAST_SAVING_PER_HOUR:
+        elif singles and _saving(plan, found) * HOURS_PER_MONTH < max(singles) + 1:
             no_saving.append(f"{title} together, against one alone")
         else:
             offers[kind] = _offer(kind, edit, plan, found, is_running=is_running)
@@ -91,7 +107,7 @@ def savings_of(plan: Candidate, model: ModelSpec, checkpoints: Checkpoints, *, i
 
 
 def _edits(search: _Search, model: ModelSpec, known: Checkpoints) -> Iterator[tuple[SavingKind, Relaxation]]:
-    request = search.plan.request
+    request = search.plan.weakest.request
     if weights := fp8_weights(request):
         yield "fp8Weights", weights
     if kv_cache := fp8_kv_cache(request):
@@ -127,7 +143,7 @@ def _architecture(shape: ModelShape) -> tuple[object, ...]:
 
 def _looser_slo(search: _Search) -> Relaxation | None:
     """The one target that must give least or, where no one alone will do, all of them."""
-    request = search.plan.request
+    request = search.plan.weakest.request
     slo = request.demand.slo
     targets = {"ttft": slo.ttft_seconds, "tpot": slo.tpot_seconds, "latency": slo.latency_seconds}
     now = {field: round(seconds * 1000, 6) for field, seconds in targets.items() if seconds}
@@ -152,35 +168,38 @@ def _looser_slo(search: _Search) -> Relaxation | None:
     return min(alone, key=lambda each: each[0])[1] if alone else together[search.mildest(together) or 0]
 
 
-def _offer(
-    kind: SavingKind, edit: Relaxation, plan: Candidate, found: Candidate, *, is_running: bool
-) -> Saving:
+def _offer(kind: SavingKind, edit: Relaxation, plan: Priced, found: Priced, *, is_running: bool) -> Saving:
     title, catch = _TITLES_AND_CATCHES[kind]
     catches = [catch, *_side_effects(plan, found)]
     if is_running:
-        catches.append(_what_happens(edit, plan, found))
+        catches.append(
+            _IN_SEVERAL_POOLS
+            if plan.split or found.split
+            else _what_happens(edit, plan.weakest, found.weakest)
+        )
     unnamed = "point spec.model at an AWQ or GPTQ checkpoint; sized here as the same model in int4"
     return Saving(
         kind=kind,
         title=title,
         edits=[Edit(path=path, value=value) for path, value in edit.edits.items() if value is not None],
         action=f"set {edit_words(edit.edits)}" if edit.edits else unnamed,
-        shape=shape_words(found),
+        shape=found.words,
         cost_per_hour=round(found.list_cost, 4),
-        saves_per_month=round((plan.list_cost - found.list_cost) * HOURS_PER_MONTH, 2),
+        saves_per_month=round(_saving(plan, found) * HOURS_PER_MONTH, 2),
         catch=" ".join(catches),
     )
 
 
-def _side_effects(plan: Candidate, found: Candidate) -> Iterator[str]:
+def _side_effects(now: Priced, then: Priced) -> Iterator[str]:
+    plan, found = now.weakest, then.weakest
     demand = found.request.demand
     if demand.model != plan.request.demand.model:
         yield "Keep the name that clients ask for in model.servedNames."
     before, after = latency_seconds(plan), latency_seconds(found)
     if after > before * _NOTICEABLY_SLOWER:
         yield f"P{demand.slo.percentile} latency goes from {duration(before)} to {duration(after)}."
-    if abs(plan.idle_node_cost - found.idle_node_cost) >= _LEAST_SAVING_PER_HOUR:
-        whole = dollars((plan.cost - found.cost) * HOURS_PER_MONTH)
+    if abs(now.cost - then.cost - _saving(now, then)) >= _LEAST_SAVING_PER_HOUR:
+        whole = dollars((now.cost - then.cost) * HOURS_PER_MONTH)
         yield f"With new nodes counted whole, it saves {whole} a month."
     is_measured = [each.request.demand.correction(each.sizing.replica).profile for each in (plan, found)]
     if is_measured[0] and not is_measured[1]:
@@ -203,7 +222,9 @@ def _what_happens(edit: Relaxation, plan: Candidate, found: Candidate) -> str:
 def _notes(search: _Search) -> Iterator[str]:
     plan = search.plan
     if search.bar is not plan:
-        alone = dollars((plan.list_cost - search.bar.list_cost) * HOURS_PER_MONTH)
+        alone = dollars(_saving(plan, search.bar) * HOURS_PER_MONTH)
         yield f"Each saving includes the {alone} a month that a replan alone would save."
-    if plan.request.replicas.external is not None or plan.request.replicas.observed is not None:
+    if plan.is_on_reserved_nodes:
+        yield "Savings are of the bill: reserved GPUs that come free are still paid for."
+    if (rule := plan.weakest.request.replicas).external is not None or rule.observed is not None:
         yield "The replica count follows an autoscaler, so the bill will differ from these figures."

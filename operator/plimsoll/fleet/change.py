@@ -1,9 +1,11 @@
 """What an outcome would change for a resource: its place, its pods and their cost."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Literal
 
 from plimsoll.api.base import Output
-from plimsoll.api.status import Plan
+from plimsoll.api.status import Plan, PlanGroup
 from plimsoll.messages.figures import HOURS_PER_MONTH, counted, plan_split_words
 from plimsoll.planning.groups import Shape
 from plimsoll.rollout.outcome import Outcome
@@ -67,25 +69,43 @@ def _action(before: Snapshot, outcome: Outcome, after: Snapshot, old: Plan | Non
         return "Blocked", f"what runs would go on serving as it is, in place of {new}", 0
     if not before.workloads:
         return "Create", new, 0
-    final, record = after.planned[-1]
-    replaced = [each for each in before.workloads if each.name != final.name]
-    if not all(
-        each.record and Shape.of_record(each.record).is_like(Shape.of_record(record)) for each in replaced
-    ):
-        pods = sum(each.replicas * each.pods_per_replica for each in replaced)
-        return "Move", f"from {_place(old) if old else 'another shape'} to {new}", pods
-    was, replicas = sum(each.replicas for each in before.workloads), final.replicas
-    scaling = f"from {was} to {counted(replicas, 'replica')}"
-    if replaced:
-        summary = "the pods' settings change" + f", and it scales {scaling}" * (replicas != was)
-        return (
-            "Restart",
-            summary,
-            min(replicas, sum(each.replicas for each in replaced)) * final.pods_per_replica,
+    # Each group comes to rest at its newest workload.
+    finals = {each.group: (each, Shape.of_record(record)) for each, record in after.planned}
+    group_of = {each.name: number for number, (each, _) in finals.items()}
+    was, replaced, is_reshaped = Counter[int](), Counter[int](), False
+    for each in before.workloads:
+        was[group_of.get(each.name, each.group)] += each.replicas
+        if each.name not in group_of and each.group in finals:
+            replaced[each.group] += each.replicas
+            is_reshaped |= not (each.record and Shape.of_record(each.record).is_like(finals[each.group][1]))
+    now = Counter({number: each.replicas for number, (each, _) in finals.items()})
+    if is_reshaped or (now - was and was - now):
+        staying = {each.name: each.replicas for each, _ in finals.values()}
+        pods = sum(
+            max(0, each.replicas - staying.get(each.name, 0)) * each.pods_per_replica
+            for each in before.workloads
         )
-    return ("Scale", scaling, 0) if replicas != was else ("Unchanged", "no pod is touched", 0)
+        return "Move", f"from {_place(old) if old else 'another shape'} to {new}", pods
+    scaling = f"from {was.total()} to {counted(now.total(), 'replica')}"
+    if len(was) > 1 or len(now) > 1:
+        scaling += f" ({_counts_by_pool(old, outcome.plan)})"
+    if replaced:
+        pods = sum(min(now[number], n) * finals[number][0].pods_per_replica for number, n in replaced.items())
+        return "Restart", "the pods' settings change" + f", and it scales {scaling}" * (now != was), pods
+    return ("Scale", scaling, 0) if now != was else ("Unchanged", "no pod is touched", 0)
+
+
+def _counts_by_pool(old: Plan | None, new: Plan) -> str:
+    """`+2 in pool h100, +3 in pool h200`."""
+    more = Counter({each.pool: each.replicas for each in new.groups})
+    more.subtract({each.pool: each.replicas for each in (old.groups if old else ())})
+    return ", ".join(f"{count:+} in pool {pool}" for pool, count in more.items() if count)
 
 
 def _place(plan: Plan) -> str:
-    shape = f"{plan_split_words(plan)}, {plan.weights} weights, {plan.kv_cache} KV"
-    return f"{counted(plan.replicas, 'replica')} in pool {plan.pool} ({shape})"
+    groups: Sequence[Plan | PlanGroup] = plan.groups or [plan]
+    return " and ".join(
+        f"{counted(each.replicas, 'replica')} in pool {each.pool} "
+        f"({plan_split_words(each)}, {each.weights} weights, {each.kv_cache} KV)"
+        for each in groups
+    )

@@ -113,6 +113,16 @@ class PoolUsage:
     slices: tuple[SliceUsage, ...] = ()
 
 
+class GroupInfo(NamedTuple):
+    """A plan's replicas in one pool."""
+
+    pool: str
+    gpu: str
+    tensor_parallel: int
+    pipeline_parallel: int
+    replicas: int
+
+
 @dataclass(frozen=True, slots=True)
 class PlanInfo:
     """A deployment's plan, as far as /metrics shows it."""
@@ -127,3 +137,4 @@ class PlanInfo:
     ready_replicas: int
     cost_per_hour: float
     pipeline_parallel: int = 1
+    groups: tuple[GroupInfo, ...] = ()  # but those that a move is replacing

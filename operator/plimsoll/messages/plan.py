@@ -36,6 +36,7 @@ def plan_of(
     predicted = _predicted(chosen, chosen.replicas_in_all)
     plan = Plan(
         groups=[ReplicaGroup(chosen.shape, room.replicas).to_status(replica.engine)],
+        pools=chosen.pool.name,
         pool=chosen.pool.name,
         gpu=chosen.gpu.name,
         **dict(chosen.layout.to_status(replica.engine)),

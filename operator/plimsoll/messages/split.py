@@ -22,7 +22,7 @@ def split_plan(split: Split, plans: Mapping[str, Plan]) -> Plan:
                 if replicas:
                     figures = {"replicas": replicas, "cost_per_hour": round(replicas * price, 4)}
                     kept.append(group.model_copy(update=figures | {"outgoing": leaves}))
-    largest = max(plans, key=lambda pool: counts.get(pool, 0))
+    largest = max((pool for pool in (*counts, *plans) if pool in plans), key=lambda pool: counts.get(pool, 0))
     plan, weakest = plans[largest], plans.get(split.weakest.pool.name, plans[largest])
     idle = sum(each.cost.per_hour_with_new_nodes - each.cost.per_hour for each in plans.values())
     cost = {

@@ -101,7 +101,7 @@ def grow(inventory: Inventory, plan: Planner, policy: Policy, factor: float) -> 
     return replace(plans, assumptions=[*plans.assumptions, scaled]), Growth(
         factor=factor,
         runs_out=limits,
-        reserve=list(_reservations(plans, edits)),
+        reserve=list(_reservations(inventory, plans, edits)),
         raise_max_replicas=[
             Raise(namespace=key[0], name=key[1], max_replicas=count) for key, count in edits.replicas.items()
         ],
@@ -136,12 +136,11 @@ def _cap(planned: Planned, policy: Policy) -> What | None:
         return None
     if decision.request.replicas.external is not None:
         return None
+    split, wanted = decision.split, plan.replicas + plan.missing_replicas
     if spec.scaling.max_replicas is not None:
-        return "MaxReplicas" if decision.chosen.load_share < 1 else None
-    wanted = plan.replicas + plan.missing_replicas
-    return (
-        "GPUCeiling" if wanted > 1 and wanted * decision.chosen.shape.whole_gpus > policy.max_gpus else None
-    )
+        return "MaxReplicas" if (split.weakest if split else decision.chosen).load_share < 1 else None
+    gpus = wanted * (split.gpus / split.placed if split else decision.chosen.shape.whole_gpus)
+    return "GPUCeiling" if wanted > 1 and gpus > policy.max_gpus else None
 
 
 def _full_reservations(first: Plans, now: Plans) -> Iterator[_Shortage]:
@@ -227,22 +226,25 @@ def _unreserved_nodes(plans: Plans) -> dict[str, int]:
     }
 
 
-def _reservations(plans: Plans, edits: _Edits) -> Iterator[Reservation]:
+def _reservations(inventory: Inventory, plans: Plans, edits: _Edits) -> Iterator[Reservation]:
     for pool in plans.costs.pools:
         if nodes := edits.nodes.get(pool.name):
             most = pool.spec.max_nodes or plans.costs.nodes[pool.name].present
+            is_assumed = (
+                pool.unlimited or inventory.pools.get(pool.name, pool).spec.max_nodes != pool.spec.max_nodes
+            )
             yield Reservation(
                 pool=pool.name,
                 more_nodes=nodes - pool.spec.reserved_nodes,
                 reserved_nodes=nodes,
-                max_nodes=nodes if nodes > most and not pool.unlimited else None,
+                max_nodes=nodes if nodes > most and not is_assumed else None,
             )
 
 
 def _edited(inventory: Inventory, plans: Plans, edits: _Edits, *, may_grow: bool = False) -> Inventory:
     """As a user would follow the advice. With `may_grow`, any node that could be reserved can be had."""
     pools = {pool.name: inventory.pools.get(pool.name, pool) for pool in plans.costs.pools}
-    for each in _reservations(plans, edits):
+    for each in _reservations(inventory, plans, edits):
         most = each.max_nodes or pools[each.pool].spec.max_nodes
         pools[each.pool] = _with(pools[each.pool], reserved_nodes=each.reserved_nodes, max_nodes=most)
     if may_grow:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from plimsoll.api.deployment import InferenceDeploymentSpec
-from plimsoll.api.status import Plan
+from plimsoll.api.status import Plan, PlanGroup
 from plimsoll.api.units import parse_duration_seconds
 from plimsoll.fleet.change import Action
 from plimsoll.fleet.statement import by_pool
@@ -125,11 +125,22 @@ def _row(planned: Planned) -> Row:
             "–" if planned.is_deleted else "paused" if planned.is_placed else Strong("cannot be placed")
         )
         return Row([*cells, state, "–", cost if change else "–", "–", "–"])
-    placement: Words = [Name(plan.pool), LineBreak(), f"{plan.gpu}, {plan_split_words(plan)}, {plan.weights}"]
+    placement = _joined(
+        [_placement(each, is_alone=len(plan.groups) == 1) for each in plan.groups], LineBreak()
+    )
     replicas: list[Words] = [str(plan.replicas)]
     if plan.missing_replicas:
         replicas += [LineBreak(), Strong(f"{plan.missing_replicas} missing")]
     return Row([*cells, placement, replicas, cost, _latency(plan, spec), _trust(plan)])
+
+
+def _placement(group: PlanGroup, *, is_alone: bool) -> Words:
+    shape = f"{group.gpu}, {plan_split_words(group)}, {group.weights}"
+    return (
+        [Name(group.pool), LineBreak(), shape]
+        if is_alone
+        else [f"{group.replicas} in ", Name(group.pool), f": {shape}"]
+    )
 
 
 def _latency(plan: Plan, spec: InferenceDeploymentSpec) -> Words:

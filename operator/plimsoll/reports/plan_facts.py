@@ -26,21 +26,33 @@ def plan_facts(plan: Plan) -> Iterator[Fact]:
     memory = plan.memory
     spent = f"{memory.weights_gib:.1f} weights + {memory.overhead_gib:.1f} overhead"
     cache = f"{memory.kv_cache_gib:.1f} KV cache ({memory.kv_cache_tokens:,} tokens)"
+    where = f" in pool {plan.pool}" * (len(plan.groups) > 1)
     yield Fact("Plan", plan.reason)
-    yield layout_fact(plan)
-    yield Fact("Memory", f"{spent} + {cache} of {memory.total_gib:.1f} GiB a GPU")
+    yield from layout_facts(plan)
+    yield Fact("Memory", f"{spent} + {cache} of {memory.total_gib:.1f} GiB a GPU{where}")
     yield from speed_and_cost_facts(plan)
     yield Fact("Trust", "; ".join([trust_words(plan.confidence), *plan.confidence.extrapolations]))
 
 
-def layout_fact(plan: Plan) -> Fact:
-    return Fact("Layout", f"{plan_split_words(plan)}, {engine_words(plan)}")
+def layout_facts(plan: Plan) -> Iterator[Fact]:
+    """A line for each group."""
+    if len(plan.groups) < 2:
+        yield Fact("Layout", f"{plan_split_words(plan)}, {engine_words(plan)}")
+        return
+    for each in plan.groups:
+        yield Fact(
+            "Layout",
+            f"{each.pool}: {counted(each.replicas, 'replica')} of {plan_split_words(each)}, "
+            f"{each.weights} weights, {each.kv_cache} KV cache, {per_hour(each.cost_per_hour)}",
+        )
+    yield Fact("Context", f"{plan.max_context:,} tokens")
 
 
 def speed_and_cost_facts(plan: Plan) -> Iterator[Fact]:
     if predicted := plan.predicted:
         times = {"TTFT": predicted.ttft_ms, "TPOT": predicted.tpot_ms, "end to end": predicted.latency_ms}
         shown = ", ".join(f"{name} {time_words(ms)}" for name, ms in times.items() if ms)
+        shown += " on the weakest replicas" * (len(plan.groups) > 1)
         yield Fact("Speed", f"P{predicted.percentile} {shown}; {throughput_words(predicted)}")
         if words := _range_words(predicted):
             yield Fact("Range", words)

@@ -56,7 +56,7 @@ def allocate(
     snapshot: Snapshot, decision: Decision, view: ClusterView, groups: Sequence[Group], most_gpus: float
 ) -> Allocation | None:
     """`decision` has every pool's candidates. None if there is no room for a single replica."""
-    offers = _offers(decision, view, groups)
+    offers = offers_of(decision, view, groups)
     if snapshot.blip_until and groups:
         return _as_it_stands(offers, groups)
     if not (nearest := _nearest(offers, groups, most_gpus)):
@@ -72,7 +72,8 @@ def allocate(
     return Allocation(cheapest, is_return=True)
 
 
-def _offers(decision: Decision, view: ClusterView, groups: Sequence[Group]) -> list[Offer]:
+def offers_of(decision: Decision, view: ClusterView, groups: Sequence[Group]) -> list[Offer]:
+    """The shapes that replicas may have: a running group's own in its pool, and any sound one elsewhere."""
     request = decision.request
     closed = {name for each in groups for name in each.pools if not (each.is_free and name == each.pool)}
     occupied = [pool for pool in view.pools if any(pool.name in each.pools for each in groups)]

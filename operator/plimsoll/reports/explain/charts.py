@@ -44,6 +44,8 @@ def candidate_charts(
         return Charts([])
     lacks_figures = not all(each.latency_ms or each.ttft_ms for each in candidates)
     undrawn = " Candidates without a cost and times are only listed." * lacks_figures
+    if sum(each.verdict == CHOSEN for each in sized) > 1:
+        undrawn += " The chosen groups are drawn at the cost of them all."
     return Charts(charts, f"Lower left is better. A number is a row of the table.{undrawn}")
 
 
@@ -51,14 +53,17 @@ def _candidate_chart(
     sized: Sequence[Considered], kind: str, asked: Asked | None, layout_words: Callable[[Considered], str]
 ) -> Chart:
     by_verdict: dict[str, list[Point]] = {}
+    # Each group of a plan stands at the cost of them all, as the losers carry the whole load.
+    plan_cost = sum(each.cost_per_hour or 0 for each in sized if each.verdict == CHOSEN)
     for number, each in enumerate(sized, 1):
         points = by_verdict.setdefault(each.verdict, [])
         if (ms := getattr(each, f"{kind}_ms")) and each.cost_per_hour is not None:
+            cost = plan_cost if each.verdict == CHOSEN else each.cost_per_hour
             name = f"{each.pool} {layout_words(each)}"
             is_named = len(name) <= _LONGEST_LABEL and (len(sized) <= _MOST_LABELS or each.verdict == CHOSEN)
-            hint = f"{number}. {name}: {per_hour(each.cost_per_hour)}, {time_words(ms)}, {each.verdict}"
+            hint = f"{number}. {name}: {per_hour(cost)}, {time_words(ms)}, {each.verdict}"
             labels = [name] * is_named + [str(number)] * (number <= _MOST_LABELS)
-            points.append(Point(ms, each.cost_per_hour, labels, hint))
+            points.append(Point(ms, cost, labels, hint))
     others = cycle(_OTHERS)
     series = [
         Series(verdict, points, *(_USUAL.get(verdict) or next(others)))

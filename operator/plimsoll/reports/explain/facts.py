@@ -12,7 +12,7 @@ from plimsoll.reports.plan_facts import (
     change_facts,
     cost_details,
     engine_words,
-    layout_fact,
+    layout_facts,
     limit_words,
     speed_and_cost_facts,
     throughput_words,
@@ -23,7 +23,7 @@ def opening_facts(explanation: Explanation) -> Iterator[Facts]:
     """The question and where things stand, the plan's figures, and what qualifies them."""
     yield Facts(list(_leading(explanation)))
     if plan := explanation.plan:
-        yield Facts([layout_fact(plan), *speed_and_cost_facts(plan)], tiles=list(_tiles(plan)))
+        yield Facts([*layout_facts(plan), *speed_and_cost_facts(plan)], tiles=list(_tiles(plan)))
     yield Facts(list(_trailing(explanation)))
 
 
@@ -40,9 +40,12 @@ def _leading(explanation: Explanation) -> Iterator[Fact]:
 
 
 def _tiles(plan: Plan) -> Iterator[Tile]:
-    yield Tile(
-        f"{counted(plan.replicas, 'replica')} of", plan_split_words(plan), f"{plan.gpu}, {engine_words(plan)}"
-    )
+    if len(plan.groups) < 2:
+        shape = f"{plan.gpu}, {engine_words(plan)}"
+        yield Tile(f"{counted(plan.replicas, 'replica')} of", plan_split_words(plan), shape)
+    for each in plan.groups if len(plan.groups) > 1 else ():
+        shape = f"{each.gpu} in pool {each.pool}, {each.weights} weights, {each.kv_cache} KV cache"
+        yield Tile(f"{counted(each.replicas, 'replica')} of", plan_split_words(each), shape)
     yield Tile("Cost", per_hour(plan.cost.per_hour), cost_details(plan))
     if not (predicted := plan.predicted):
         return

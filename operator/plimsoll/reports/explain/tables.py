@@ -26,6 +26,7 @@ def candidate_sections(candidates: Sequence[Considered], asked: Asked | None) ->
         table = Table([*place, *figures, Column("Verdict"), Column("Why", "remark")], rows, numbered=True)
         charts = candidate_charts(candidates, asked, layout_words)
         remark = f"P{asked.percentile} times at the declared load" if asked else ""
+        remark += "; the chosen rows run together" * (sum(each.verdict == CHOSEN for each in sized) > 1)
         yield Section("Candidates", [charts, table], remark)
     if failed := [each for each in candidates if each.replicas is None]:
         rows = [Row([each.pool, layout_words(each), each.verdict, each.reason]) for each in failed]
