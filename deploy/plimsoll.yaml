@@ -98,6 +98,10 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
+  # Plans stay within what a namespace admits.
+  - apiGroups: [""]
+    resources: [resourcequotas, limitranges]
+    verbs: [list, watch]
   # spec.endpoint.networkPolicy
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]

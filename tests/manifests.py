@@ -70,6 +70,22 @@ def claiming_pod(name, claim, **spec):
     return pod
 
 
+def quota(hard, name="team", **spec):
+    """A ResourceQuota."""
+    return {
+        "apiVersion": "v1",
+        "kind": "ResourceQuota",
+        "metadata": {"name": name},
+        "spec": {"hard": hard, **spec},
+    }
+
+
+def limit_range(of="Container", **limits):
+    """A LimitRange with one entry."""
+    spec = {"limits": [{"type": of, **limits}]}
+    return {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "bounds"}, "spec": spec}
+
+
 def profile(name, stages, *, namespace=None, **spec):
     """A PerformanceProfile, by default of the small model on one H100."""
     spec = {"model": SMALL, "gpu": "h100", "stages": list(stages), **spec}

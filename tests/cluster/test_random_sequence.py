@@ -8,7 +8,6 @@ import time
 from random import Random
 
 from plimsoll.kube.client import ApiError
-from tests.cluster.harness import condition
 from tests.cluster.recording import Recording
 from tests.cluster.scenario import edit, ready, versions
 from tests.manifests import gpu_pod, infd, pool
@@ -158,21 +157,12 @@ class Sequence:
             sound = {"podTemplate": None, "model": {"cache": None}, "placement": {"pools": POOLS}}
             edit(self.cluster, name, engine=self._setting() | {"args": None}, **sound)
 
-    def retry_what_the_quota_refused(self):
-        """Left alone, it would be tried again only after minutes."""
-        for resource in self.cluster.list("infd"):
-            stalled = condition(resource, "Stalled")
-            is_current = resource["status"]["observedGeneration"] == resource["metadata"]["generation"]
-            if is_current and stalled.get("reason") == "PodsRefused":
-                edit(self.cluster, resource["metadata"]["name"], engine=self._setting())
-
 
 def come_to_rest(sequence):
     cluster = sequence.cluster
     seen = {"versions": None, "since": 0.0}
 
     def is_right_and_quiet():
-        sequence.retry_what_the_quota_refused()
         time.sleep(0.4)  # these lists would starve the control plane
         pools = {each["metadata"]["resourceVersion"] for each in cluster.list("gpupools")}
         if (now := (pools, versions(cluster, "infd", "deployments", "services", "pdb", "pods"))) != seen[

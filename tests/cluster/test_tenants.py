@@ -125,7 +125,7 @@ def test_a_quota_shows_in_status_and_keeps_no_gpus_from_others(cluster, operator
     cluster.add_nodes("h100")
     set_quota(2)
     cluster.apply(infd("greedy", tp=2, replicas=4))
-    assert "exceeded quota: gpus" in stalled(cluster, "greedy", "PodsRefused")
+    assert "ResourceQuota gpus limits" in stalled(cluster, "greedy", "ReplicasMissing")
 
     other = cluster.add_namespace("other")
     cluster.apply(infd("first", tp=4, replicas=1), namespace=other)
@@ -133,11 +133,12 @@ def test_a_quota_shows_in_status_and_keeps_no_gpus_from_others(cluster, operator
     operator.restart()  # bookings are rebuilt from the workloads
     cluster.apply(infd("second", tp=2, replicas=1), namespace=other)
     cluster.wait_until_ready("second", namespace=other)
-    stalled(cluster, "greedy", "PodsRefused")
+    stalled(cluster, "greedy", "ReplicasMissing")
     assert len(cluster.pods("greedy")) == 1
 
     cluster.delete("infd", "first", other)
-    set_quota(8)
+    set_quota(6)
+    cluster.wait_for(lambda: status(cluster, "greedy")["readyReplicas"] == 3)
     edit(cluster, "greedy", replicas=3)
     assert ready(cluster, "greedy", replicas=3)["readyReplicas"] == 3
 

@@ -94,6 +94,6 @@ def test_a_taint_that_only_prefers_keeps_nothing_away():
 
 
 def test_finished_and_gated_pods_hold_nothing():
-    assert pod_from_object(gpu_pod("job", 1))
+    assert pod_from_object(gpu_pod("job", 1)).constraints
     assert not pod_from_object(gpu_pod("job", 1, nodeName="x") | {"status": {"phase": "Succeeded"}})
-    assert not pod_from_object(gpu_pod("job", 1, schedulingGates=[{"name": "queue"}]))
+    assert not pod_from_object(gpu_pod("job", 1, schedulingGates=[{"name": "queue"}])).constraints

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import count
 
 from plimsoll.api import names
-from plimsoll.api.kinds import DEPLOYMENT, GPU_POOL, NODE, POD
+from plimsoll.api.kinds import DEPLOYMENT, GPU_POOL, NODE, POD, RESOURCE_QUOTA
 from plimsoll.rollout.status import timestamp
 from plimsoll.sandbox.nodes import simulated_node
 from tests.manifests import POOL_LABEL
@@ -39,7 +39,7 @@ class Kubernetes:
         self.is_loading = lambda pod: False
         self.objects = {}
         self.max_nodes = {}  # by pool: how far a node autoscaler grows it
-        self.quota_gpus = None  # for our pods
+        self.quota_gpus = None  # for our pods; the operator knows of it only after `set_quota`
         self.out_of_memory = lambda pod: False
         self._random, self._watcher, self._on_stop, self._clock = random, watcher, on_stop, clock
         self._numbers = count(1)
@@ -82,6 +82,15 @@ class Kubernetes:
         self.put(NODE, node)
         return node["metadata"]["name"]
 
+    def set_quota(self, gpus):
+        self.quota_gpus = gpus
+        spec = {"hard": {f"requests.{GPU}": str(gpus)}}
+        self.put(RESOURCE_QUOTA, {"metadata": {"name": "gpus"}, "spec": spec, "status": self._quota_status()})
+
+    def _quota_status(self):
+        used = sum(gpus(pod) for pod in self.all(POD) if owner(pod))
+        return {"hard": {f"requests.{GPU}": str(self.quota_gpus)}, "used": {f"requests.{GPU}": str(used)}}
+
     def cordon(self, name, cordoned=True):
         node = self.get(NODE, name)
         self.put(NODE, node | {"spec": node["spec"] | {"unschedulable": cordoned}})
@@ -106,6 +115,11 @@ class Kubernetes:
         found = [self._deployment_action(each) for each in deployments.values()]
         found += [
             self._replica_set_action(each, uid in deployments) for uid, each in self._replica_sets.items()
+        ]
+        found += [
+            partial(self._change, RESOURCE_QUOTA, each, status=self._quota_status())
+            for each in self.all(RESOURCE_QUOTA)
+            if each["status"] != self._quota_status()
         ]
         free = Counter(
             {each["metadata"]["name"]: int(each["status"]["allocatable"][GPU]) for each in self.all(NODE)}

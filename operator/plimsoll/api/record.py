@@ -84,6 +84,7 @@ class PlanRecord(Output):
     max_num_batched_tokens: int
     gpu_memory_utilization: float
     pod_version: int = 1  # which pod is rendered; a later one reaches only pods that restart anyway
+    added_resources: Object | None = None  # without which a quota or LimitRange would refuse the pod
     image: str
     image_is_default: bool
     needed_replicas: float  # for the declared load, before rounding and bounds

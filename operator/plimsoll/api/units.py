@@ -65,6 +65,17 @@ def parse_quantity(value: float | str) -> float:
     return float(match[1]) * _QUANTITY_SUFFIXES[match[2]]
 
 
+def quantity_text(resource: str, amount: int) -> str:
+    """A whole amount, of millicores for CPU, exactly as Kubernetes would write it."""
+    if resource.rpartition(".")[2] == "cpu":
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    if resource.endswith(("memory", "storage")) or "hugepages-" in resource:
+        for suffix, unit in (*reversed(_BINARY.items()), *reversed(_DECIMAL.items())):
+            if amount and not amount % unit:
+                return f"{amount // unit}{suffix}"
+    return str(amount)
+
+
 def significant(value: float, digits: int = 4) -> float:
     """Rounded to this many digits, for figures that are stored or printed."""
     return float(f"{value:.{digits}g}")

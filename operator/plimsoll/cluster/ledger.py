@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass
 
+from plimsoll.cluster.admission import Admission, Booking
 from plimsoll.cluster.needs import Constraints, Needs, Resources, is_gpu_resource
 from plimsoll.cluster.nodes import Node, Owner, Pod
 from plimsoll.cluster.slices import Slice
@@ -23,6 +24,11 @@ class Claim:
     pool: str | None = None
     rank: tuple[int, str] = (0, "")  # the lowest is served first
     slice: Slice | None = None
+    quota_pods: tuple[int, int] | None = None  # now, and at the end of a change; None: `count`
+
+
+def _booking(claim: Claim) -> Booking:
+    return Booking(claim.needs.pod_spec, *(claim.quota_pods or (claim.count, 0)))
 
 
 def by_node(pods: Iterable[Pod]) -> dict[str, Counter[str]]:
@@ -45,6 +51,7 @@ class Ledger:
 
     def __init__(self) -> None:
         self.nodes: dict[str, Node] = {}
+        self.admission = Admission()
         self.node_changes = 0
         self.room_changes = 0  # rises whenever room may have appeared
         self.gpu_changes = 0  # rises whenever GPUs come, go, or change hands
@@ -66,7 +73,7 @@ class Ledger:
         fork = copy(self)
         for name in ("nodes", "_pods", "_pods_of", "_used", "_claims", "_seats", "_seated_on", "_unseated"):
             setattr(fork, name, dict(getattr(self, name)))
-        fork._unsettled = set()
+        fork._unsettled, fork.admission = set(), self.admission.fork()
         return fork
 
     def _use(self, node: str, resources: Resources, times: int) -> None:
@@ -114,11 +121,14 @@ class Ledger:
             )
             if old.node and gives_back and (node := self.nodes.get(old.node)) and node.has_gpus:
                 self.room_changes += 1
+            elif old.charge and not old.terminating and (not pod or pod.terminating):
+                self.room_changes += self.admission.governs(old.charge.namespace)
         if pod:
             self._add_pod(pod)
 
     def _add_pod(self, pod: Pod) -> None:
         self._pods[pod.uid] = pod
+        self.admission.count(pod, 1)
         if pod.node:
             self._use(pod.node, pod.resources, 1)
             if self._seated_on.get(pod.node) and self._is_overbooked(pod.node, pod.resources):
@@ -131,6 +141,7 @@ class Ledger:
 
     def _remove_pod(self, pod: Pod) -> None:
         del self._pods[pod.uid]
+        self.admission.count(pod, -1)
         if pod.node:
             self._use(pod.node, pod.resources, -1)
             self._drop_if_gone(pod.node)
@@ -156,12 +167,15 @@ class Ledger:
         old = self._claims.pop(owner, {})
         if claims:
             self._claims[owner] = claims
+        self.admission.book(owner, {key: _booking(claim) for key, claim in claims.items()})
         for workload_id in old.keys() | claims.keys():
             before, after = old.get(workload_id), claims.get(workload_id)
             if before != after:
                 self._unsettled.add((owner, workload_id))
                 self.gpu_changes += 1
-                if before and (not after or after.count < before.count or after.needs != before.needs):
+                if (before and (not after or after.count < before.count or after.needs != before.needs)) or (
+                    before and after and before.quota_pods != after.quota_pods
+                ):
                     self.room_changes += 1
 
     def _settle(self) -> None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from plimsoll.cluster.dra.request import ANY_PRODUCT, PRODUCT_FIELD, GPURequest
 
 Resources = Mapping[str, int]  # CPU in millicores; all else in its own unit
 NODE_NAME_FIELD = "metadata.name"
+_CPU = ("cpu", "requests.cpu", "limits.cpu")
 
 
 class Requirement(NamedTuple):
@@ -104,6 +105,8 @@ class Needs:
 
     resources: Resources
     constraints: Constraints = Constraints()
+    pod_spec: Object = field(default_factory=dict, compare=False, repr=False)  # for admission to read
+    own_requests: tuple[str, ...] = field(default=(), compare=False)  # the engine's that no template has set
 
     @cached_property
     def gpu_resource(self) -> str:
@@ -161,7 +164,7 @@ def constraints_of(pod_spec: Object) -> Constraints:
 
 @lru_cache(maxsize=4096)
 def _amount(name: str, quantity: str) -> int:
-    return round(parse_quantity(quantity) * (1000 if name == "cpu" else 1))
+    return round(parse_quantity(quantity) * (1000 if name in _CPU else 1))
 
 
 def amounts(quantities: Object | None) -> dict[str, int]:
@@ -193,4 +196,4 @@ def requests_of(pod_spec: Object) -> Resources:
 
 def needs_of(pod_spec: Object) -> Needs:
     """All that the ledger knows of a pod that has no node yet."""
-    return Needs(requests_of(pod_spec), constraints_of(pod_spec))
+    return Needs(requests_of(pod_spec), constraints_of(pod_spec), pod_spec)

@@ -8,6 +8,7 @@ from sys import intern
 
 from plimsoll.api.base import Object
 from plimsoll.api.names import DEPLOYMENT_LABEL, DRA_RESOURCE, GPU_RESOURCE, PLACEHOLDER_LABEL, SHAPE_LABEL
+from plimsoll.cluster.charges import Charge, charge_of
 from plimsoll.cluster.dra.request import PRODUCT_FIELD
 from plimsoll.cluster.labels import PRODUCT_LABEL
 from plimsoll.cluster.needs import (
@@ -161,7 +162,7 @@ def _shares_gpus(labels: Mapping[str, str]) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Pod:
-    """Any pod that holds resources, or waits for GPUs."""
+    """Any pod that holds resources or quota."""
 
     uid: str
     node: str | None
@@ -172,6 +173,7 @@ class Pod:
     constraints: Constraints | None = None  # set on others' pods while they wait
     rank: tuple[int, str] = (0, "")  # sorts by priority, then age
     is_refused: bool = False  # the scheduler has tried it
+    charge: Charge | None = None
 
     @property
     def uses_gpus(self) -> bool:
@@ -211,16 +213,23 @@ def pod_from_object(pod: Object, *, has_claims: bool = False) -> Pod | None:
     labels = metadata.get("labels") or {}
     if PLACEHOLDER_LABEL in labels:
         return None  # the replica that it stands for is booked already
+    charge = charge_of(metadata.get("namespace", "default"), spec)
     if DEPLOYMENT_LABEL in labels and SHAPE_LABEL in labels:
         owner = (metadata.get("namespace", "default"), labels[DEPLOYMENT_LABEL])
-        return Pod(uid, node, resources, terminating, owner, labels[SHAPE_LABEL])
+        return Pod(uid, node, resources, terminating, owner, labels[SHAPE_LABEL], charge=charge)
     if node:
-        return Pod(uid, intern(node), resources, terminating)
+        return Pod(uid, intern(node), resources, terminating, charge=charge)
     if terminating or spec.get("schedulingGates") or not (has_claims or any(map(is_gpu_resource, resources))):
-        return None
+        return Pod(uid, None, {}, terminating, charge=charge)
     if (refusal := scheduler_refusal(pod)) and not is_for_room(refusal):
-        return None  # no number of free GPUs would place it
+        return Pod(uid, None, {}, charge=charge)  # no number of free GPUs would place it
     rank = (-spec.get("priority", 0), metadata.get("creationTimestamp", ""))
     return Pod(
-        uid, None, resources, constraints=constraints_of(spec), rank=rank, is_refused=refusal is not None
+        uid,
+        None,
+        resources,
+        constraints=constraints_of(spec),
+        rank=rank,
+        is_refused=refusal is not None,
+        charge=charge,
     )

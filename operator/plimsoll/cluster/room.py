@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from plimsoll.cluster.ledger import ByNode, Ledger, by_node
 from plimsoll.cluster.needs import NODE_NAME_FIELD, Needs, Resources
 from plimsoll.cluster.nodes import Node, Owner, Pod
 from plimsoll.cluster.pools import Pool
+from plimsoll.cluster.quotas import QuotaQuery
 from plimsoll.cluster.slices import Slice, unlabelled
 from plimsoll.cluster.supply import nodes_for, on_a_new_node, unseated_gpus
 from plimsoll.sizing.rejection import NoRoom, Rejection
@@ -44,15 +45,18 @@ class RoomQuery:
     may_grow: bool = True
     slice: Slice | None = None
     pods_per_replica: int = 1  # pods a replica, each on a node of its own
+    quota: QuotaQuery | None = None
 
     def room(self, wanted: int) -> Room:
         """Room for up to `wanted` replicas, once the owner's other pods have gone."""
+        wanted = min(wanted, self.quota.replicas()) if self.quota else wanted
         settled = self._settled_pods()
         outgoing = [pod for pod in self.ledger.pods_of(self.owner) if pod not in settled]
         return self._room(wanted, len(settled), self.returned_by(outgoing))
 
     def room_beside_others(self, wanted: int) -> Room:
         """The same while all the owner's pods stay where they are, but for those already stopping."""
+        wanted = min(wanted, self.quota.replicas_beside_others) if self.quota else wanted
         return self._room(wanted, len(self._settled_pods()), self._returned_by_stopping_pods())
 
     def pods_short_of_a_replica(self, wanted: int) -> int:
@@ -137,8 +141,20 @@ class RoomQuery:
     def _is_of_use(self, node: Node) -> bool:
         return bool(node.offers(self.slice) and node.allocatable.get(self.needs.gpu_resource))
 
+    @property
+    def is_short_of_quota(self) -> bool:
+        """Whether the namespace admits fewer than are wanted, however many nodes there are."""
+        return self.quota is not None and self.quota.replicas() < self.quota.wanted
+
     def shortage(self) -> Rejection:
         """Why no more replicas fit."""
+        if self.quota and self.is_short_of_quota:
+            on_nodes, wanted = replace(self, quota=None), self.quota.wanted
+            if on_nodes.room(wanted).replicas >= wanted:
+                return self.quota.shortage()
+            return Rejection(
+                NoRoom.IN_NAMESPACE_OR_POOL, quota=self.quota.shortage(), pool=on_nodes.shortage()
+            )
         present = self._why_not_on_present_nodes()
         if new := self._why_not_on_new_nodes():
             return Rejection(NoRoom.ON_PRESENT_OR_NEW_NODES, present=present, new=new)

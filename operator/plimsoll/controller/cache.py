@@ -94,7 +94,9 @@ class Cache:
             kinds.RESOURCE_CLAIM: lambda ref, body: self._devices.set_claim(ref[:2], ref.uid, body),
             kinds.DEVICE_CLASS: lambda ref, body: self._devices.set_class(ref.uid, body),
             kinds.CONFIG_MAP: self._on_config_map,
-            kinds.PRIORITY_CLASS: self.related.on_priority_class,
+            kinds.PRIORITY_CLASS: self._on_priority_class,
+            kinds.RESOURCE_QUOTA: partial(self._on_rule, self.related.on_quota),
+            kinds.LIMIT_RANGE: partial(self._on_rule, self.related.on_limit_range),
             kinds.SERVICE_ACCOUNT: self._on_service_account,
             kinds.VOLUME_CLAIM: self._on_claim,
             kinds.VOLUME: self.related.on_volume,
@@ -215,7 +217,7 @@ class Cache:
         pod = self._devices.set_pod(ref.uid, body)
         if ref.namespace == self._dcgm_namespace:
             self.exporters.pop(ref.uid, None)
-            if body and pod and (exporter := exporter_from_pod(body)):
+            if body and pod and pod.node and (exporter := exporter_from_pod(body)):
                 self.exporters[ref.uid] = exporter
         self._note_placeholder(ref, body)
         was, now = self._pod_owners.pop(ref.uid, None), pod.owner if pod else None
@@ -255,6 +257,16 @@ class Cache:
         self._concerns_users(
             ref, lambda resource: [each.name for each in [resource.spec.model.config_from] if each]
         )
+
+    def _on_priority_class(self, ref: Ref, body: Object | None) -> None:
+        self.related.on_priority_class(ref, body)
+        self.ledger.admission.default_priority_class = self.related.default_class
+
+    def _on_rule(
+        self, enter: Callable[[Ledger, Ref, Object | None], bool], ref: Ref, body: Object | None
+    ) -> None:
+        is_changed = enter(self.ledger, ref, body)
+        self._concerns([key for key in self.resources if key[0] == ref.namespace] if is_changed else ())
 
     def _on_service_account(self, ref: Ref, body: Object | None) -> None:
         if self.related.on_service_account(ref, body):
@@ -319,7 +331,14 @@ class Cache:
         runs_groups = self.mirrors[kinds.LEADER_WORKER_SET].is_installed
         out_of_stock = {pool for pool, until in self.out_of_stock.items() if until > now}
         invalid_pools = [name for name, each in self.pools.declared.items() if each.pool is None]
-        return ClusterView(self.pools.current(), self.ledger, out_of_stock, runs_groups, invalid_pools)
+        return ClusterView(
+            self.pools.current(),
+            self.ledger,
+            out_of_stock,
+            runs_groups,
+            invalid_pools,
+            self.children.object_parents,
+        )
 
     def snapshot(self, resource: Resource, policy: Policy, now: float) -> Snapshot:
         """Without the model, which takes a lookup."""

@@ -85,6 +85,7 @@ class Children:
 
     def __init__(self) -> None:
         self._by_name: dict[tuple[str, str, str], Child] = {}
+        self.object_parents: dict[tuple[str, str, str], Key | None] = {}
         self._by_parent: dict[Key, dict[tuple[Kind, str], Child]] = {}
 
     def get(self, kind: Kind, namespace: str, name: str) -> Child | None:
@@ -117,9 +118,9 @@ class Children:
             if not self._by_parent[old.parent]:
                 del self._by_parent[old.parent]
         if new is None:
-            del self._by_name[key]
+            del self._by_name[key], self.object_parents[key]
         else:
-            self._by_name[key] = new
+            self._by_name[key], self.object_parents[key] = new, new.parent
             if new.parent:
                 self._by_parent.setdefault(new.parent, {})[kind, ref.name] = new
         return {child.parent for child in (old, new) if child}

@@ -13,11 +13,12 @@ from plimsoll.controller.autoscaler import Autoscaler
 from plimsoll.controller.cache import Cache
 from plimsoll.controller.lookups import RETRY_SECONDS, Lookups, PendingError
 from plimsoll.controller.observer import Observer
-from plimsoll.controller.writer import NameClashError, RejectedError, Writer
+from plimsoll.controller.writer import RejectedError, Writer
 from plimsoll.errors import HubUnreachableError, ModelGatedError, ModelNotFoundError, PlimsollError
 from plimsoll.fleet.plan import plan_fleet
 from plimsoll.kube.list_watch import Ref
 from plimsoll.models.selection import select_model
+from plimsoll.rollout.name_clash import NameClashError
 from plimsoll.rollout.outcome import Notice, Outcome, stalled
 from plimsoll.rollout.snapshot import Policy, Snapshot
 from plimsoll.rollout.status import differs_materially, status_of
@@ -117,12 +118,9 @@ class Reconciler:
     def _plan(self, snapshot: Snapshot) -> Outcome:
         resource = snapshot.resource
         outcome = plan_fleet([snapshot], snapshot.view).outcomes[resource.key]
-        if taken := self._writer.clashes(resource, outcome):
+        if isinstance(outcome.error, NameClashError):
             self._cache.name_clashes.add(resource.key)
-            refused = replace(snapshot, model=NameClashError(taken[0]))
-            outcome = plan_fleet([refused], snapshot.view).outcomes[resource.key]
-            taken = self._writer.clashes(resource, outcome)
-            return replace(outcome, objects=[each for each in outcome.objects if each not in taken])
+            return outcome
         return replace(outcome, advice=self._observer.advice(snapshot, outcome))
 
     async def _report(self, snapshot: Snapshot, outcome: Outcome) -> None:

@@ -1,5 +1,6 @@
 """What bears on a plan besides nodes and pods: priorities, volumes, accounts and autoscalers' verdicts."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -7,7 +8,10 @@ from typing import NamedTuple
 from plimsoll.api.base import Object
 from plimsoll.api.names import ACCOUNT_LABEL
 from plimsoll.api.resource import Key
+from plimsoll.cluster.ledger import Ledger
+from plimsoll.cluster.limit_ranges import limits_from_object
 from plimsoll.cluster.needs import Selector, term_selector
+from plimsoll.cluster.quotas import quota_from_object
 from plimsoll.kube.list_watch import Ref
 from plimsoll.rollout.snapshot import Volumes
 
@@ -67,6 +71,11 @@ class RelatedObjects:
             return self._classes.get(class_name, _PriorityClass()).value
         return next((each.value for each in self._classes.values() if each.is_default), 0)
 
+    @property
+    def default_class(self) -> str:
+        """The PriorityClass that admission gives a pod of none."""
+        return next((name for name, each in self._classes.items() if each.is_default), "")
+
     def preempts(self, class_name: str) -> bool:
         """Whether a waiting pod of this class would evict pods of no class."""
         found = self._classes.get(class_name, _PriorityClass())
@@ -86,6 +95,24 @@ class RelatedObjects:
     def allowed_accounts(self, namespace: str) -> frozenset[str]:
         """The ServiceAccounts that resources in this namespace may name."""
         return self._accounts.get(namespace, frozenset())
+
+    def on_quota(self, ledger: Ledger, ref: Ref, body: Object | None) -> bool:
+        """Enters it in the ledger. Returns whether its rules changed, and not only its usage."""
+        if self._is_replaced("quota", ref, body):
+            return False
+        old, new = ledger.admission.quota(ref.namespace, ref.name), quota_from_object(body) if body else None
+        ledger.admission.set_quota(ref.namespace, ref.name, new)
+        if not (old and new):
+            return True
+        ledger.room_changes += any(new.left.get(name, math.inf) > left for name, left in old.left.items())
+        return (old.hard, old.scopes) != (new.hard, new.scopes)
+
+    def on_limit_range(self, ledger: Ledger, ref: Ref, body: Object | None) -> bool:
+        """Enters it in the ledger. Returns whether it is news."""
+        if self._is_replaced("range", ref, body):
+            return False
+        ledger.admission.set_limit_range(ref.namespace, ref.name, limits_from_object(body) if body else None)
+        return True
 
     def on_claim(self, ref: Ref, body: Object | None) -> None:
         """Keeps its volume and access mode."""

@@ -24,18 +24,6 @@ _BEFORE_PODS = (NETWORK_POLICY.name, CLAIM_TEMPLATE.name)  # so that none starts
 _logger = logging.getLogger(__name__)
 
 
-class NameClashError(PlimsollError):
-    """An object that is not ours has a name that we need."""
-
-    reason = "NameClash"
-
-    def __init__(self, desired: Object) -> None:
-        super().__init__(
-            f"the {desired['kind']} {desired['metadata']['name']} exists and is not this resource's: "
-            "delete it, or give the InferenceDeployment another name"
-        )
-
-
 class RejectedError(PlimsollError):
     """The API server refused an object for what is in it."""
 
@@ -63,12 +51,6 @@ class Writer:
     def _live(self, desired: Object) -> Child | None:
         metadata = desired["metadata"]
         return self._cache.children.get(CHILD_KINDS[desired["kind"]], metadata["namespace"], metadata["name"])
-
-    def clashes(self, resource: Resource, outcome: Outcome) -> list[Object]:
-        """The objects whose names somebody else's have. We never take those over."""
-        return [
-            each for each in outcome.objects if (live := self._live(each)) and live.parent != resource.key
-        ]
 
     async def carry_out(self, resource: Resource, outcome: Outcome, now: float) -> None:
         """What should exist is written first. The rest of the inventory goes last."""

@@ -39,6 +39,8 @@ def forecast(
         )
         for each in resources
     }
+    view = replace(view, ledger=view.ledger.fork())
+    view.ledger.admission.skip_delays()
     told: dict[Key, Outcome] = {}
     active, waiting = list(snapshots), set[Key]()
     for _ in range(_MOST_ROUNDS):

@@ -95,7 +95,7 @@ class PaperCluster:
             places = [node.name for node in fullest_first for _ in range(ledger.fits(node, needs, seats))]
             for n, node in zip(waiting, places, strict=False):
                 pods[n] = _bound(pods[n], node)
-                ledger.set_pod(pods[n].uid, _held(snapshot, pods[n], claim))
+                ledger.set_pod(pods[n].uid, _held(snapshot, pods[n], claim, view))
         return replace(snapshot, pods=pods)
 
     def _on_new_nodes(
@@ -145,8 +145,16 @@ def _bound(pod: EnginePod, node: str) -> EnginePod:
     return replace(pod, node=node, ready=True, unschedulable=None, lacks_room=False, nominated_node=None)
 
 
-def _held(snapshot: Snapshot, pod: EnginePod, claim: Claim) -> Pod:
-    return Pod(pod.uid, pod.node, claim.needs.resources, owner=snapshot.owner, workload_id=pod.workload_id)
+def _held(snapshot: Snapshot, pod: EnginePod, claim: Claim, view: ClusterView) -> Pod:
+    charge = view.ledger.admission.charge(snapshot.resource.namespace, claim.needs.pod_spec)
+    return Pod(
+        pod.uid,
+        pod.node,
+        claim.needs.resources,
+        owner=snapshot.owner,
+        workload_id=pod.workload_id,
+        charge=charge,
+    )
 
 
 def _entered(snapshot: Snapshot, outcome: Outcome, view: ClusterView) -> Snapshot:
@@ -154,7 +162,7 @@ def _entered(snapshot: Snapshot, outcome: Outcome, view: ClusterView) -> Snapsho
     known = {pod.uid for pod in view.ledger.pods_of(snapshot.owner) if pod.node}
     for pod in snapshot.pods:
         if pod.node and pod.uid not in known and (claim := (outcome.claims or {}).get(pod.workload_id)):
-            view.ledger.set_pod(pod.uid, _held(snapshot, pod, claim))
+            view.ledger.set_pod(pod.uid, _held(snapshot, pod, claim, view))
     pods = [
         replace(pod, ready=True)
         if pod.node and not (pod.ready or pod.exit_reason or pod.waiting_reason)

@@ -16,9 +16,12 @@ from plimsoll.api.profile import PerformanceProfileSpec
 from plimsoll.api.resource import Key, Resource
 from plimsoll.api.validation import SpecError, parse_spec
 from plimsoll.arguments import check_namespace
+from plimsoll.cluster.admission import Admission
 from plimsoll.cluster.dra.tracker import DeviceTracker
+from plimsoll.cluster.limit_ranges import Limits, limits_from_object
 from plimsoll.cluster.nodes import Node, Pod, node_from_object, pod_uid
 from plimsoll.cluster.pools import Pool
+from plimsoll.cluster.quotas import Quota, quota_from_object
 from plimsoll.errors import PlimsollError
 from plimsoll.manifests.folders import unread_subfolders
 from plimsoll.manifests.reading import Manifest, raise_together, read_manifests
@@ -33,7 +36,7 @@ _OUR_KINDS: dict[str, type[Input]] = {
 }
 _MOST_FOLDERS = 3
 _TOP_FIELDS = ("apiVersion", "kind", "metadata", "spec", "status")
-_CORE_KINDS = ("Node", "Pod", "ConfigMap")
+_CORE_KINDS = ("Node", "Pod", "ConfigMap", "ResourceQuota", "LimitRange")
 _TAINTS = [dict.fromkeys(("key", "operator", "value", "effect"), str)]
 _NAMED = dict.fromkeys(("name", "namespace", "uid", "creationTimestamp"), str)
 _NODE = {"metadata!": _NAMED, "spec": {"taints": _TAINTS}}
@@ -54,6 +57,9 @@ class Inventory:
     pods: list[Pod] = field(default_factory=list)
     config_maps: dict[Key, dict[str, str]] = field(default_factory=dict)
     priorities: dict[str, int] = field(default_factory=dict)
+    default_priority_class: str = ""
+    quotas: dict[Key, Quota] = field(default_factory=dict)
+    limit_ranges: dict[Key, tuple[Limits, ...]] = field(default_factory=dict)
     allowed_accounts: set[Key] = field(default_factory=set)
     unread_folders: list[str] = field(default_factory=list)
     objects: int = 0  # of every kind
@@ -74,6 +80,18 @@ class Inventory:
         return [f"Subfolders that may hold more resources were left out; -R reads them: {folders}."] * bool(
             folders
         )
+
+    def enter_rules(self, admission: Admission) -> None:
+        """Its quotas and LimitRanges replace those of their names."""
+        for key, quota in self.quotas.items():
+            admission.set_quota(*key, quota)
+        for key, limits in self.limit_ranges.items():
+            admission.set_limit_range(*key, limits)
+        admission.default_priority_class = self.default_priority_class or admission.default_priority_class
+
+    def has_rules_for(self, namespace: str) -> bool:
+        """Whether a quota or a LimitRange of that namespace is among the files."""
+        return any(key[0] == namespace for key in (*self.quotas, *self.limit_ranges))
 
     def profiles_in(self, namespace: str) -> list[Profile]:
         """A profile counts only in its own namespace."""
@@ -124,7 +142,7 @@ def _add(inventory: Inventory, devices: DeviceTracker, manifest: Manifest, names
     _refuse_unnamed_kind(manifest.body)
     try:
         _add_other(inventory, manifest, namespace)
-        _add_to_nodes(devices, manifest.body)
+        _add_to_nodes(devices, manifest.body, namespace)
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         kind = manifest.body["kind"]
         raise SpecError(
@@ -206,7 +224,7 @@ def _add_ours(inventory: Inventory, manifest: Manifest, namespace: str) -> None:
         )
 
 
-def _add_to_nodes(devices: DeviceTracker, body: Object) -> None:
+def _add_to_nodes(devices: DeviceTracker, body: Object, namespace: str) -> None:
     """Nodes, what they offer, and what holds it."""
     kind, version = body.get("kind"), str(body.get("apiVersion", "v1"))
     if (kind, version) == ("Node", "v1"):
@@ -218,6 +236,7 @@ def _add_to_nodes(devices: DeviceTracker, body: Object) -> None:
         devices.set_node(node.name, node)
     elif (kind, version) == ("Pod", "v1"):
         check_types(_POD, body, ())
+        body = body | {"metadata": body["metadata"] | {"namespace": _key(body, namespace)[0]}}
         devices.set_pod(pod_uid(body), body)
     elif kind in [each.name for each in DRA_KINDS] and version.startswith("resource.k8s.io/"):
         if version != RESOURCE_SLICE.api_version:
@@ -227,17 +246,37 @@ def _add_to_nodes(devices: DeviceTracker, body: Object) -> None:
         if kind == "ResourceSlice":
             devices.set_slice(name, body)
         elif kind == "ResourceClaim":
-            devices.set_claim((body["metadata"].get("namespace", "default"), name), "", body)
+            devices.set_claim(_key(body, namespace), "", body)
         else:
             devices.set_class(name, body)
+
+
+def _key(body: Object, namespace: str) -> Key:
+    return body["metadata"].get("namespace") or namespace, body["metadata"].get("name", "")
+
+
+@contextmanager
+def _quantities() -> Iterator[None]:
+    try:
+        yield
+    except PlimsollError as error:
+        raise SpecError(("spec",), str(error)) from None
 
 
 def _add_other(inventory: Inventory, manifest: Manifest, namespace: str) -> None:
     body = manifest.body
     match body.get("kind"), body.get("apiVersion", "v1"):
+        case "ResourceQuota", "v1":
+            check_types({"metadata!": _NAMED}, body, ())
+            with _quantities():
+                inventory.quotas[_key(body, namespace)] = quota_from_object(body | {"status": None})
+        case "LimitRange", "v1":
+            check_types({"metadata!": _NAMED}, body, ())
+            with _quantities():
+                inventory.limit_ranges[_key(body, namespace)] = limits_from_object(body)
         case "ConfigMap", "v1":
             check_types({"metadata!": _NAMED}, body, ())
-            key = (body["metadata"].get("namespace") or namespace, body["metadata"].get("name", ""))
+            key = _key(body, namespace)
             for name, text in (body.get("data") or {}).items():
                 if isinstance(text, dict | list):
                     raise SpecError(
@@ -249,3 +288,5 @@ def _add_other(inventory: Inventory, manifest: Manifest, namespace: str) -> None
             inventory.allowed_accounts.add(key)
         case "PriorityClass", _:
             inventory.priorities[body["metadata"]["name"]] = int(body["value"])
+            if body.get("globalDefault"):
+                inventory.default_priority_class = body["metadata"]["name"]

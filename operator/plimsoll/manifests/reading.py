@@ -14,7 +14,7 @@ from plimsoll.manifests.folders import manifest_files
 from plimsoll.manifests.kubectl_yaml import read_documents
 from plimsoll.manifests.textfiles import read_text, shown_name
 
-_KINDS_THAT_PLANS_READ = ("Node", "Pod", "ConfigMap", "PriorityClass")
+_KINDS_THAT_PLANS_READ = ("Node", "Pod", "ConfigMap", "PriorityClass", "ResourceQuota", "LimitRange")
 _MAX_ERRORS_SHOWN = 20
 
 

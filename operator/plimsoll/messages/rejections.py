@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from string import Formatter
 from typing import Any
 
+from plimsoll.api.units import quantity_text
 from plimsoll.cluster.nodes import NodeProblem
 from plimsoll.messages.figures import TARGET_NAMES, counted, duration, gib, load_words, per_hour
 from plimsoll.messages.shapes import TIE_BREAKS, why_doubtful, why_so_many
@@ -173,6 +174,28 @@ WORDING: Mapping[Cause, str] = {
     NoRoom.ON_PRESENT_NODES: "{present:whys}",
     NoRoom.ON_PRESENT_OR_NEW_NODES: "{present:whys}; {new:why}",
     NoRoom.SPOT_SHARE: "placement.maxSpotPercent lets only {percent}% of them be on spot nodes",
+    NoRoom.IN_NAMESPACE_OR_POOL: "{quota:why}; and in the pool, {pool:why}",
+    NoRoom.QUOTA: (
+        "ResourceQuota {name} limits {resource} to {hard:quantity}, others take {others:quantity} and a "
+        "replica takes {each:quantity}: raise it to {needed:quantity}"
+    ),
+    NoRoom.UNSTATED: "{kind} {name} needs {field} on {of:holder}: set it in podTemplate",
+    NoRoom.BELOW_MIN: (
+        "LimitRange {name} has a min of {least:amount}, and {of:holder} asks for {has:quantity}: "
+        "lower the min, or ask for more in podTemplate"
+    ),
+    NoRoom.ABOVE_MAX: (
+        "LimitRange {name} has a max of {most:amount}, and {of:holder} needs {has:quantity}: "
+        "raise the max, or ask for less in podTemplate"
+    ),
+    NoRoom.ABOVE_RATIO: (
+        "LimitRange {name} allows a {resource} limit of {most:g} times the request, and {of:holder} has "
+        "{has:.3g} times: bring them closer in podTemplate"
+    ),
+    NoRoom.ABOVE_DEFAULT: (
+        "LimitRange {name} gives a default limit of {limit:amount}, and {of:holder} requests {has:quantity}: "
+        "set its limit in podTemplate"
+    ),
     NoRoom.ALL_PARTITIONED: "all the pool's GPUs are partitioned with MIG",
     NoRoom.NO_NODES: "no node has the labels {labels:labels}",
     NoRoom.NO_RESOURCE_SLICES: "no ResourceSlice offers its GPU",
@@ -258,14 +281,17 @@ _NODE_PROBLEMS = {
     NodeProblem.NO_GPUS: "offering no GPUs",
 }
 _FORMATS: Mapping[str, Callable[[Any], str]] = {
+    "amount": lambda amount: f"{quantity_text(*amount)} {amount[0]}",
     "duration": duration,
     "gib": gib,
+    "holder": lambda container: f"container {container}" if container else "the pod",
     "labels": lambda labels: ", ".join(f"{key}={value}" for key, value in labels.items()),
     "load": load_words,
     "node_problem": _NODE_PROBLEMS.__getitem__,
     "over": _over_words,
     "own": lambda counts_own: " with its own" * counts_own,
     "per_hour": per_hour,
+    "quantity": lambda amount: quantity_text(*amount),
     "resource": _resource_words,
     "target": TARGET_NAMES.__getitem__,
     "tie_break": TIE_BREAKS.__getitem__,

@@ -68,6 +68,10 @@ def part_words(part: Part) -> str:
 
 def shortage_words(split: Split) -> str:
     """Why each of its pools takes no more."""
+    for part in reversed(split.parts):
+        quota, others = part.offer.quota, split.pods_beside(part)
+        if quota and quota.replicas_afresh(others) <= part.replicas:
+            return rejection_words(quota.shortage(others, part.replicas + split.wanted - split.placed))
     return "; ".join(
         f"in pool {each.candidate.pool.name}, {_limit_words(split, each)}" for each in split.parts
     )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from plimsoll.cluster.admission import Admitted
 from plimsoll.cluster.pools import Pool
 from plimsoll.cluster.reserved import prepaid
 from plimsoll.cluster.room import Room, RoomQuery
@@ -113,17 +114,30 @@ class Candidate:
         return self.planned_replicas * self.replica_cost
 
     @cached_property
+    def admitted(self) -> Admitted | None:
+        """Its pod under the namespace's quotas and LimitRanges, if there are any."""
+        admission, namespace = self.view.ledger.admission, self.request.owner[0]
+        if not admission.governs(namespace):
+            return None
+        return admission.admit(namespace, self.request.needs(self.pool, self.layout))
+
+    @cached_property
     def room_query(self) -> RoomQuery:
         """Asks the ledger about this shape."""
+        ledger, owner, pod = self.view.ledger, self.request.owner, self.admitted
+        workload_id = "" if self.request.keeps_own_pods else self.workload_id  # none of them counts as placed
         return RoomQuery(
-            self.view.ledger,
-            self.request.owner,
-            "" if self.request.keeps_own_pods else self.workload_id,  # none of them counts as placed
+            ledger,
+            owner,
+            workload_id,
             self.pool,
-            self.request.needs(self.pool, self.layout),
+            pod.needs if pod else self.request.needs(self.pool, self.layout),
             may_grow=self.pool.name not in self.view.out_of_stock,
             slice=self.layout.slice,
             pods_per_replica=self.layout.nodes,
+            quota=ledger.admission.query(owner, workload_id, pod, self.layout.nodes, self.wanted_replicas)
+            if pod
+            else None,
         )
 
     @cached_property

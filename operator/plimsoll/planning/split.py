@@ -4,12 +4,14 @@ A plain Service gives every replica the same share of the load, so the weakest s
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from plimsoll.cluster.charges import Charge
+from plimsoll.cluster.quotas import UNBOUNDED, QuotaQuery
 from plimsoll.cluster.room import Room
 from plimsoll.planning.candidates import Candidate
 
@@ -29,6 +31,18 @@ class Offer:
         """With room for up to `most`."""
         room = candidate.room_query.room(most)
         return cls(candidate, room, min(running, room.replicas))
+
+    @property
+    def quota(self) -> QuotaQuery | None:
+        """That of the namespace, which all offers share."""
+        return self.candidate.room_query.quota
+
+    def within_spare_quota(self) -> "Offer":
+        """Only what can start while all the resource's pods run."""
+        most = max(self.running, self.quota.replicas_beside_others) if self.quota else UNBOUNDED
+        return (
+            self if most >= self.room.replicas else replace(self, room=self.candidate.room_query.room(most))
+        )
 
     def without_growth(self, *, keeps_running: bool) -> "Offer":
         """Only what it can have at once and, with `keeps_running`, what it has asked for already."""
@@ -110,6 +124,10 @@ class Split:
         share = self.placed / self.wanted * (1 if is_counted else load_share)
         return round(share, 6), load_share, all(each.candidate.holds for each in self.parts)
 
+    def pods_beside(self, part: Part) -> Counter[Charge]:
+        """What the other parts count for against the quota."""
+        return _pods_beside(part.offer, dict(self.parts))
+
     @property
     def started(self) -> int:
         """Replicas that do not run yet."""
@@ -165,14 +183,36 @@ def _smallest_first(offer: Offer) -> tuple[float, int, int]:
 def _filled(offers: Sequence[Offer], count: int, most_gpus: float, *, from_running: bool) -> Split:
     """What runs is used up before anything is started, so a scale-down takes the dearest."""
     counts = dict.fromkeys(offers, 0)
-    passes = [{each: each.running for each in offers}] * from_running
-    for caps in (*passes, {each: each.room.replicas for each in offers}):
+    for most_of in (*[_kept] * from_running, _possible):
         while found := min(
-            _additions(counts, caps, count, most_gpus), key=lambda each: each[:2], default=None
+            _additions(counts, {each: most_of(each, counts) for each in offers}, count, most_gpus),
+            key=lambda each: each[:2],
+            default=None,
         ):
             counts[found[2]] = found[3]
     parts = (Part(offer, replicas) for offer, replicas in counts.items() if replicas)
     return Split(tuple(sorted(parts, key=lambda each: each.offer.cost(each.replicas) / each.replicas)))
+
+
+def _kept(offer: Offer, counts: Mapping[Offer, int]) -> int:
+    """Pods that exist stay, whatever the quota has become, and go before any that are only asked for."""
+    if not offer.quota:
+        return offer.running
+    existing = sum(
+        (Counter(each.quota.existing) for each in counts if each is not offer and each.quota),
+        Counter[Charge](),
+    )
+    return min(offer.running, offer.quota.replicas(existing | _pods_beside(offer, counts)))
+
+
+def _possible(offer: Offer, counts: Mapping[Offer, int]) -> int:
+    admitted = offer.quota.replicas_afresh(_pods_beside(offer, counts)) if offer.quota else UNBOUNDED
+    return min(offer.room.replicas, admitted)
+
+
+def _pods_beside(offer: Offer, counts: Mapping[Offer, int]) -> Counter[Charge]:
+    others = (each.quota.pods_for(n) for each, n in counts.items() if each is not offer and each.quota)
+    return sum(others, Counter[Charge]())
 
 
 def _additions(

@@ -32,6 +32,11 @@ _HELPFUL = (
     kinds.SERVICE_ACCOUNT,
     kinds.LEADER_WORKER_SET,
     *kinds.DRA_KINDS,
+    kinds.RESOURCE_QUOTA,
+    kinds.LIMIT_RANGE,
+    kinds.SERVICE,
+    kinds.DISRUPTION_BUDGET,
+    kinds.NETWORK_POLICY,
 )
 Reading = tuple[Cache, dict[Key, dict[str, str]], list[str]]
 
@@ -52,7 +57,8 @@ def plan_against_cluster(
     reading: Reading | None = None,
 ) -> Plans:
     """What applying the files would do. Other resources are shown too where the files change them."""
-    if not (inventory.resources or inventory.pools or inventory.profiles or inventory.config_maps):
+    rules = inventory.quotas or inventory.limit_ranges
+    if not (inventory.resources or inventory.pools or inventory.profiles or inventory.config_maps or rules):
         fix = (
             "add -R to read subfolders" if inventory.unread_folders else "name an InferenceDeployment with -f"
         )
@@ -149,6 +155,7 @@ async def read_cluster(
                     if error.status == 403:
                         raise ForbiddenError(message, kind.plural) from None
                     raise PlimsollError(message) from None
+        inventory.enter_rules(cache.ledger.admission)
         cache.restore_bookings()
         resources = [*to_plan, *_bystanders(inventory, cache, for_everyone=for_everyone)]
         config_maps = dict(inventory.config_maps)
@@ -162,7 +169,7 @@ async def read_cluster(
 
 
 def _bystanders(inventory: Inventory, cache: Cache, *, for_everyone: bool = False) -> list[Resource]:
-    """Resources that are not in the files, but use a pool, profile or ConfigMap that is."""
+    """Resources that are not in the files, but use a pool, profile, quota or ConfigMap that is."""
     others = (each for key, each in sorted(cache.resources.items()) if key not in inventory.resources)
     return [
         each
@@ -173,6 +180,7 @@ def _bystanders(inventory: Inventory, cache: Cache, *, for_everyone: bool = Fals
             for_everyone
             or inventory.pools
             or inventory.profiles_in(each.namespace)
+            or inventory.has_rules_for(each.namespace)
             or config_map_key(each) in inventory.config_maps
         )
     ]

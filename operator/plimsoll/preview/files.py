@@ -17,6 +17,7 @@ from plimsoll.models.own_token import resolve_with_own_token
 from plimsoll.models.selection import select_model
 from plimsoll.preview.costs import costs_of
 from plimsoll.preview.plans import Planned, Plans
+from plimsoll.rollout.name_clash import NameClashError
 from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.snapshot import Policy, Snapshot
 from plimsoll.rollout.target import wants_replan
@@ -87,7 +88,7 @@ def as_running(inventory: Inventory, view: ClusterView, policy: Policy) -> list[
 def check_specs(inventory: Inventory, outcomes: Mapping[Key, Outcome]) -> None:
     """Raises what is wrong with a resource in the files, with its file and line."""
     for key, (_, manifest) in inventory.resources.items():
-        if error := outcomes[key].error:
+        if (error := outcomes[key].error) and not isinstance(error, NameClashError):
             with located(manifest):
                 raise error
 
@@ -110,8 +111,9 @@ def assumed_of(planned: Sequence[Planned]) -> list[str]:
 
 
 def ledger_of(inventory: Inventory) -> Ledger:
-    """The files' Nodes and Pods, with nothing booked."""
+    """The files' Nodes, Pods, quotas and LimitRanges, with nothing booked."""
     ledger = Ledger()
+    inventory.enter_rules(ledger.admission)
     for node in inventory.nodes:
         ledger.set_node(node.name, node)
     for pod in inventory.pods:
@@ -124,6 +126,10 @@ def view_of(inventory: Inventory) -> tuple[ClusterView, list[str]]:
     ledger = ledger_of(inventory)
     pools, assumptions = _pools(inventory, ledger)
     assumptions += assumed_accounts(resource for resource, _ in inventory.resources.values())
+    if inventory.quotas:
+        assumptions.append(
+            "Only what is in the files counts against a ResourceQuota; --cluster counts all pods."
+        )
     return ClusterView(pools, ledger), [*inventory.unread_notes(), *assumptions]
 
 

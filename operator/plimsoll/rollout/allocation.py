@@ -61,7 +61,9 @@ def allocate(
         return _as_it_stands(offers, groups)
     if not (nearest := _nearest(offers, groups, most_gpus)):
         return None
-    if not _may_return(decision, groups) or not (cheapest := cheapest_split(offers, most_gpus)):
+    if not _may_return(decision, groups):
+        return Allocation(nearest)
+    if not (cheapest := cheapest_split([each.within_spare_quota() for each in offers], most_gpus)):
         return Allocation(nearest)
     if not _is_worth_it(nearest, cheapest):
         return Allocation(nearest)
@@ -154,9 +156,9 @@ def _may_return(decision: Decision, groups: Sequence[Group]) -> bool:
 def _is_worth_it(nearest: Split, cheapest: Split) -> bool:
     if cheapest.merit < nearest.merit or not cheapest.started:
         return False
-    after = {each.offer: each.replicas for each in cheapest.parts}
+    after = {each.candidate: each.replicas for each in cheapest.parts}
     replaced = sum(
-        each.offer.cost(each.replicas) - each.offer.cost(min(each.replicas, after.get(each.offer, 0)))
+        each.offer.cost(each.replicas) - each.offer.cost(min(each.replicas, after.get(each.candidate, 0)))
         for each in nearest.parts
     )
     saving = nearest.cost - cheapest.cost
@@ -171,11 +173,28 @@ def safe_counts(split: Split, groups: Sequence[Group], *, allows_downtime: bool)
     short: float = max(0, min(most, sum(each.serving for each in groups)) - covered)
     if _is_reshaping(split, groups):
         short = math.inf  # the count is that of shapes which do not serve yet
+    if allows_downtime and starved_of_quota(split, [each.snapshot for each in groups]):
+        short = max(0, min(short, sum(each.serving for each in groups) - covered) - 1)
     for group in groups:
         count = counts.get(group.pool, 0)
         kept = int(min(short, max(0, min(group.serving, group.replicas) - count)))
         counts[group.pool], short = count + kept, short - kept
     return counts
+
+
+def starved_of_quota(split: Split, snapshots: Sequence[Snapshot]) -> Part | None:
+    """A part whose next replica can only have the quota of another pool's, with nothing else on its way."""
+    pods = [pod for each in snapshots for pod in each.pods]
+    if any(pod.terminating or (pod.node and not pod.is_in_service) for pod in pods):
+        return None
+    group_of = {each.workload_id: each.group for one in snapshots for each in one.workloads}
+    if len(group_of) > len(set(group_of.values())):  # a change within a group looks after itself
+        return None
+    for part in split.parts:
+        serving = sum(pod.is_in_service and pod.workload_id == part.candidate.workload_id for pod in pods)
+        if part.offer.quota and part.offer.quota.replicas_beside_others <= serving < part.replicas:
+            return part
+    return None
 
 
 def _is_reshaping(split: Split, groups: Sequence[Group]) -> bool:

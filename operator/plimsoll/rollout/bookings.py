@@ -1,6 +1,7 @@
 """What a resource's workloads ask of the ledger."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from plimsoll.cluster.ledger import Claim
 from plimsoll.cluster.needs import needs_of
@@ -55,4 +56,9 @@ def claims(snapshot: Snapshot, chosen: Candidate, step: Step, *, is_refused: boo
         if (replicas := step.outgoing.get(each.workload_id))
     }
     own = Claim(chosen.room_query.needs, count, chosen.pool.name, rank, chosen.layout.slice)
+    if quota := chosen.room_query.quota:
+        counts = min(step.replicas, quota.replicas_beside_others), 0 if step.hold else chosen.room.replicas
+        now, at_the_end = (n * chosen.layout.nodes for n in counts)
+        is_refused = live is not None and live.creation_failure is not None
+        own = replace(own, quota_pods=(min(now, count), 0) if is_refused else (now, at_the_end))
     return outgoing | {chosen.workload_id: own}

@@ -65,11 +65,13 @@ def _options(snapshot: Snapshot, chosen: Candidate, older: Sequence[Workload]) -
     )
 
 
-def is_outranked(snapshot: Snapshot, chosen: Candidate, leaving: Sequence[EnginePod]) -> bool:
+def is_outranked(
+    snapshot: Snapshot, chosen: Candidate, leaving: Sequence[EnginePod], *, by_any: bool = False
+) -> bool:
     """Whether a waiting pod of a higher priority would get their GPUs. No nomination holds against that."""
     waiting = snapshot.view.ledger.waiting(besides=snapshot.owner)
     return _would_take(
-        snapshot, chosen, leaving, (each for each in waiting if each.rank[0] < snapshot.rank[0])
+        snapshot, chosen, leaving, (each for each in waiting if by_any or each.rank[0] < snapshot.rank[0])
     )
 
 

@@ -33,9 +33,14 @@ def identify(
     found = []
     for workload, recorded in alike:
         kept = record if renew else record.model_copy(update={"pod_version": recorded.pod_version})
+        if not renew and snapshot.pods_of(workload.workload_id):  # a new quota or LimitRange restarts nothing
+            kept = kept.model_copy(update={"added_resources": recorded.added_resources})
         template = pod_template(resource.name, resource.spec, kept, chosen.pool, workload.workload_id)
         if template["metadata"]["annotations"][TEMPLATE_HASH_ANNOTATION] == workload.template_hash:
             found.append((workload, Identity(workload.workload_id, kept, template)))
+    if found:  # a replan that has renewed the pods is not undone while the earlier ones serve
+        _, latest = max(found, key=lambda pair: pair[0].sequence)
+        found = [pair for pair in found if _settings(pair[1].record) == _settings(latest.record)]
     for workload, identity in found:
         if keep or not _needs_replacing(snapshot, workload, has_successor=len(found) > 1):
             return _in_sequence(snapshot, identity)
@@ -44,6 +49,10 @@ def identify(
         workload_id = short_hash(workload_id, _next_sequence(snapshot), length=6)
     template = pod_template(resource.name, resource.spec, record, chosen.pool, workload_id)
     return _in_sequence(snapshot, Identity(workload_id, record, template))
+
+
+def _settings(record: PlanRecord) -> object:
+    return record.pod_version, record.added_resources
 
 
 def _next_sequence(snapshot: Snapshot) -> int:
@@ -64,7 +73,7 @@ def draining_node(snapshot: Snapshot, workload: Workload) -> str | None:
     serving, nodes = snapshot.in_service(workload), snapshot.view.ledger.nodes
     if workload.replicas != 1 or not serving or snapshot.resource.spec.rollout.allow_downtime:
         return None
-    if snapshot.siblings and snapshot.siblings.serve:
+    if snapshot.siblings and snapshot.siblings.serving:
         return None
     held = (nodes.get(pod.node or "") for pod in serving[0].pods)
     return next((node.name for node in held if node and node.is_draining), None)

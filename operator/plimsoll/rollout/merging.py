@@ -13,7 +13,7 @@ from plimsoll.messages.split import part_words, shortage_words, split_plan, spli
 from plimsoll.planning.choice import Decision
 from plimsoll.planning.split import Split
 from plimsoll.rollout import progress
-from plimsoll.rollout.allocation import Allocation
+from plimsoll.rollout.allocation import Allocation, starved_of_quota
 from plimsoll.rollout.outcome import Notice, Outcome, State, reconciling, stalled
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.rollout.sticky import spec_hash
@@ -117,6 +117,9 @@ def _state(snapshot: Snapshot, split: Split, outcomes: Mapping[str, Outcome]) ->
         is_well = all(each.state.kind == "Ready" for each in outcomes.values())
         if not is_well or split.placed < split.wanted:
             return progress.during_a_blip()
+    starved = None if snapshot.resource.spec.rollout.allow_downtime else starved_of_quota(split, [snapshot])
+    if starved and (quota := starved.offer.quota):
+        return progress.no_spare_quota(quota)
     if (missing := split.wanted - split.placed) > 0:
         return stalled(
             "ReplicasMissing",

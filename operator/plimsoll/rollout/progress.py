@@ -1,6 +1,7 @@
 """How far a rollout has come: Ready, Reconciling or Stalled, and why."""
 
 from plimsoll.api.record import Withdrawal
+from plimsoll.cluster.quotas import QuotaQuery
 from plimsoll.messages.figures import counted
 from plimsoll.messages.rejections import rejection_words
 from plimsoll.planning.candidates import Candidate
@@ -38,7 +39,10 @@ def progress(snapshot: Snapshot, chosen: Candidate, step: Step) -> State:
     if is_replacing or (live and not all(pod.is_of(live) for pod in pods)):
         return reconciling("RollingOut", f"{count} with the new settings")
     if ready < wanted or live is None:
-        return reconciling("Starting", count)
+        quota = chosen.room_query.quota
+        waits = quota is not None and quota.replicas_now < min(wanted, quota.replicas_beside_others)
+        is_unasked = waits and (live.replicas if live else 0) < wanted
+        return reconciling("Starting", count + "; other pods have yet to give back their quota" * is_unasked)
     living = sum(not pod.terminating for pod in snapshot.pods)
     if live.replicas != wanted or living > wanted:
         return reconciling("Scaling", f"{counted(living, 'replica')} run, and {wanted} should")
@@ -74,10 +78,11 @@ def _stall(snapshot: Snapshot, chosen: Candidate, step: Step) -> State | None:
             "to this namespace: set the annotation plimsoll.dev/replan to a new value to move.",
         )
     if missing := chosen.wanted_replicas - chosen.room.replicas:
+        place = "its namespace" if chosen.room_query.is_short_of_quota else f"pool {chosen.pool.name}"
         return stalled(
             "ReplicasMissing",
-            f"{missing} of {counted(chosen.wanted_replicas, 'replica')} missing, for want of room in pool "
-            f"{chosen.pool.name}: {rejection_words(chosen.shortage())}. "
+            f"{missing} of {counted(chosen.wanted_replicas, 'replica')} missing, for want of room in "
+            f"{place}: {rejection_words(chosen.shortage())}. "
             "They start by themselves when there is room.",
         )
     return None
@@ -85,7 +90,11 @@ def _stall(snapshot: Snapshot, chosen: Candidate, step: Step) -> State | None:
 
 def _held(snapshot: Snapshot, chosen: Candidate, hold: Hold) -> Notice:
     or_else = "in a pool that it may use, or set rollout.allowDowntime to true."
-    if node := next(filter(None, (draining_node(snapshot, each) for each in snapshot.workloads)), None):
+    node = next(filter(None, (draining_node(snapshot, each) for each in snapshot.workloads)), None)
+    if why := _held_by_quota(chosen, hold):
+        what = f"The eviction of the only replica from node {node} is held" if node else "The change waits"
+        return Notice("DrainBlocked" if node else "DowntimeForbidden", f"{what}, as {why}.")
+    if node:
         return Notice(
             "DrainBlocked",
             f"Node {node} is cordoned or being removed, and its eviction of the only replica is held, as a "
@@ -126,6 +135,31 @@ def too_little_room(placed: int, wanted: int) -> State:
         f"{counted(wanted, 'replica')}: ask for fewer, make room, or set rollout.allowDowntime to true."
         f"{_MEANWHILE}",
     )
+
+
+def no_spare_quota(quota: QuotaQuery) -> State:
+    """For a move between the pools of a plan over several."""
+    return stalled("DowntimeForbidden", f"The change waits, as {_no_spare_quota_words(quota)}.{_MEANWHILE}")
+
+
+def _no_spare_quota_words(quota: QuotaQuery) -> str:
+    shortage = quota.shortage(quota.outgoing, quota.replicas_beside_others + 1)
+    return (
+        "there is no quota for a new replica beside those that serve, and none of them can safely stop "
+        f"first. {rejection_words(shortage)}, or set rollout.allowDowntime to true"
+    )
+
+
+def _held_by_quota(chosen: Candidate, hold: Hold) -> str | None:
+    query = chosen.room_query
+    if query.quota and hold is Hold.NO_SPARE_QUOTA:
+        return _no_spare_quota_words(query.quota)
+    if hold is Hold.TOO_LITTLE_ROOM and query.is_short_of_quota:
+        return (
+            f"only {chosen.room.replicas} of its {counted(chosen.wanted_replicas, 'replica')} would start "
+            f"again. {rejection_words(query.shortage())}, or set rollout.allowDowntime to true"
+        )
+    return None
 
 
 def _room_words(chosen: Candidate) -> str:

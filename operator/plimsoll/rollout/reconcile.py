@@ -13,11 +13,12 @@ from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.groups import ReplicaGroup, Shape, with_outgoing
 from plimsoll.rollout import bookings, learnt, notices, progress, withdrawal
 from plimsoll.rollout.last_good import last_good
+from plimsoll.rollout.name_clash import NameClashError, clashes
 from plimsoll.rollout.outcome import Notice, Outcome, reconciling, stalled
 from plimsoll.rollout.preemption import without_evictions
 from plimsoll.rollout.replicas import gpu_ceiling
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.rollout.steps import Step, next_step
+from plimsoll.rollout.steps import Step, next_step, within_quota
 from plimsoll.rollout.target import Target, beside_what_runs, choose_target, is_edited, is_intruding
 from plimsoll.rollout.tenancy import check_permitted, endpoint_objects, within_access
 from plimsoll.workload import objects
@@ -32,6 +33,15 @@ _UNTOUCHED = " What runs is left as it is."
 
 def reconcile_group(snapshot: Snapshot) -> Outcome:
     """A change that cannot be had is frozen, and all else goes on."""
+    outcome = _whatever_is_named(snapshot)
+    if not (taken := clashes(snapshot, outcome)):
+        return outcome
+    outcome = _whatever_is_named(replace(snapshot, model=NameClashError(taken[0])))
+    taken = clashes(snapshot, outcome)
+    return replace(outcome, objects=[each for each in outcome.objects if each not in taken])
+
+
+def _whatever_is_named(snapshot: Snapshot) -> Outcome:
     try:
         if snapshot.resource.is_paused:
             return Outcome(progress.while_paused(snapshot))
@@ -122,6 +132,7 @@ def _carrying_out(
         bookings.claims(snapshot, chosen, step, is_refused=chosen.pool.name in record.out_of_stock),
         without_evictions(snapshot, chosen, step),
     )
+    step, unadmitted = within_quota(snapshot, chosen, step), step
     placeholder_pods = step.placeholders * chosen.layout.nodes
     times = (
         target.setbacks.next_change(snapshot),
@@ -157,6 +168,7 @@ def _carrying_out(
         out_of_stock={} if has_own_placement(record.spec) else target.setbacks.out_of_stock,
         wants_room=outcome.state.kind == "Stalled"
         or chosen.room.present < chosen.wanted_replicas
+        or step.replicas < unadmitted.replicas
         or bool(staying),
         wake_at=min((each for each in times if each and each > snapshot.now), default=None),
     )

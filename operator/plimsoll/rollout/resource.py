@@ -276,7 +276,7 @@ def _siblings(whole: Snapshot, group: int, allotted: Allotted) -> Siblings:
     return Siblings(
         group,
         allotted,
-        serve=bool(others),
+        serving=len(whole.in_service(*others)),
         serve_this_spec=any(each.record and each.record.spec_hash == written for each in others),
         last_sequence=max((each.sequence for each in whole.workloads), default=0),
     )

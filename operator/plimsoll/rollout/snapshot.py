@@ -63,7 +63,7 @@ class Siblings:
     group: int
     allotted: Allotted
     is_overflow: bool = False  # for a new group
-    serve: bool = False
+    serving: int = 0  # replicas
     serve_this_spec: bool = False  # so it is known to work
     last_sequence: int = 0
     failures: tuple[Failure, ...] = ()

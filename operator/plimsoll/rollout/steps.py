@@ -12,7 +12,7 @@ from enum import Enum, auto
 from plimsoll.api.record import Served
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.sizing import Layout
-from plimsoll.rollout import handover
+from plimsoll.rollout import handover, quota_steps
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.workload.observed import EnginePod, Workload
 
@@ -24,6 +24,7 @@ class Hold(Enum):
     NO_SPARE_GPUS = auto()  # on the way, too few would serve
     OUTRANKED = auto()  # the GPUs given up would go to another pod
     CONTESTED = auto()  # under DRA, where nothing keeps them, they might
+    NO_SPARE_QUOTA = auto()  # and no replica may safely give up its own
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +88,16 @@ class _Rollout:
         return min(self.wanted, max(served.replicas, math.ceil(served.gpus / self.chosen.gpus)))
 
     @property
+    def is_proven(self) -> bool:
+        """Another group serves this spec, so none of these replicas is the last one."""
+        return bool(self.snapshot.siblings and self.snapshot.siblings.serve_this_spec)
+
+    @property
+    def fewest_serving(self) -> int:
+        serving = len(self.snapshot.in_service(*self.snapshot.workloads))
+        return max(not self.is_proven, min(self.wanted, max(self.served.replicas, serving)) - 1)
+
+    @property
     def is_edit(self) -> bool:
         records = [each.record for each in self.older if self.snapshot.in_service(each)]
         shape = self.chosen.pool.name, self.chosen.layout
@@ -102,11 +113,17 @@ def next_step(snapshot: Snapshot, chosen: Candidate) -> Step:
     placed, ready = chosen.room.replicas, rollout.ready
     is_all_that_fits = ready >= max(placed, rollout.required, 1) and not snapshot.blip_until
     if rollout.older and ready < rollout.wanted and not is_all_that_fits:
-        return _beside_older(rollout)
+        step = _beside_older(rollout)
+        return within_quota(snapshot, chosen, step) if step.hold else step
     replicas = max(placed, rollout.asked)
     if live and live.kind.removes_last_first:
         replicas = _sparing_those_that_serve(rollout, live, replicas)
     return Step(replicas, nominations=handover.nominations(snapshot, chosen))
+
+
+def within_quota(snapshot: Snapshot, chosen: Candidate, step: Step) -> Step:
+    """The step, less the new replicas that the namespace would not admit yet."""
+    return replace(step, replicas=quota_steps.admitted_replicas(snapshot, chosen, step.replicas))
 
 
 def _sparing_those_that_serve(rollout: _Rollout, live: Workload, count: int) -> int:
@@ -158,6 +175,8 @@ def _beside_older(rollout: _Rollout) -> Step:
     )
     if room >= min(step.replicas, placed) or not is_quiet or snapshot.blip_until:
         return step
+    if quota_steps.is_full(chosen, room):
+        return _giving_up_quota(rollout, step, room)
     may_grow = beside.replicas > room
     trading = _giving_up(rollout, step, room, may_grow=may_grow)
     if trading.hold is Hold.NO_SPARE_GPUS or not handover.is_contested(snapshot, chosen, rollout.older):
@@ -213,9 +232,7 @@ def _giving_up(rollout: _Rollout, step: Step, room: int, *, may_grow: bool) -> S
     lost = sum(pod.is_in_service for pod in leaving)
     if not leaving or (lost and rollout.ready < room):
         return step
-    is_proven = bool(snapshot.siblings and snapshot.siblings.serve_this_spec)  # so this is not the last one
-    fewest = max(not is_proven, min(rollout.wanted, max(rollout.served.replicas, len(serving))) - 1)
-    if lost and len(serving) - lost < fewest:
+    if lost and len(serving) - lost < rollout.fewest_serving:
         if may_grow:
             return step
         if not rollout.allows_downtime:
@@ -225,9 +242,7 @@ def _giving_up(rollout: _Rollout, step: Step, room: int, *, may_grow: bool) -> S
     nominations = handover.nominations(snapshot, chosen, leaving)
     if len(nominations) <= len(step.nominations):
         return step  # the new pod has yet to be made, or the scheduler has more against it than room
-    after = {
-        key: max(0, n - sum(pod.workload_id == key for pod in leaving)) for key, n in step.outgoing.items()
-    }
+    after = _without(step, leaving)
     step = replace(
         step, nominations=nominations, served=rollout.served, first_to_go=_unmarked(rollout, leaving, after)
     )
@@ -236,7 +251,31 @@ def _giving_up(rollout: _Rollout, step: Step, room: int, *, may_grow: bool) -> S
         pod.nominated_node != nominations[pod.name] for pod in new_pods if pod.name in nominations
     ):
         return step
-    return replace(step, outgoing=after, downtime=0 < lost == len(serving) and not is_proven)
+    return replace(step, outgoing=after, downtime=0 < lost == len(serving) and not rollout.is_proven)
+
+
+def _giving_up_quota(rollout: _Rollout, step: Step, room: int) -> Step:
+    """The old replica goes first, as the new pod cannot even be made beside it."""
+    snapshot = rollout.snapshot
+    leaving, is_sure = quota_steps.fewest_to_give_up(snapshot, rollout.chosen, rollout.older, room)
+    serving, lost = len(snapshot.in_service(*snapshot.workloads)), sum(pod.is_in_service for pod in leaving)
+    if not leaving or (lost and rollout.ready < room):
+        return step
+    siblings = snapshot.siblings
+    if lost and siblings and serving + siblings.serving < siblings.allotted.placed:
+        return step  # another group has given one up, whose replacement may not even exist yet
+    if lost and not rollout.allows_downtime and (not is_sure or serving - lost < rollout.fewest_serving):
+        return replace(step, hold=Hold.NO_SPARE_QUOTA)
+    after = _without(step, leaving)
+    step = replace(step, served=rollout.served, first_to_go=_unmarked(rollout, leaving, after))
+    is_last = 0 < lost == serving and not rollout.is_proven
+    return step if step.first_to_go else replace(step, outgoing=after, downtime=is_last)
+
+
+def _without(step: Step, leaving: Sequence[EnginePod]) -> dict[str, int]:
+    return {
+        key: max(0, n - sum(pod.workload_id == key for pod in leaving)) for key, n in step.outgoing.items()
+    }
 
 
 def _unmarked(rollout: _Rollout, leaving: Sequence[EnginePod], after: Mapping[str, int]) -> list[str]:

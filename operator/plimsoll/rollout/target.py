@@ -85,6 +85,7 @@ def _record(snapshot: Snapshot, target: Target, chosen: Candidate) -> PlanRecord
         max_num_batched_tokens=engine.max_num_batched_tokens,
         gpu_memory_utilization=engine.gpu_memory_utilization,
         pod_version=LATEST_POD_VERSION,
+        added_resources=chosen.admitted.added if chosen.admitted else None,
         image=target.image.name,
         image_is_default=resource.spec.engine.image is None,
         needed_replicas=chosen.sizing.needed_replicas,

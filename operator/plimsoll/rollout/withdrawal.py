@@ -2,7 +2,9 @@
 
 from plimsoll.api.hashing import short_hash
 from plimsoll.api.record import Withdrawal
+from plimsoll.messages.rejections import rejection_words
 from plimsoll.rollout.outcome import Notice
+from plimsoll.rollout.quota_steps import quota_of
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.rollout.sticky import spec_hash
 from plimsoll.workload.observed import Workload
@@ -30,21 +32,42 @@ def failure_of(snapshot: Snapshot, workload: Workload) -> Notice | None:
                 "lower model.maxContext, allow fp8 or larger GPUs, or raise placement.tensorParallel"
             )
         return Notice(diagnosis.reason, f"Pod {pod.name}: {diagnosis.message}{fix}.")
-    if workload.creation_failure:
-        why = " A change needs quota for one replica more than runs." * (len(snapshot.workloads) > 1)
-        is_quota = "exceeded quota" in workload.creation_failure
-        return Notice("PodsRefused", f"{workload.creation_failure[:MAX_QUOTED_CHARACTERS]}.{why * is_quota}")
+    if workload.creation_failure and (why := _why_refused(snapshot, workload, workload.creation_failure)):
+        return Notice("PodsRefused", why)
     if (due := deadline(snapshot, workload)) is not None and due <= snapshot.now:
         message = f"The pods of {workload.name} did not get ready in time: read their logs and events."
         return Notice("ProgressDeadlineExceeded", message)
     return None
 
 
+def _why_refused(snapshot: Snapshot, workload: Workload, said: str) -> str | None:
+    """None for a full quota, which the plan knows of and waits for."""
+    quota, pods = quota_of(snapshot, workload), snapshot.pods_of(workload.workload_id)
+    if quota and quota.refusal and pods:
+        return (
+            f"No more pods like those that run are admitted, as {rejection_words(quota.refusal)}. Or set the "
+            "annotation plimsoll.dev/replan to a new value, to replace them with pods that are fitted to it."
+        )
+    is_restarting = any(not pod.is_of(workload) for pod in pods)  # by kubectl, which needs spare quota
+    if quota and not (quota.refusal or is_restarting) and quota.replicas_now <= len(pods):
+        return None
+    return f"{said[:MAX_QUOTED_CHARACTERS]}."
+
+
 def deadline(snapshot: Snapshot, workload: Workload) -> float | None:
     """When a pod that has never been ready runs out of time. Its wait for a node does not count."""
     times, said = [], workload.deadline_exceeded_at
+    # One that began at no replicas, to wait for quota or a node, was complete at once.
+    is_unproven = not snapshot.in_service(workload) and any(
+        each.sequence < workload.sequence for each in snapshot.workloads
+    )
     for pod in snapshot.pods_of(workload.workload_id):
-        if pod.scheduled_at and workload.record and not pod.ready and not workload.has_completed:
+        if (
+            pod.scheduled_at
+            and workload.record
+            and not pod.ready
+            and (is_unproven or not workload.has_completed)
+        ):
             waited = pod.scheduled_at - (pod.created_at or 0) >= snapshot.policy.node_wait_seconds
             is_said = said is not None and said >= pod.scheduled_at and not waited
             times.append(snapshot.now if is_said else pod.scheduled_at + deadline_seconds(workload.record))

@@ -128,11 +128,19 @@ class NeedsLeaderWorkerSet(Cause):
 
 
 class NoRoom(Cause):
-    """It works, but has nowhere to run. The first three are made of the others."""
+    """It works, but has nowhere to run. The first four are made of the others."""
 
     FOR_REPLICAS = auto()
     ON_PRESENT_NODES = auto()
     ON_PRESENT_OR_NEW_NODES = auto()
+    IN_NAMESPACE_OR_POOL = auto()
+
+    QUOTA = auto()
+    UNSTATED = auto()
+    BELOW_MIN = auto()
+    ABOVE_MAX = auto()
+    ABOVE_RATIO = auto()
+    ABOVE_DEFAULT = auto()
 
     ALL_PARTITIONED = auto()
     NO_NODES = auto()

@@ -7,6 +7,7 @@ from plimsoll.api.base import Object
 from plimsoll.api.deployment import InferenceDeploymentSpec, ModelSpec
 from plimsoll.api.hashing import short_hash
 from plimsoll.api.record import PlanRecord
+from plimsoll.cluster.admission import with_resources
 from plimsoll.cluster.pools import Pool
 from plimsoll.planning.sizing import Layout
 from plimsoll.sizing.architecture.model import shape_from_json
@@ -105,6 +106,7 @@ def pod_template(
         record.suspect_nodes,
     )
     template = merged(template, {"spec": _consequences(template["spec"])})
+    template["spec"] = with_resources(template["spec"], record.added_resources)
     if modules := middleware(spec, record):
         template = with_middleware(template, modules)
     ours = {

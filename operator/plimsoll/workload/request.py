@@ -26,7 +26,7 @@ from plimsoll.vllm.pooling import takes_prompts_in_parts
 from plimsoll.workload.args import check_release
 from plimsoll.workload.names import label_value
 from plimsoll.workload.pod import download_bytes
-from plimsoll.workload.scheduling import customised, flagged_memory, placement, requests
+from plimsoll.workload.scheduling import customised, flagged_memory, group_placement, placement, requests
 from plimsoll.workload.templates import check_template
 from plimsoll.workload.user_flags import user_flags, with_stretched_context
 
@@ -64,16 +64,22 @@ def plan_request(
 
     def needs(pool: Pool, layout: Layout) -> Needs:
         more_bytes = flagged_memory(flags, layout, pod_version).total_bytes
-        container = {
-            "name": ENGINE_CONTAINER,
-            "resources": requests(spec, pool, layout, to_download, more_bytes),
-        }
-        template = {"spec": {"containers": [container], **placement(pool)}}
+        ours = requests(spec, pool, layout, to_download, more_bytes)
+        placed = group_placement(pool, {}) if layout.nodes > 1 else placement(pool)
+        template = {"spec": {"containers": [{"name": ENGINE_CONTAINER, "resources": ours}], **placed}}
         found = needs_of(
             customised(template, resource.name, spec, pool, layout, image, avoided_nodes)["spec"]
         )
         selectors = (*found.constraints.selectors, *volume_selectors, meaning_selector(layout.slice))
-        return replace(found, constraints=replace(found.constraints, selectors=selectors))
+        engine = next(each for each in found.pod_spec["containers"] if each["name"] == ENGINE_CONTAINER)
+        asked = engine["resources"]["requests"]
+        return replace(
+            found,
+            constraints=replace(found.constraints, selectors=selectors),
+            own_requests=tuple(
+                name for name, amount in ours["requests"].items() if asked.get(name) == amount
+            ),
+        )
 
     native_weights, native_kv = demand.model.weight_dtype, demand.model.kv_dtype
     weights = {"native": [native_weights], "fp8": ["fp8"], "cheapest": [native_weights, "fp8"]}

@@ -116,7 +116,7 @@ class DeviceTracker:
         names = claims_of(body) if body and not GPURequest.of_pod(body.get("spec") or {}) else ()
         pod = pod_from_object(body, has_claims=bool(names)) if body else None
         keys: tuple[Key, ...] = ()
-        if body and pod and names:
+        if body and pod and names and (pod.node or pod.constraints or pod.owner):
             keys = tuple({(body["metadata"].get("namespace", "default"), name) for name in names})
             self._claimants[uid] = _Claimant(pod, keys)
             for key in keys:
@@ -197,4 +197,4 @@ class DeviceTracker:
             wanted = (count for key in keys if min(self._users[key]) == uid for count in self._wanted(key))
             if gpus := sum(count or self._smallest_node_gpus() for count in wanted):
                 pod = replace(pod, resources={**pod.resources, DRA_RESOURCE: gpus})
-            self._put_pod(uid, pod if pod.node or pod.uses_gpus else None)
+            self._put_pod(uid, pod if pod.node or pod.uses_gpus else Pod(uid, None, {}, charge=pod.charge))
