@@ -114,6 +114,15 @@ def test_it_says_what_runs_out_and_when(planner):
     assert (within["runsOut"], within["reserve"]) == ([], [])
 
 
+def test_the_advice_takes_the_cheaper_pool_though_the_dear_one_has_room(planner):
+    files = [RESERVED, pool("h200", pricePerGPUHour=4, maxNodes=9), chat(10)]
+    result = planner.plan(files, "--traffic-factor=4")
+    assert result.code == 0
+    assert [(each["pool"], each["reservedNodes"]) for each in result.json["growth"]["reserve"]] == [
+        ("h100", 5)
+    ]
+
+
 def test_what_no_node_would_help_is_not_promised(planner):
     growth = planner.plan([RESERVED, chat(10), infd("big", LARGE, tp=1)], "--traffic-factor=2").json["growth"]
     assert [(each["what"], each["already"]) for each in growth["runsOut"]] == [

@@ -70,9 +70,11 @@ def test_status_the_plan_and_the_dashboard_show_the_same_bill(cluster, operator)
     amounts = [total[f"{name}PerMonth"] for name in ("cost", "used", "idleReserved", "overflow")]
     assert amounts == [56 * 730, 6 * 730, 26 * 730, 24 * 730]
 
-    columns = dict(zip(*map(str.split, cluster.kubectl("get", "gpupool", "h100").splitlines()), strict=True))
+    columns = dict(
+        zip(*map(str.split, cluster.kubectl("get", "gpupool", "h100").stdout.splitlines()), strict=True)
+    )
     assert (columns["RESERVED"], columns["COST/H"]) == ("2", "32")
-    assert " h100 " in cluster.kubectl("get", "infd", "chat")
+    assert " h100 " in cluster.kubectl("get", "infd", "chat").stdout
 
     same = json.loads(plan(cluster, [chat], "-ojson").stdout)
     assert (same["bill"]["total"], same["billPerMonthChange"]) == (total, 0)

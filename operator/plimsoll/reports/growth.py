@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from plimsoll.messages.figures import counted, first_names
-from plimsoll.preview.growth import Growth, Limit, Reservation
+from plimsoll.preview.growth import Growth, Limit
+from plimsoll.preview.reserving import Reservation
 from plimsoll.reports.bill import bill_words
 from plimsoll.reports.model import Fact, problem
 
