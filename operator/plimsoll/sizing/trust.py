@@ -48,12 +48,12 @@ class SpeedError(NamedTuple):
 # The first and the last range are assumed, and the last quotes the errors of the nearest runs.
 TIME_ERRORS = {
     Evidence.OWN: TimeError(0.04, 0.2, 0.95, 1.05),
-    Evidence.MANY_RUNS: TimeError(0.07, 0.19, 0.87, 1.15),
-    Evidence.FEW_RUNS: TimeError(0.11, 0.3, 0.82, 1.22),
-    Evidence.NO_RUNS: TimeError(0.11, 0.3, 0.7, 1.4),
+    Evidence.MANY_RUNS: TimeError(0.07, 0.19, 0.88, 1.14),
+    Evidence.FEW_RUNS: TimeError(0.11, 0.29, 0.82, 1.22),
+    Evidence.NO_RUNS: TimeError(0.11, 0.29, 0.7, 1.4),
 }
 # How much further TTFT strays, at the fast and the slow end. A closed loop's requests may come in waves.
-TTFT_SKEWS: dict[LoadKind, tuple[float, float]] = {"concurrency": (0.91, 1.84), "rate": (0.77, 1.28)}
+TTFT_SKEWS: dict[LoadKind, tuple[float, float]] = {"concurrency": (0.89, 1.85), "rate": (0.75, 1.28)}
 
 UNMEASURED_NODES = "no measurement backs multi-node estimates of memory"
 UNMEASURED_MIG = "no measurement backs MIG estimates"
