@@ -197,6 +197,18 @@ def test_two_changes_on_a_full_node_take_turns(cluster, operator):
     assert not before & (pod_uids(cluster, "a") | pod_uids(cluster, "b"))
 
 
+def test_a_driver_that_restarts_moves_nothing_even_if_the_operator_restarts_too(cluster, operator):
+    (node,) = cluster.add_nodes("h100", dra=True)
+    cluster.add_nodes("h200", dra=True)
+    cluster.apply(infd("chat", tp=4, replicas=2))
+    ready(cluster, "chat", pool="h100")
+    before = pod_uids(cluster, "chat")
+    cluster.delete("resourceslice", f"{node}-gpu.nvidia.com")
+    cluster.holds_for(2, lambda: pod_uids(cluster, "chat") == before)
+    operator.restart()
+    cluster.holds_for(2, lambda: pod_uids(cluster, "chat") == before)
+
+
 def test_a_pool_at_zero_asks_with_placeholders_that_have_claims(cluster, operator):
     urgent = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": 1000}
     cluster.apply(urgent | {"metadata": {"name": "urgent-dra"}})

@@ -1,10 +1,13 @@
 """Which changes ask for a reconcile, and which pods are exporters."""
 
+import asyncio
+
 import pytest
 
-from plimsoll.api.kinds import INFERENCE_DEPLOYMENT, POD
+from plimsoll.api.kinds import CLAIM_TEMPLATE, DRA_KINDS, GPU_POOL, INFERENCE_DEPLOYMENT, POD
 from plimsoll.controller.cache import Cache
 from plimsoll.headroom.fleet import Exporter
+from plimsoll.kube.client import ApiError
 
 KEY = ("team", "chat")
 
@@ -77,3 +80,22 @@ def test_exporters_are_found_by_label_in_their_namespace(namespace, labels, is_f
         }
     )
     assert list(cache.exporters.values()) == [Exporter("node", "127.0.0.2", 9401)] * is_found
+
+
+def test_a_cluster_without_dra_is_current_and_uses_no_pool_that_needs_it():
+    class Older:
+        async def request(self, *_, **__):
+            raise ApiError(404, "the server could not find the requested resource")
+
+    cache = Cache(Older())
+    for name in ("DRA", "DevicePlugin"):
+        metadata = {"name": name, "uid": name, "generation": 1, "resourceVersion": "1"}
+        cache.mirrors[GPU_POOL].observe(
+            {"metadata": metadata, "spec": {"gpu": "h100", "gpuAllocation": name}}
+        )
+    assert len(cache.pools.current()) == 2
+    for kind in (*DRA_KINDS, CLAIM_TEMPLATE):
+        asyncio.run(cache.mirrors[kind].relist())
+        assert cache.mirrors[kind].problem is None
+    assert [pool.name for pool in cache.pools.current()] == ["DevicePlugin"]
+    assert "upgrade to Kubernetes 1.34" in cache.pools.declared["DRA"].problem

@@ -118,7 +118,9 @@ def test_free_gpus_whatever_the_order_and_nothing_is_left_behind(case):
         shuffle(objects)
         for each in objects:
             world.put(each, gone=True)
-        assert not [table for table in vars(world.tracker).values() if table and isinstance(table, dict)]
+        assert not [
+            table for table in vars(world.tracker).values() if table and isinstance(table, dict | set)
+        ]
         world.put(NODE)
         world.put(gpu_slice())
         assert world.free_of_total == (8, 8)
@@ -208,6 +210,16 @@ def test_a_base_and_new_nodes_are_played_through(planner):
     plain = pool("h100", maxNodes=1)
     assert done.actions == planner.plan([plain, edited, infd("late")], base=[plain, base[1]]).actions
     assert done.actions["late"] == "Blocked" != done.actions["chat"]
+
+
+def test_one_deployment_runs_both_ways_and_others_claims_are_on_the_bill(planner):
+    by_claim = pool("h100", reservedNodes=1, pricePerGPUHour=2)
+    cluster = [NODE, SLICE, allocated("c", 0, 1, 2, 3), by_claim, simulated_node("h200"), pool("h200")]
+    done = planner.plan([*cluster, infd("chat", tp=4, replicas=3)]).json
+    groups = done["deployments"][0]["plan"]["groups"]
+    assert {each["pool"]: each["replicas"] for each in groups} == {"h100": 1, "h200": 2}
+    (line,) = (each for each in done["bill"]["lines"] if each["name"] == "h100")
+    assert (line["usedPerMonth"], line["idleReservedPerMonth"]) == (8 * 2 * 730, 0)
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ class Cache:
         self._dcgm_namespace, self._concerns = dcgm_namespace, concerns
         self.resources: dict[Key, Resource] = {}
         self.ledger = Ledger()
-        self.pools = PoolCache(self.ledger)
+        self.pools = PoolCache(self.ledger, self._lacks_dra)
         self.pending_pods = PendingPods(self.ledger)
         self._devices = DeviceTracker(self._put_node, self._put_pod)
         self.children = Children()
@@ -113,6 +113,10 @@ class Cache:
             Mirror(client, kinds.EVENT, self._on_autoscaler_event, {"fieldSelector": selector})
             for selector in AUTOSCALER_EVENT_SELECTORS
         ]
+
+    def _lacks_dra(self) -> bool:
+        mirror = self.mirrors[kinds.RESOURCE_SLICE]
+        return mirror.loaded.is_set() and not mirror.is_installed
 
     def _concerns_owners(self, owners: Iterable[Owner | None]) -> None:
         self._concerns([self._keys[owner] for owner in owners if owner in self._keys])
@@ -356,7 +360,7 @@ class Cache:
         return Snapshot(
             resource=resource,
             view=self.view(now),
-            blip_until=self._blips.until(workloads, policy, now),
+            blip_until=self._blips.until(workloads, {pod.node for pod in pods}, policy, now),
             policy=policy,
             now=now,
             workloads=workloads,

@@ -1,8 +1,10 @@
 """The pools in force, and their status."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from plimsoll.api.base import Object
+from plimsoll.api.kinds import RESOURCE_SLICE
 from plimsoll.api.pool import PoolCounts
 from plimsoll.api.status import PoolBill
 from plimsoll.cluster.ledger import Ledger
@@ -16,6 +18,11 @@ from plimsoll.rollout.outcome import Notice, State, stalled
 from plimsoll.rollout.status import condition_list, kstatus_conditions
 from plimsoll.workload.scheduling import placement, without_disk_request
 from plimsoll.workload.templates import checked_pool
+
+_NO_DRA = (
+    f"spec.gpuAllocation: the cluster lacks {RESOURCE_SLICE.api_version}: "
+    "remove this field, or upgrade to Kubernetes 1.34"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,30 +39,41 @@ class DeclaredPool:
 class PoolCache:
     """GPUPools or, while there is none, the pools that node labels show."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self.declared: dict[str, DeclaredPool] = {}
-        self._current: tuple[int, list[Pool]] | None = None  # as of so many node changes
+    def __init__(self, ledger: Ledger, lacks_dra: Callable[[], bool] = bool) -> None:
+        self._ledger, self._lacks_dra = ledger, lacks_dra
+        self._declared: dict[str, DeclaredPool] = {}
+        self._current: tuple[object, list[Pool]] | None = None  # with the state that they were found in
+
+    @property
+    def declared(self) -> Mapping[str, DeclaredPool]:
+        """By name."""
+        if not self._lacks_dra():
+            return self._declared
+        return {
+            name: replace(each, pool=None, problem=_NO_DRA) if each.pool and each.pool.uses_claims else each
+            for name, each in self._declared.items()
+        }
 
     def update(self, ref: Ref, body: Object | None) -> bool:
         """Returns whether plans could be affected."""
-        old, self._current = self.declared.get(ref.name), None
+        old, self._current = self._declared.get(ref.name), None
         if body is None:
-            return old is not None and old.ref == ref and bool(self.declared.pop(ref.name))
+            return old is not None and old.ref == ref and bool(self._declared.pop(ref.name))
         generation, pool, problem = body["metadata"]["generation"], None, ""
         try:
             pool = checked_pool(ref.name, body.get("spec"))
         except PlimsollError as error:
             problem = str(error)
-        self.declared[ref.name] = DeclaredPool(ref, generation, body.get("status") or {}, pool, problem)
+        self._declared[ref.name] = DeclaredPool(ref, generation, body.get("status") or {}, pool, problem)
         return old is None or (old.ref, old.generation) != (ref, generation)
 
     def current(self) -> list[Pool]:
         """The pools that plans may use."""
-        if self._current is None or self._current[0] != self._ledger.node_changes:
+        state = self._ledger.node_changes, self._lacks_dra()
+        if self._current is None or self._current[0] != state:
             declared = [each.pool for _, each in sorted(self.declared.items()) if each.pool]
             pools = declared if self.declared else discovered_pools(self._ledger.nodes.values())
-            self._current = (self._ledger.node_changes, [self._schedulable(pool) for pool in pools])
+            self._current = (state, [self._schedulable(pool) for pool in pools])
         return self._current[1]
 
     def _schedulable(self, pool: Pool) -> Pool:

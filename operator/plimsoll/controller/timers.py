@@ -1,5 +1,7 @@
 """How long nodes have been unwell, and others' pods have left room unused. No object says so."""
 
+from collections.abc import Collection
+
 from plimsoll.cluster.ledger import Ledger
 from plimsoll.cluster.needs import constraints_of
 from plimsoll.cluster.nodes import Node, Pod
@@ -20,14 +22,20 @@ class Blips:
         elif was_well:
             self._since[name] = now, new
 
-    def until(self, workloads: list[Workload], policy: Policy, now: float) -> float | None:
-        """When the last blip of a node that these workloads use or could use stops being one."""
+    def until(
+        self, workloads: list[Workload], hosts: Collection[str | None], policy: Policy, now: float
+    ) -> float | None:
+        """When the last blip of a node that these workloads use (`hosts`) or could use stops being one."""
         young = [
             (end, node) for since, node in self._since.values() if (end := since + policy.blip_seconds) > now
         ]
         constraints = [constraints_of(each.pod_spec) for each in workloads] if young else []
         return max(
-            (end for end, node in young if any(each.select(node.labels) for each in constraints)),
+            (
+                end
+                for end, node in young
+                if node.name in hosts or any(each.select(node.labels) for each in constraints)
+            ),
             default=None,
         )
 

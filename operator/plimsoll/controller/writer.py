@@ -152,11 +152,6 @@ class Writer:
         last_digest, altered_version = applied.get((kind.name, name), (None, None))
         if live and (last_digest, altered_version) == (digest, live.spec_version):
             return None  # a mutating webhook has the last word, and we do not fight it
-        if kind == CLAIM_TEMPLATE and not self._cache.mirrors[kind].is_installed:
-            raise RejectedError(
-                f"the GPUPool has gpuAllocation: DRA, but the cluster lacks {kind.api_version}: "
-                "remove that field, or upgrade to Kubernetes 1.34"
-            )
         if live and kind == CLAIM_TEMPLATE and not covers(live.body, {"spec": desired["spec"]}):
             await self._delete(resource, kind, name, live)  # its spec is immutable; claims made from it stay
             live = None

@@ -42,6 +42,7 @@ class DeviceTracker:
         self._pools_on: dict[str, set[str]] = {}  # by node
         self._last_offered: dict[str, Device] = {}  # a driver that restarts takes its slices away
         self._claims: dict[Key, tuple[str, ResourceClaim]] = {}  # with the uid
+        self._wanting_all: set[Key] = set()  # claims whose size follows from the nodes'
         self._held: dict[str, Counter[str]] = {}  # by pool and device
         self._gpu_classes: dict[str, str] = {}  # names by uid
         self._claimants: dict[str, _Claimant] = {}
@@ -54,7 +55,10 @@ class DeviceTracker:
         else:
             self._nodes.pop(name, None)
             self._last_offered.pop(name, None)
-        self._refresh_node(name)
+        if name in self._pools_on or name in self._last_offered:
+            self._refresh_node(name)
+        else:
+            self._put_node(name, node)
 
     def set_slice(self, uid: str, body: Object | None) -> None:
         """The same for a ResourceSlice."""
@@ -74,7 +78,7 @@ class DeviceTracker:
             if pools:
                 self._pools_on[name] = pools
             self._refresh_node(name)
-        self._refresh_users(key for key in self._users if self._wants_all(key))
+        self._refresh_users(self._wanting_all)
 
     def set_claim(self, key: Key, uid: str, body: Object | None) -> None:
         """The same for a ResourceClaim."""
@@ -83,8 +87,10 @@ class DeviceTracker:
             return  # a namesake has replaced it
         new = claim_from_object(body) if body else None
         self._claims.pop(key, None)
+        self._wanting_all.discard(key)
         if new:
             self._claims[key] = uid, new
+            self._wanting_all.update(key for _, count in new.wanted if count is None)
         if old == new:
             return
         pools = set()
@@ -113,7 +119,8 @@ class DeviceTracker:
             self._users[key].discard(uid)
             if not self._users[key]:
                 del self._users[key]
-        names = claims_of(body) if body and not GPURequest.of_pod(body.get("spec") or {}) else ()
+        spec = (body.get("spec") if body else None) or {}
+        names = claims_of(body) if body and spec.get("resourceClaims") and not GPURequest.of_pod(spec) else ()
         pod = pod_from_object(body, has_claims=bool(names)) if body else None
         keys: tuple[Key, ...] = ()
         if body and pod and names and (pod.node or pod.constraints or pod.owner):
@@ -183,9 +190,6 @@ class DeviceTracker:
         _, claim = self._claims.get(key, ("", ResourceClaim()))
         classes = {DRA_DRIVER, *self._gpu_classes.values()}
         return [count for name, count in claim.wanted if name in classes]
-
-    def _wants_all(self, key: Key) -> bool:
-        return None in self._wanted(key)
 
     def _smallest_node_gpus(self) -> int:
         return min(filter(None, (len(self._offered(name)) for name in self._pools_on)), default=1)
