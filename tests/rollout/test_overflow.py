@@ -272,3 +272,59 @@ def test_headroom_mode_follows_the_load_over_pools_and_stops_at_the_ceiling():
     ):
         world.observed["chat"] = observed
         assert groups(world.survey().settle().survey().settle()) == expected
+
+
+def growing_spot_fleet():
+    world = fleet(spot=(2, price(1, spot=True, maxNodes=3)), cloud=(0, price(2, maxNodes=2)))
+    world.kubernetes.max_nodes["spot"] = 0  # no spot node comes
+    return world.apply(chat(16, placement={"allowSpot": True})).settle()
+
+
+@pytest.mark.parametrize("is_unready_first", [False, True])
+def test_a_lost_spot_node_is_covered_by_a_new_node_elsewhere_without_waiting_for_another(is_unready_first):
+    world = growing_spot_fleet()
+    node = world.kubernetes.all(NODE)[0]["metadata"]["name"]
+    if is_unready_first:
+        world.kubernetes.set_health(node, ready=False)
+        world.settle(30)
+    world.kubernetes.delete(NODE, node)
+    assert groups(world.settle(60)) == {"spot": 8, "cloud": 8}
+    world.kubernetes.max_nodes["spot"] = 3
+    assert groups(world.settle(WAIT + 1)) == {"spot": 16}
+
+
+@pytest.mark.parametrize("edit", [{}, {"headroomPercent": 20}])
+def test_growth_does_wait_for_a_new_spot_node(edit):
+    world = growing_spot_fleet().apply(chat(24, placement={"allowSpot": True}, **edit)).settle(WAIT / 2)
+    assert (world.state("chat")[0], len(world.workloads("chat"))) == ("WaitingForNodes", 1)
+
+
+def test_a_return_stops_no_loading_replica_for_one_that_has_no_node():
+    world = fleet(cheap=(1, price(1)), dear=(2, price(2))).apply(chat(16)).settle()
+    world.set_pool("cheap", gpu="h100", **price(1, maxNodes=2))  # though no node comes
+    served = world.survey().settle(WAIT - 60).serving("chat")
+    world.kubernetes.is_loading = lambda pod: pod["metadata"]["name"] not in served
+    dear = next(pod for pod in world.pods("chat") if pod["spec"]["nodeSelector"][POOL_LABEL] == "dear")
+    world.kubernetes.delete(POD, dear["metadata"]["name"])
+    placed = {pod["metadata"]["name"] for pod in world.settle().pods("chat")}
+    world.settle(120)
+    assert (len(placed), "Returning" in events(world)) == (16, True)
+    assert placed < {pod["metadata"]["name"] for pod in world.pods("chat")}
+
+
+@pytest.mark.parametrize("mode", ["Planned", "Headroom"])
+def test_a_return_to_fewer_and_stronger_replicas_keeps_all_the_weak_until_they_serve(mode):
+    world = fleet(h200=(1, price(1, gpu="h200")), h100=(9, price(2)))
+    load = {"traffic": {"requestsPerSecond": 280}, "slo": {"tpot": "15ms"}}
+    world.apply(infd("chat", tp=1, scaling={"mode": mode, "maxReplicas": 99}, **load)).settle()
+    before, weak = world.serving("chat"), groups(world)
+    world.kubernetes.is_loading = lambda pod: pod["metadata"]["name"] not in before
+    for _ in range(3):
+        world.kubernetes.add_node("h200")
+    world.survey().settle(WAIT + 1)
+    assert ("Returning" in events(world), world.serving("chat")) == (True, before)
+
+    world.kubernetes.is_loading = lambda pod: False
+    alone = fleet(h200=(4, price(1, gpu="h200"))).apply(world.resource("chat") | {"status": {}})
+    assert groups(world.settle()) == groups(alone.settle())
+    assert len(world.serving("chat")) < sum(weak.values())

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from plimsoll.cluster.pools import Pool
 from plimsoll.cluster.view import ClusterView
@@ -42,6 +42,18 @@ class Group:
         """Those that the Service sends requests to."""
         return sum(pod.serves for pod in self.snapshot.pods)
 
+    @property
+    def on_nodes(self) -> int:
+        """Those that serve or are loading."""
+        nodes = self.snapshot.view.ledger.nodes
+        return sum(pod.node in nodes and not pod.terminating for pod in self.snapshot.pods)
+
+    @property
+    def had_room(self) -> bool:
+        """Whether all that it asked for had a node when it was last planned."""
+        record = self.snapshot.newest_record
+        return record is not None and record.waiting_for is None
+
 
 @dataclass(frozen=True, slots=True)
 class Allocation:
@@ -50,6 +62,13 @@ class Allocation:
     split: Split
     cheaper_since: float | None = None
     is_return: bool = False
+    # By pool: the replicas in all that the load needs for as long as the shape that runs there takes a share.
+    sufficient: Mapping[str, int] = field(default_factory=dict)
+
+    def wanted_beside(self, pool: str) -> int:
+        """More than the split's count, for a weaker shape that is on its way out."""
+        is_planned = any(each.candidate.pool.name == pool for each in self.split.parts)
+        return max(self.split.wanted, 0 if is_planned else self.sufficient.get(pool, 0))
 
 
 def allocate(
@@ -57,6 +76,15 @@ def allocate(
 ) -> Allocation | None:
     """`decision` has every pool's candidates. None if there is no room for a single replica."""
     offers = offers_of(decision, view, groups)
+    running = {each.pool for each in groups if each.shape and not each.is_free}
+    shapes = (each.candidate for each in offers if each.candidate.pool.name in running)
+    found = _allocate(snapshot, decision, offers, groups, most_gpus)
+    return found and replace(found, sufficient={each.pool.name: each.sufficient_replicas for each in shapes})
+
+
+def _allocate(
+    snapshot: Snapshot, decision: Decision, offers: Sequence[Offer], groups: Sequence[Group], most_gpus: float
+) -> Allocation | None:
     if snapshot.blip_until and groups:
         return _as_it_stands(offers, groups)
     if not (nearest := _nearest(offers, groups, most_gpus)):
@@ -123,11 +151,14 @@ def _as_it_stands(offers: Sequence[Offer], groups: Sequence[Group]) -> Allocatio
 
 
 def _nearest(offers: Sequence[Offer], groups: Sequence[Group], most_gpus: float) -> Split | None:
-    """Spot nodes that have gone, and changes that would wait, give way to room that there is now."""
+    """Spot nodes that are awaited, and changes that would wait, give way to room that there is now.
+
+    A spot node is taken back because its pool has run out, so a new node elsewhere is the better hope.
+    """
     found = nearest_split(offers, most_gpus)
     held = {each.pool for each in groups if each.is_held}
     established = {each.pool for each in groups if any(one.has_completed for one in each.snapshot.workloads)}
-    lost = [
+    awaited = [
         each.offer
         for each in (found.parts if found else ())
         if each.candidate.pool.spec.spot
@@ -138,8 +169,11 @@ def _nearest(offers: Sequence[Offer], groups: Sequence[Group], most_gpus: float)
     preferred = []
     if held:
         preferred.append([each for each in offers if each.candidate.pool.name not in held])
-    if lost and is_short:
-        preferred.append([each.without_growth(keeps_running=each not in lost) for each in offers])
+    if awaited and is_short:
+        preferred.append([each.without_growth(keeps_running=each not in awaited) for each in offers])
+        whole = {each.pool for each in groups if each.had_room}
+        if lost := [x for x in awaited if x.candidate.pool.name in whole and x.running > x.room.present]:
+            preferred.append([x.without_growth(keeps_running=False) if x in lost else x for x in offers])
     for fewer in preferred:
         if (other := nearest_split(fewer, most_gpus)) and found and other.merit[0] >= found.merit[0]:
             return other
@@ -165,11 +199,16 @@ def _is_worth_it(nearest: Split, cheapest: Split) -> bool:
     return saving > max(0.01, _WORTH_RETURNING * replaced)
 
 
-def safe_counts(split: Split, groups: Sequence[Group], *, allows_downtime: bool) -> Mapping[str, int]:
+def safe_counts(
+    allocation: Allocation, groups: Sequence[Group], *, allows_downtime: bool
+) -> Mapping[str, int]:
     """By pool. A group that is to shrink keeps its serving replicas until others serve in their place."""
+    split = allocation.split
     counts = {each.candidate.pool.name: each.replicas for each in split.parts}
     covered = sum(min(each.ready, counts.get(each.pool, 0)) for each in groups)
     most = split.placed if allows_downtime else split.wanted
+    if covered < most == split.wanted:
+        most = max([most, *(allocation.wanted_beside(each.pool) for each in groups if each.serving)])
     short: float = max(0, min(most, sum(each.serving for each in groups)) - covered)
     if _is_reshaping(split, groups):
         short = math.inf  # the count is that of shapes which do not serve yet
@@ -179,7 +218,17 @@ def safe_counts(split: Split, groups: Sequence[Group], *, allows_downtime: bool)
         count = counts.get(group.pool, 0)
         kept = int(min(short, max(0, min(group.serving, group.replicas) - count)))
         counts[group.pool], short = count + kept, short - kept
-    return counts
+    return counts if allows_downtime else _with_those_loading(counts, split.wanted, groups)
+
+
+def _with_those_loading(counts: Mapping[str, int], wanted: int, groups: Sequence[Group]) -> Mapping[str, int]:
+    """A replica that is loading is not stopped for one that has no node."""
+    kept = dict(counts)
+    short = wanted - sum(min(each.on_nodes, counts[each.pool]) for each in groups)
+    for group in (each for each in groups if each.shape and not each.is_free and each.serving):
+        more = max(0, min(short, min(group.on_nodes, group.replicas) - kept[group.pool]))
+        kept[group.pool], short = kept[group.pool] + more, short - more
+    return kept
 
 
 def starved_of_quota(split: Split, snapshots: Sequence[Snapshot]) -> Part | None:

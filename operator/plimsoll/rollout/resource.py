@@ -288,13 +288,15 @@ def _over_pools(snapshot: Snapshot, basis: _Basis, refused: State | None) -> Out
     if allocation is None:  # there is no room, or none is wanted: one group is left, to hold the plan
         return _back_to_one(snapshot, basis, refused)
     split = allocation.split
-    counts = safe_counts(split, groups, allows_downtime=basis.snapshot.resource.spec.rollout.allow_downtime)
+    allows_downtime = basis.snapshot.resource.spec.rollout.allow_downtime
+    counts = safe_counts(allocation, groups, allows_downtime=allows_downtime)
     parts = {each.candidate.pool.name: each for each in split.parts}
 
     def allotted(part: Snapshot, group: int, pool: str, *, is_overflow: bool = False) -> Snapshot:
         layout = parts[pool].candidate.layout if pool in parts else None
+        wanted = allocation.wanted_beside(pool)
         siblings = replace(
-            _siblings(snapshot, group, Allotted(counts[pool], split.placed, split.wanted, pool, layout)),
+            _siblings(snapshot, group, Allotted(counts[pool], split.placed, wanted, pool, layout)),
             is_overflow=is_overflow,
             failures=basis.setbacks.failures,
             out_of_stock=basis.setbacks.out_of_stock,

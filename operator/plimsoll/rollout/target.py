@@ -69,6 +69,9 @@ def _record(snapshot: Snapshot, target: Target, chosen: Candidate) -> PlanRecord
     else:
         is_overflow = cause is not None and cause.reason in WANT_OF_ROOM
     count = siblings.allotted.wanted if siblings else chosen.wanted_replicas
+    waiting_for = setbacks.waiting_for if target.decision.kept else None
+    if cause is _EDITED and chosen.pool.spec.spot and chosen.room.present < chosen.wanted_replicas:
+        waiting_for = "Nodes"  # or the next look would take them for lost
     return PlanRecord(
         sequence=0,
         pool=RecordedPool(name=chosen.pool.name, spec=pool_spec, from_labels=is_before_pools or None),
@@ -99,7 +102,7 @@ def _record(snapshot: Snapshot, target: Target, chosen: Candidate) -> PlanRecord
         profiles_hash=_profiles_hash(snapshot),
         replan=resource.replan,
         short_since=setbacks.short_since if target.decision.kept else None,
-        waiting_for=setbacks.waiting_for if target.decision.kept else None,
+        waiting_for=waiting_for,
         failures=list(setbacks.failures),
         strikes=list(setbacks.strikes),
         suspect_nodes=setbacks.suspect_nodes,
