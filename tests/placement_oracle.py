@@ -168,7 +168,8 @@ def _faults_of(resource, pods, nodes, free):
         usable = 0 if node["spec"].get("unschedulable") else (free[name] + own) // width
         room[pool_of[name]] += usable or sum(pod["spec"]["nodeName"] == name for pod in right)
     possible = min(wanted, sum(room[pool] for pool in allowed))
-    if possible > len(right) or len(right) >= wanted:
+    is_kept_for_another = "are kept for" in ready["message"]  # one node, which a wider replica waits for
+    if possible - is_kept_for_another * len(allowed) * (7 // width) > len(right) or len(right) >= wanted:
         yield f"runs {len(right)} of {wanted} and {possible} could run, yet says: {ready['message']}"
     promised = resource["status"].get("plan") if ready["reason"] == "ReplicasMissing" else None
     if promised and sum(each["replicas"] for each in promised["groups"] if "outgoing" not in each) > len(

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 
-from plimsoll.cluster.ledger import Claim
 from plimsoll.cluster.nodes import Pod
 from plimsoll.rollout.multi_node import as_replicas
 from plimsoll.rollout.snapshot import Snapshot
@@ -19,7 +18,7 @@ NEEDS = outcome(DEEPSEEK, "", pool("h100")).claims[WORKLOAD.workload_id].needs
 SERVES, LOADS, HALF, PENDING = (2, True), (2, False), (1, False), (0, False)  # pods with a node, and ready
 
 
-def step(fields, *groups, rival_priority=None):
+def step(fields, *groups):
     """The pool has just the nodes that these groups hold."""
     resource, model = resource_and_model(DEEPSEEK, fields)
     pods = [
@@ -42,15 +41,12 @@ def step(fields, *groups, rival_priority=None):
     for pod in pods:
         held = Pod(pod.uid, pod.node, NEEDS.resources, owner=snapshot.owner, workload_id=pod.workload_id)
         cluster.ledger.set_pod(pod.uid, held)
-    if rival_priority is not None:
-        cluster.ledger.book(("default", "rival"), {"": Claim(NEEDS, 1, "h100", (-rival_priority, ""))})
     chosen = choose_target(snapshot, model).decision.chosen
     return next_step(snapshot, chosen)
 
 
-@pytest.mark.parametrize(("rival_priority", "replicas"), [(1, 0), (-1, 1), (None, 1)])
-def test_half_a_group_gives_its_node_to_a_resource_that_goes_before_it(rival_priority, replicas):
-    assert step("", HALF, rival_priority=rival_priority).replicas == replicas
+def test_a_group_gets_all_its_nodes_or_holds_none():
+    assert step("", HALF).replicas == 0
 
 
 @pytest.mark.parametrize(
@@ -58,7 +54,7 @@ def test_half_a_group_gives_its_node_to_a_resource_that_goes_before_it(rival_pri
     [
         ((HALF, HALF), 1),
         ((SERVES, HALF, HALF), 2),
-        ((SERVES, HALF), 2),  # its pending worker may bring a node
+        ((SERVES, HALF), 1),
         ((HALF, HALF, SERVES), 3),
     ],
 )

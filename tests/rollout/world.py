@@ -7,6 +7,7 @@ from random import Random
 
 from plimsoll.api.kinds import DEPLOYMENT, GPU_POOL, INFERENCE_DEPLOYMENT, NODE, POD
 from plimsoll.controller.cache import Cache
+from plimsoll.controller.consolidator import Consolidator
 from plimsoll.errors import PlimsollError
 from plimsoll.fleet.plan import plan_fleet
 from plimsoll.kube.list_watch import ref_of
@@ -42,6 +43,7 @@ class World:
         """The operator forgets all, and lists the cluster again."""
         self._queued, self._wanting_room, self._timers, self._room_seen = set(), set(), {}, 0
         self.cache = Cache(None, concerns=self._queued.update, clock=lambda: self.now)
+        self.consolidator = Consolidator(self.cache, POLICY)
         for kind in self.kubernetes.objects:
             for body in self.kubernetes.all(kind):
                 self._tell_operator(kind, body, False)
@@ -129,6 +131,7 @@ class World:
 
     def survey(self):
         """The operator looks at every plan again, as it does soon after GPUs change hands."""
+        self.consolidator.look(self.now)
         self._queued.update(self.cache.resources)
         return self
 
@@ -151,8 +154,7 @@ class World:
             return
         snapshot = self.snapshot(resource.name)
         outcome = plan(snapshot)
-        self.cache.ledger.book(snapshot.owner, outcome.claims)
-        self.cache.note_out_of_stock(outcome.out_of_stock)
+        self.cache.book(snapshot.owner, outcome)
         self._wanting_room.update([key] * outcome.wants_room)
         self._timers[key] = outcome.wake_at
         self.events += [(resource.name, each.reason) for each in (*outcome.events, *outcome.warnings)]

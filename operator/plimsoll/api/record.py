@@ -107,6 +107,7 @@ class PlanRecord(Output):
     group: int | None = None  # of a plan over several pools; each has its own line of workloads
     is_overflow: bool | None = None  # it is here because a cheaper pool had no room
     cheaper_since: float | None = None  # Unix time since which there has been cheaper room
+    stays_until: float | None = None  # Unix time; a replacement for one of its pods would not start
     served: Served | None = None
     withdrawn: Withdrawal | None = None
     out_of_stock: dict[str, float] = {}  # pools not to grow, until a Unix time

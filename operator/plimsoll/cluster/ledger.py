@@ -1,11 +1,12 @@
 """The capacity ledger: what each node has left after every pod and every booking."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass
 
 from plimsoll.cluster.admission import Admission, Booking
+from plimsoll.cluster.holds import Hold, Tenant, Way
 from plimsoll.cluster.needs import Constraints, Needs, Resources, is_gpu_resource
 from plimsoll.cluster.nodes import Node, Owner, Pod
 from plimsoll.cluster.slices import Slice
@@ -62,6 +63,8 @@ class Ledger:
         self._seats: dict[_ClaimKey, tuple[Resources, list[str]]] = {}
         self._seated_on: dict[str, frozenset[_ClaimKey]] = {}
         self._unseated: dict[_ClaimKey, int] = {}
+        self.holds: Mapping[Owner, Hold] = {}
+        self.tenants: dict[Owner, Tenant] = {}
         self._unsettled: set[_ClaimKey] = set()
         self._settled_at = 0
         self._selected: dict[tuple[Constraints, bool], list[Node]] = {}
@@ -74,6 +77,7 @@ class Ledger:
         for name in ("nodes", "_pods", "_pods_of", "_used", "_claims", "_seats", "_seated_on", "_unseated"):
             setattr(fork, name, dict(getattr(self, name)))
         fork._unsettled, fork.admission = set(), self.admission.fork()
+        fork.tenants = dict(self.tenants)
         return fork
 
     def _use(self, node: str, resources: Resources, times: int) -> None:
@@ -119,6 +123,8 @@ class Ledger:
                 or pod.node != old.node
                 or any(pod.resources.get(key, 0) < n for key, n in old.resources.items())
             )
+            # Whoever asked pods to leave must count one that begins to, before asking another.
+            gives_back |= bool(self.holds and pod and pod.terminating and not old.terminating)
             if old.node and gives_back and (node := self.nodes.get(old.node)) and node.has_gpus:
                 self.room_changes += 1
             elif old.charge and not old.terminating and (not pod or pod.terminating):
@@ -131,6 +137,8 @@ class Ledger:
         self.admission.count(pod, 1)
         if pod.node:
             self._use(pod.node, pod.resources, 1)
+            if pod.owner is None and any(pod.node in hold.nodes for hold in self.holds.values()):
+                self.room_changes += 1  # it may be an intruder
             if self._seated_on.get(pod.node) and self._is_overbooked(pod.node, pod.resources):
                 self._unsettled |= self._seated_on[pod.node]
         if pod.owner:
@@ -177,6 +185,58 @@ class Ledger:
                     before and after and before.quota_pods != after.quota_pods
                 ):
                     self.room_changes += 1
+
+    def hold(self, owner: Owner, hold: Hold | None) -> None:
+        """Replace the room that is kept for `owner`."""
+        if (old := self.holds.get(owner)) == hold:
+            return
+        others = {key: each for key, each in self.holds.items() if key != owner}
+        self.holds = others | {owner: hold} if hold else others
+        for each, times in ((old, -1), (hold, 1)):
+            for name, resources in each.nodes.items() if each else ():
+                self._use(name, resources, times)
+                self._unsettled |= self._seated_on.get(name, set())
+                self._drop_if_gone(name)
+        self.gpu_changes += 1
+        self.room_changes += bool(old and not (hold and old.nodes == hold.nodes))
+
+    def set_tenant(self, owner: Owner, tenant: Tenant | None) -> None:
+        """Say what others may ask of its pods."""
+        if self.tenants.get(owner) != tenant:
+            self.gpu_changes += 1
+            self.tenants.pop(owner, None)
+            if tenant:
+                self.tenants[owner] = tenant
+
+    def displaced(self, owner: Owner, way: Way) -> dict[str, Owner]:
+        """The owner's pods that must leave in this way, by uid, and for whom."""
+        return {
+            pod.uid: holder
+            for holder, hold in self.holds.items()
+            if hold.way is way
+            for pod in self.pods_of(owner)
+            if not pod.terminating and hold.displaces(pod)
+        }
+
+    def pods_on(self, nodes: Container[str]) -> dict[str, list[Pod]]:
+        """Everybody's pods that hold GPUs on these nodes."""
+        found = defaultdict(list)
+        for pod in self._pods.values():
+            if pod.node and pod.node in nodes and any(map(is_gpu_resource, pod.resources)):
+                found[pod.node].append(pod)
+        return dict(found)
+
+    def intruders(self, hold: Hold) -> list[Pod]:
+        """Others' queued pods that took room which was cleared. kube-scheduler evicts them for its owner."""
+        if hold.way is not Way.PREEMPTING or hold.rank is None:
+            return []
+        there = (pod for pods in self.pods_on(hold.nodes.keys()).values() for pod in pods)
+        newcomers = (pod for pod in there if pod.uid not in hold.staying and pod.uid not in hold.leaving)
+        return [pod for pod in newcomers if pod.owner is None and pod.rank[0] > hold.rank[0]]
+
+    def claim_of(self, pod: Pod) -> Claim | None:
+        """That of its workload, if it is one of ours."""
+        return self._claims.get(pod.owner, {}).get(pod.workload_id) if pod.owner else None
 
     def _settle(self) -> None:
         if self._settled_at != self.room_changes:
@@ -246,6 +306,9 @@ class Ledger:
         for workload_id in self._claims.get(owner, {}):
             resources, names = self._seats.get((owner, workload_id), ({}, []))
             for name in names:
+                held[name].update(resources)
+        if hold := self.holds.get(owner):
+            for name, resources in (*hold.nodes.items(), *by_node(self.intruders(hold)).items()):
                 held[name].update(resources)
         return dict(held)
 

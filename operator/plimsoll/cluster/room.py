@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass, replace
 
+from plimsoll.cluster.holds import Way
 from plimsoll.cluster.ledger import ByNode, Ledger, by_node
 from plimsoll.cluster.needs import NODE_NAME_FIELD, Needs, Resources
 from plimsoll.cluster.nodes import Node, Owner, Pod
@@ -77,11 +78,12 @@ class RoomQuery:
 
     def _settled_pods(self) -> list[Pod]:
         """Pods that already are what is asked for. They keep their place on a cordoned node too."""
+        preempted = self.ledger.displaced(self.owner, Way.PREEMPTING)
         return [
             pod
             for pod in self.ledger.pods_of(self.owner)
             if pod.workload_id == self.workload_id
-            and not pod.terminating
+            and not (pod.terminating or pod.uid in preempted)
             and (node := self.ledger.nodes.get(pod.node or ""))
             and node.ready
             and self.needs.constraints.select(node.labels)
@@ -175,7 +177,12 @@ class RoomQuery:
             Rejection(cause, nodes=problems[cause, detail], detail=detail)
             for cause, detail in sorted(problems, key=lambda each: (each[0].value, str(each[1])))
         ]
-        return [self._what_is_free(), *unusable] if usable else unusable
+        return [self._what_is_free(), *self._what_is_held(), *unusable] if usable else unusable
+
+    def _what_is_held(self) -> list[Rejection]:
+        others = (hold for owner, hold in self.ledger.holds.items() if owner != self.owner and hold.rank)
+        nodes = sum(len(hold.nodes) for hold in others if hold.pool == self.pool.name)
+        return [Rejection(NoRoom.HELD, nodes=nodes)] * bool(nodes)
 
     def _what_is_free(self) -> Rejection:
         returned = self.returned_by(list(self.ledger.pods_of(self.owner)))

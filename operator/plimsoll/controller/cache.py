@@ -16,6 +16,7 @@ from plimsoll.api.resource import Key, Resource
 from plimsoll.api.status import LearntSpeed
 from plimsoll.api.validation import parse_spec
 from plimsoll.cluster.dra.tracker import DeviceTracker
+from plimsoll.cluster.holds import Hold
 from plimsoll.cluster.ledger import Ledger
 from plimsoll.cluster.nodes import Node, Owner, Pod, node_from_object
 from plimsoll.cluster.view import ClusterView
@@ -30,6 +31,7 @@ from plimsoll.kube.list_watch import Mirror, Ref
 from plimsoll.planning.calibration import Profile
 from plimsoll.rollout.bookings import standing_claims
 from plimsoll.rollout.multi_node import MultiNodeHistory, as_replicas
+from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.snapshot import Policy, Snapshot, Volumes
 from plimsoll.workload.kinds import WORKLOAD_KINDS, read_pod
 from plimsoll.workload.names import label_value, placeholder_group
@@ -316,6 +318,21 @@ class Cache:
         workloads = self.children.workloads(key)
         rank = self.rank(key) if key in self.resources else (0, "")
         self.ledger.book(owner_for(key), standing_claims(workloads, rank))
+        self.ledger.set_tenant(owner_for(key), None)
+        self.hold(owner_for(key), None)
+
+    def book(self, owner: Owner, outcome: Outcome) -> None:
+        """What has been decided for a resource, so that the next one is planned against it."""
+        self.ledger.book(owner, outcome.claims or {})
+        self.ledger.set_tenant(owner, outcome.tenant)
+        self.hold(owner, outcome.hold)
+        self.note_out_of_stock(outcome.out_of_stock)
+
+    def hold(self, owner: Owner, hold: Hold | None) -> None:
+        """Those whose pods must leave, or need no longer, are looked at again."""
+        if (before := self.ledger.holds.get(owner)) != hold:
+            self.ledger.hold(owner, hold)
+            self._concerns_owners({one for each in (before, hold) if each for one in each.leaving.values()})
 
     def restore_bookings(self) -> None:
         """Rebuilds, from the workloads, all that an earlier operator had booked and learnt."""
@@ -370,6 +387,7 @@ class Cache:
             profiles=list(self.profiles.get(resource.namespace, {}).values()),
             speeds=self._speeds_for(resource),
             priority=self.priority(resource),
+            may_preempt=resource.is_valid and self.related.may_preempt(priority_class(resource.spec)),
             preempts=resource.is_valid and self.related.preempts(priority_class(resource.spec)),
             placeholders=placeholders,
             volumes=self.related.volumes(resource.namespace, claim_names(resource.spec))

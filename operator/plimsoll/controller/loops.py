@@ -11,6 +11,7 @@ from plimsoll.api.kinds import GPU_POOL, INFERENCE_DEPLOYMENT
 from plimsoll.api.resource import Key
 from plimsoll.controller.autoscaler import Autoscaler
 from plimsoll.controller.cache import Cache
+from plimsoll.controller.consolidator import Consolidator
 from plimsoll.controller.leadership import LeaseSettings
 from plimsoll.controller.lookups import Lookups
 from plimsoll.controller.observer import Observer
@@ -173,9 +174,13 @@ class Controller:
     async def _survey(self) -> None:
         """Keeps pools' status and metrics, and every plan's advice, in step with the cluster."""
         advised, advised_at = self._cluster_state(), time.monotonic()
+        consolidator, consolidated_at = Consolidator(self.cache, self._settings.policy), advised_at
         while True:
             await self._caches_current()
             self.cache.pending_pods.release_unused_room(self._settings.policy, time.time())
+            if time.monotonic() - consolidated_at >= self._settings.policy.answer_seconds / 2:
+                consolidated_at = time.monotonic()
+                consolidator.look(time.time())
             self._enqueue(())
             await self._report_pools()
             export_plans(self._fleet_metrics, self.cache.resources.values())

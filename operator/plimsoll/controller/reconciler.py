@@ -85,8 +85,7 @@ class Reconciler:
             self._metrics.reconcile_errors.inc()
             message = f"planning hit a bug ({type(error).__name__}): report it with the operator's log"
             return snapshot, Outcome(stalled("InternalError", message))
-        self._cache.ledger.book(snapshot.owner, outcome.claims or {})
-        self._cache.note_out_of_stock(outcome.out_of_stock)
+        self._cache.book(snapshot.owner, outcome)
         if outcome.wants_room:
             self.wanting_room.add(key)
         if isinstance(outcome.error, _MAY_CURE_ITSELF):

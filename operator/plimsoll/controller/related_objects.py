@@ -76,6 +76,12 @@ class RelatedObjects:
         """The PriorityClass that admission gives a pod of none."""
         return next((name for name, each in self._classes.items() if each.is_default), "")
 
+    def may_preempt(self, class_name: str) -> bool:
+        """Unless its class says Never, or does not exist, so that its pods would be refused."""
+        if class_name:
+            return self._classes.get(class_name, _PriorityClass()).preempts
+        return next((each.preempts for each in self._classes.values() if each.is_default), True)
+
     def preempts(self, class_name: str) -> bool:
         """Whether a waiting pod of this class would evict pods of no class."""
         found = self._classes.get(class_name, _PriorityClass())

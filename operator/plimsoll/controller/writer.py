@@ -69,6 +69,8 @@ class Writer:
                 await self._warn(resource, outcome.warnings, now)
             if repair:
                 await self.events(resource, "Normal", [repair], now)
+        if not wanted:
+            await self.events(resource, "Normal", outcome.events, now)
         await self._prepare_handover(resource, outcome)
         if outcome.kept is not None:
             await self._prune(resource, others, outcome.kept)

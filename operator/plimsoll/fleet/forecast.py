@@ -43,7 +43,7 @@ def forecast(
     view.ledger.admission.skip_delays()
     told: dict[Key, Outcome] = {}
     active, waiting = list(snapshots), set[Key]()
-    for _ in range(_MOST_ROUNDS):
+    for number in range(_MOST_ROUNDS):
         planned = plan_fleet([snapshots[key] for key in active], view, explained=explained)
         view, changed = planned.view, set()
         decided = sorted(
@@ -54,7 +54,10 @@ def forecast(
             told[key], snapshots[key] = _more_telling(told.get(key), outcome), after
             changed |= {key} if (before.workloads, before.pods) != (after.workloads, after.pods) else set()
             waiting = waiting | {key} if outcome.wants_room else waiting - {key}
-        if not changed:
+        asked = {owner for each in view.ledger.holds.values() for owner in each.leaving.values()}
+        changed |= {key for key, each in snapshots.items() if each.owner in asked and key not in active}
+        # In the first round, those planned early did not know whom they could ask to leave.
+        if not changed and (number or not waiting):
             if not (waits and waiting):
                 break
             waits = False
@@ -62,7 +65,9 @@ def forecast(
                 key: replace(each, now=each.now + each.policy.node_wait_seconds)
                 for key, each in snapshots.items()
             }
-        active = [key for key in snapshots if key in changed or key in waiting]
+        active = [
+            key for key in snapshots if key in changed or key in waiting or snapshots[key].owner in asked
+        ]
     return Forecast(told, snapshots, view, paper)
 
 

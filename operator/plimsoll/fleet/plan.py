@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 from plimsoll.api.resource import Key
 from plimsoll.cluster.view import ClusterView
+from plimsoll.fleet.making_room import with_room_made
 from plimsoll.rollout.bookings import standing_claims
 from plimsoll.rollout.claim_templates import with_claim_templates
+from plimsoll.rollout.giving_way import tenant_of
 from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.resource import reconcile
 from plimsoll.rollout.snapshot import Snapshot
@@ -31,17 +33,35 @@ def plan_fleet(
     view, outcomes = _forked(view), {}
     for snapshot in sorted(resources, key=lambda each: each.rank):
         key = snapshot.resource.key
-        outcome = reconcile(replace(snapshot, view=_forked(view) if key in explained else view))
-        outcome = with_claim_templates(snapshot, outcome)
-        claims = (
-            standing_claims(snapshot.workloads, snapshot.rank) if outcome.claims is None else outcome.claims
-        )
-        outcomes[key] = replace(
-            outcome, claims=claims, decision=outcome.decision if key in explained else None
-        )
-        view.ledger.book(snapshot.owner, claims)
+        outcome = _planned(replace(snapshot, view=view), is_explained=key in explained)
+        outcomes[key] = outcome if key in explained else replace(outcome, decision=None)
         view = replace(view, out_of_stock={*view.out_of_stock, *outcome.out_of_stock})
     return FleetPlan(outcomes, view)
+
+
+def _planned(snapshot: Snapshot, *, is_explained: bool) -> Outcome:
+    """Books what it decides in the snapshot's ledger."""
+    ledger, owner = snapshot.view.ledger, snapshot.owner
+    passed_over = {
+        holder: hold
+        for holder, hold in ledger.holds.items()
+        if holder != owner and not hold.binds(snapshot.rank) and owner not in hold.leaving.values()
+    }
+    for holder in passed_over:
+        ledger.hold(holder, None)
+    outcome = reconcile(replace(snapshot, view=_forked(snapshot.view)) if is_explained else snapshot)
+    outcome = with_claim_templates(snapshot, outcome)
+    claims = standing_claims(snapshot.workloads, snapshot.rank) if outcome.claims is None else outcome.claims
+    before = ledger.holds.get(owner)
+    ledger.hold(owner, None)
+    ledger.book(owner, claims)
+    outcome = with_room_made(
+        snapshot, replace(outcome, claims=claims, tenant=tenant_of(snapshot, outcome)), before
+    )
+    ledger.set_tenant(owner, outcome.tenant)
+    for holder, hold in (*passed_over.items(), (owner, outcome.hold)):
+        ledger.hold(holder, hold)
+    return outcome
 
 
 def _forked(view: ClusterView) -> ClusterView:

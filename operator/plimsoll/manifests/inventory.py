@@ -58,6 +58,7 @@ class Inventory:
     config_maps: dict[Key, dict[str, str]] = field(default_factory=dict)
     priorities: dict[str, int] = field(default_factory=dict)
     default_priority_class: str = ""
+    never_preempting: set[str] = field(default_factory=set)
     quotas: dict[Key, Quota] = field(default_factory=dict)
     limit_ranges: dict[Key, tuple[Limits, ...]] = field(default_factory=dict)
     allowed_accounts: set[Key] = field(default_factory=set)
@@ -288,5 +289,7 @@ def _add_other(inventory: Inventory, manifest: Manifest, namespace: str) -> None
             inventory.allowed_accounts.add(key)
         case "PriorityClass", _:
             inventory.priorities[body["metadata"]["name"]] = int(body["value"])
+            if body.get("preemptionPolicy") == "Never":
+                inventory.never_preempting.add(body["metadata"]["name"])
             if body.get("globalDefault"):
                 inventory.default_priority_class = body["metadata"]["name"]

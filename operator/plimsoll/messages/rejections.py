@@ -196,6 +196,7 @@ WORDING: Mapping[Cause, str] = {
         "LimitRange {name} gives a default limit of {limit:amount}, and {of:holder} requests {has:quantity}: "
         "set its limit in podTemplate"
     ),
+    NoRoom.HELD: "free GPUs on {nodes:# node} are kept for an older or higher-priority deployment",
     NoRoom.ALL_PARTITIONED: "all the pool's GPUs are partitioned with MIG",
     NoRoom.NO_NODES: "no node has the labels {labels:labels}",
     NoRoom.NO_RESOURCE_SLICES: "no ResourceSlice offers its GPU",

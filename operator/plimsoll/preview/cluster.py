@@ -12,16 +12,16 @@ from plimsoll.errors import PlimsollError
 from plimsoll.fleet.bill import bill_of, holdings_of
 from plimsoll.fleet.change import change_of
 from plimsoll.fleet.forecast import forecast
+from plimsoll.fleet.making_room import SHORT_OF_ROOM
 from plimsoll.fleet.paper_cluster import PaperCluster
 from plimsoll.kube.client import ApiError, Client
 from plimsoll.manifests.applying import as_applied, replicas_outlive_an_apply
 from plimsoll.manifests.inventory import Inventory
 from plimsoll.preview.costs import costs_of, without_emptied_nodes
-from plimsoll.preview.files import assumed_accounts, check_specs, config_map_key, with_model
+from plimsoll.preview.files import assumed_accounts, check_specs, config_map_key, with_model, with_priority
 from plimsoll.preview.plans import Planned, Plans
 from plimsoll.rollout.snapshot import Policy
 from plimsoll.workload.privileges import service_accounts
-from plimsoll.workload.templates import priority_class
 
 _NEEDED = (kinds.INFERENCE_DEPLOYMENT, kinds.GPU_POOL, kinds.NODE, kinds.POD, kinds.DEPLOYMENT)
 _HELPFUL = (
@@ -55,6 +55,8 @@ def plan_against_cluster(
     context: str | None,
     explained: Collection[Key] = (),
     reading: Reading | None = None,
+    *,
+    for_everyone: bool = False,
 ) -> Plans:
     """What applying the files would do. Other resources are shown too where the files change them."""
     rules = inventory.quotas or inventory.limit_ranges
@@ -64,7 +66,9 @@ def plan_against_cluster(
         )
         raise PlimsollError(f"nothing in the files given bears on a plan: {fix}")
     in_files = [each for each, _ in inventory.resources.values()]
-    cache, config_maps, assumed = reading or asyncio.run(read_cluster(inventory, in_files, context))
+    cache, config_maps, assumed = reading or asyncio.run(
+        read_cluster(inventory, in_files, context, for_everyone=for_everyone)
+    )
     assumptions = [*inventory.unread_notes(), *assumed]
     if inventory.nodes or inventory.pods:
         assumptions.append("The Nodes and Pods in the files are passed over: the cluster's own are used.")
@@ -83,7 +87,7 @@ def plan_against_cluster(
         each.key: as_applied(each, cache.resources.get(each.key), keeps_replicas=each.key in scaled)
         for each in in_files
     }
-    bystanders = _bystanders(inventory, cache)
+    bystanders = _bystanders(inventory, cache, for_everyone=for_everyone)
     knows_accounts = cache.mirrors[kinds.SERVICE_ACCOUNT].loaded.is_set()
     assumptions += [] if knows_accounts else assumed_accounts(written.values())
 
@@ -96,13 +100,14 @@ def plan_against_cluster(
             for name in service_accounts(resource.spec)
             if not knows_accounts or (resource.namespace, name) in inventory.allowed_accounts
         }
-        priority = inventory.priorities.get(priority_class(resource.spec), live.priority)
-        applied = replace(
-            live, profiles=list(profiles.values()), allowed_accounts=accounts, priority=priority
-        )
-        snapshots.append(with_model(applied, config_maps))
+        applied = replace(live, profiles=list(profiles.values()), allowed_accounts=accounts)
+        snapshots.append(with_model(with_priority(applied, inventory), config_maps))
     after = forecast(snapshots, view, PaperCluster(), waits=False, explained=explained)
     check_specs(inventory, after.outcomes)
+    is_short = any(after.outcomes[key].state.notice.reason in SHORT_OF_ROOM for key in written)
+    if is_short and not for_everyone and cache.resources.keys() - after.outcomes.keys():
+        # Others may have to move or stop for it.
+        return plan_against_cluster(inventory, policy, context, explained, reading, for_everyone=True)
     planned = {
         key: Planned(
             each.resource, after.outcomes[key], change_of(each, after.outcomes[key], after.at_rest[key])

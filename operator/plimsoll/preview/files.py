@@ -135,17 +135,26 @@ def view_of(inventory: Inventory) -> tuple[ClusterView, list[str]]:
 
 def snapshots_of(inventory: Inventory, view: ClusterView, policy: Policy) -> list[Snapshot]:
     """One for each resource, in the files' order, with nothing running."""
-    return [
+    snapshots = (
         Snapshot(
             resource,
             view,
             policy,
             profiles=inventory.profiles_in(resource.namespace),
-            priority=inventory.priorities.get(priority_class(resource.spec), 0),
             allowed_accounts=frozenset(service_accounts(resource.spec)),
         )
         for resource, _ in inventory.resources.values()
-    ]
+    )
+    return [with_priority(each, inventory) for each in snapshots]
+
+
+def with_priority(snapshot: Snapshot, inventory: Inventory) -> Snapshot:
+    """That of its PriorityClass, if the files have it."""
+    name = priority_class(snapshot.resource.spec) or inventory.default_priority_class
+    if name not in inventory.priorities:
+        return snapshot
+    may_preempt = name not in inventory.never_preempting
+    return replace(snapshot, priority=inventory.priorities[name], may_preempt=may_preempt)
 
 
 def config_map_key(resource: Resource) -> Key | None:

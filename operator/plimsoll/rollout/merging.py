@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from plimsoll.api.base import Object
 from plimsoll.api.status import Advice
+from plimsoll.cluster.holds import Way
 from plimsoll.errors import PlimsollError
 from plimsoll.messages import reasons
 from plimsoll.messages.figures import counted
@@ -143,7 +144,8 @@ def _state(snapshot: Snapshot, split: Split, outcomes: Mapping[str, Outcome]) ->
         )
     if ready < split.wanted:
         return next((in_pool(pool) for pool in unready if pool in planned), reconciling("Starting", count))
-    if not unready.keys() & planned and ready > split.wanted:
+    is_repacking = bool(snapshot.view.ledger.displaced(snapshot.owner, Way.MOVING))
+    if not unready.keys() & planned and ready > split.wanted and not is_repacking:
         return reconciling("Scaling", f"{counted(ready, 'replica')} run, and {split.wanted} should")
     return State("Ready", Notice("Serving", count))  # a return to a cheaper pool holds up no pipeline
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from plimsoll.api.base import Object
 from plimsoll.api.status import Advice, Alternative, Plan
+from plimsoll.cluster.holds import Hold, Tenant
 from plimsoll.cluster.ledger import Claim
 from plimsoll.errors import PlimsollError
 from plimsoll.planning.choice import Decision
@@ -60,6 +61,8 @@ class Outcome:
     downtime: bool = False  # the last serving replica stops now
 
     claims: Mapping[str, Claim] | None = None  # by workload; None: those of the workloads as they are
+    hold: Hold | None = None  # room that is kept for it while others leave
+    tenant: Tenant | None = None
     out_of_stock: Mapping[str, float] = field(default_factory=dict)  # what others should know too
     wants_room: bool = False  # look again when room appears
     wake_at: float | None = None

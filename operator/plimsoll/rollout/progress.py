@@ -31,7 +31,7 @@ def progress(snapshot: Snapshot, chosen: Candidate, step: Step) -> State:
         )
     is_replacing = len(snapshot.workloads) > bool(live)
     refusals = (pod.unschedulable for pod in pods if not pod.node and not (is_replacing and pod.lacks_room))
-    if message := next(filter(None, refusals), None):
+    if (message := next(filter(None, refusals), None)) and not step.moving:
         return reconciling("Unschedulable", f"{count}; the scheduler says: {message[:MAX_QUOTED_CHARACTERS]}")
     if is_replacing and not step.is_edit:
         meanwhile = "; the old one serves meanwhile" * _earlier_pods_serve(snapshot, chosen)
@@ -44,7 +44,7 @@ def progress(snapshot: Snapshot, chosen: Candidate, step: Step) -> State:
         is_unasked = waits and (live.replicas if live else 0) < wanted
         return reconciling("Starting", count + "; other pods have yet to give back their quota" * is_unasked)
     living = sum(not pod.terminating for pod in snapshot.pods)
-    if live.replicas != wanted or living > wanted:
+    if (live.replicas != wanted or living > wanted) and not step.moving:
         return reconciling("Scaling", f"{counted(living, 'replica')} run, and {wanted} should")
     return State(
         "Ready", Notice("Serving", count) if wanted else Notice("ScaledToZero", "spec.replicas is 0")

@@ -11,7 +11,7 @@ from plimsoll.messages.plan import plan_of
 from plimsoll.messages.refusal import refusal
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.groups import ReplicaGroup, Shape, with_outgoing
-from plimsoll.rollout import bookings, learnt, notices, progress, withdrawal
+from plimsoll.rollout import bookings, giving_way, learnt, notices, progress, withdrawal
 from plimsoll.rollout.last_good import last_good
 from plimsoll.rollout.name_clash import NameClashError, clashes
 from plimsoll.rollout.outcome import Notice, Outcome, reconciling, stalled
@@ -107,7 +107,13 @@ def _carrying_out(
     assert target.identity
     if not snapshot.policy.allow_privileged:
         check_pool_privileges(resource.spec, chosen.pool, chosen.layout.nodes)
-    record = target.identity.record.model_copy(update={"served": step.served, "withdrawn": withdrawn})
+    step, newest = giving_way.giving_way(snapshot, chosen, step), snapshot.newest_record
+    stays_until = newest.stays_until if newest and (newest.stays_until or 0) > snapshot.now else None
+    if step.cannot_move and not stays_until:
+        stays_until = snapshot.now + snapshot.policy.pool_avoid_seconds
+    record = target.identity.record.model_copy(
+        update={"served": step.served, "withdrawn": withdrawn, "stays_until": stays_until}
+    )
     gpus = chosen.wanted_replicas * chosen.shape.whole_gpus
     is_over = not snapshot.siblings and chosen.wanted_replicas > 1 and gpus > gpu_ceiling(snapshot) + 1e-9
     over = [progress.ceiling_words(snapshot, chosen.wanted_replicas, gpus)] * is_over
@@ -138,8 +144,11 @@ def _carrying_out(
         target.setbacks.next_change(snapshot),
         snapshot.look_again_at,
         snapshot.blip_until,
+        stays_until,
         live and withdrawal.deadline(snapshot, live),
     )
+    moves, preemptions = giving_way.notices(snapshot, chosen, step)
+    events = notices.events(snapshot, target, chosen, record, step, plan)
     return replace(
         outcome,
         plan_in_force=with_outgoing(plan, _outgoing_groups(snapshot, chosen, staying)),
@@ -160,8 +169,8 @@ def _carrying_out(
         first_to_go=step.first_to_go,
         nominations=step.nominations,
         seed_replicas=record.followed_replicas if is_unseeded else None,
-        events=list(notices.events(snapshot, target, chosen, record, step, plan)),
-        warnings=[notices.DOWNTIME] * step.downtime,
+        events=moves if step.moving else list(events),
+        warnings=[*[notices.DOWNTIME] * step.downtime, *preemptions],
         downtime=step.downtime,
         claims=claims,
         # An autoscaler's refusal of a tenant's own requests says nothing of the pool.

@@ -91,7 +91,8 @@ class Snapshot:
         LearntSpeed
     ] = ()  # of its model in its namespace; of two for one shape, the first counts
     priority: int = 0
-    preempts: bool = False  # its waiting pods would evict others
+    may_preempt: bool = True  # by its PriorityClass
+    preempts: bool = False  # its waiting pods would evict those of no class
     # The pods that ask for nodes in their stead, and the group of each.
     placeholders: Mapping[str, int] = field(default_factory=dict)
     observed_replicas: int | None = None  # what the observed traffic asks of the newest shape

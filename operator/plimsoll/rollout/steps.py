@@ -40,6 +40,8 @@ class Step:
     downtime: bool = False  # the last serving replica stops now
     hold: Hold | None = None
     placeholders: int = 0  # more replicas, for which only a node is asked
+    moving: int = 0  # replicas that are leaving their node, beside their replacements
+    cannot_move: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,17 +129,14 @@ def within_quota(snapshot: Snapshot, chosen: Candidate, step: Step) -> Step:
 
 
 def _sparing_those_that_serve(rollout: _Rollout, live: Workload, count: int) -> int:
-    """Nothing schedules a replica's pods as one, so parts can hold every node and wait for each other."""
+    """Nothing schedules a replica's pods as one, so one without room for them all gives up the rest."""
     snapshot, room = rollout.snapshot, rollout.chosen.room.replicas
     replicas = [pod for pod in snapshot.pods_of(live.workload_id) if (pod.index or 0) < live.replicas]
     serving = sorted(pod.index or 0 for pod in replicas if pod.is_in_service)
     unplaced = [pod for pod in replicas if not pod.node]
     blocks_its_own = len(replicas) - len(unplaced) < room
-    blocks_another = any(pod.node for each in unplaced for pod in each.pods) and any(
-        claim.rank < snapshot.rank
-        for claim, _ in snapshot.view.ledger.unseated(rollout.chosen.pool.name, besides=snapshot.owner)
-    )
-    if blocks_its_own or blocks_another:
+    is_partly_placed = any(pod.node for each in unplaced for pod in each.pods) and not snapshot.blip_until
+    if blocks_its_own or is_partly_placed:
         count = min(count, max(room, serving[-1] + 1 if serving else 0))
     is_loading = any(pod.node and not pod.is_in_service and (pod.index or 0) < count for pod in replicas)
     if serving and count and (is_loading or not rollout.allows_downtime):

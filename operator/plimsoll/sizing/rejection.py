@@ -163,6 +163,7 @@ class NoRoom(Cause):
     NEW_NODE_UNSUITED = auto()
     MAX_NODES = auto()
     SPOT_SHARE = auto()
+    HELD = auto()
 
 
 class TooFewReplicas(Cause):
