@@ -35,6 +35,14 @@ class Hold:
         is_newcomer = pod.node in self.nodes and pod.uid not in self.staying
         return self.way is Way.MOVING and is_newcomer and pod.owner in self.leaving.values()
 
+    def covers(self, other: "Hold") -> bool:
+        """Whether it keeps all that the other did."""
+        return all(
+            self.nodes.get(node, {}).get(name, 0) >= amount
+            for node, resources in other.nodes.items()
+            for name, amount in resources.items()
+        )
+
     def binds(self, rank: tuple[int, str]) -> bool:
         """Whether a resource of this rank must leave the room alone."""
         if self.rank is None:

@@ -198,7 +198,7 @@ class Ledger:
                 self._unsettled |= self._seated_on.get(name, set())
                 self._drop_if_gone(name)
         self.gpu_changes += 1
-        self.room_changes += bool(old and not (hold and old.nodes == hold.nodes))
+        self.room_changes += bool(old and not (hold and hold.covers(old)))
 
     def set_tenant(self, owner: Owner, tenant: Tenant | None) -> None:
         """Say what others may ask of its pods."""
@@ -272,7 +272,11 @@ class Ledger:
         left = claim.count - (len(pods) - len(leaving))
         names: list[str] = []
         # What the owner's outgoing pods hold is set aside too, so that nobody takes it in between.
-        for returned in ({}, by_node(leaving)) if leaving else ({},):
+        outgoing = by_node(leaving)
+        attempts = [{}, *[outgoing] * bool(leaving)]
+        # The scheduler knows of no hold, so a pod with nowhere else to go takes GPUs that are kept idle.
+        attempts += [self._with_idle_room(outgoing)] if self.holds else []
+        for returned in attempts:
             needs = claim.needs
             nodes = self.nodes_with_gpus(needs, needs.gpus, returned) if left > 0 else ()
             for node in sorted(nodes, key=lambda node: self._left(node, claim.needs.gpu_resource)):
@@ -287,6 +291,13 @@ class Ledger:
             self._seats[key] = (claim.needs.resources, names)
         if left > 0:
             self._unseated[key] = left
+
+    def _with_idle_room(self, returned: ByNode) -> dict[str, Counter[str]]:
+        both = defaultdict(Counter[str], {name: Counter(each) for name, each in returned.items()})
+        for hold in (each for each in self.holds.values() if each.way is Way.WAITING):
+            for name, resources in hold.nodes.items():
+                both[name].update(resources)
+        return dict(both)
 
     def _left(self, node: Node, resource: str) -> int:
         return node.allocatable.get(resource, 0) - self._used.get(node.name, _NOTHING).get(resource, 0)

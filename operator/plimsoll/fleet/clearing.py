@@ -151,11 +151,11 @@ class Clearing:
         leaving = {uid: pod.owner for uid, pod in self.leaving.items() if pod.owner}
         there = (pod.uid for node in self.places for pod in self._pods.get(node, ()))
         staying = frozenset(there) - self.leaving.keys()
-        nodes = {node: times(self._needs, count) for node, count in Counter(self.places).items()}
+        nodes = {node: _times(self._needs, count) for node, count in Counter(self.places).items()}
         return Hold(self.way, self.candidate.pool.name, nodes, self.rank, self.replicas, leaving, staying)
 
 
-def times(needs: Needs, pods: int) -> dict[str, int]:
+def _times(needs: Needs, pods: int) -> dict[str, int]:
     """What so many request."""
     return {name: amount * pods for name, amount in needs.resources.items()}
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from plimsoll.cluster.holds import Hold, Way
 from plimsoll.cluster.ledger import Ledger, by_node
-from plimsoll.fleet.clearing import Clearing, times
+from plimsoll.fleet.clearing import Clearing
 from plimsoll.messages.figures import counted
 from plimsoll.planning.candidates import Candidate
 from plimsoll.rollout.giving_way import others_words
@@ -187,15 +187,15 @@ def _by_waiting(
         own = defaultdict(Counter[str], by_node(ledger.pods_of(snapshot.owner)))
         for node in ledger.usable_nodes(needs.constraints):
             could_be = node.allocatable.get(needs.gpu_resource, 0) - own[node.name][needs.gpu_resource]
-            if could_be >= needs.gpus > (free := ledger.free(node, needs.gpu_resource, {})):
+            if could_be >= needs.gpus > (free := ledger.free(node, needs.gpu_resource, {})) > 0:
                 is_held = bool(before and node.name in before.nodes)
                 options.append((free, is_held, node.name, candidate))
     if not options:
         return None
-    _, _, name, candidate = max(options, key=lambda each: each[:3])
-    return Hold(
-        Way.WAITING, candidate.pool.name, {name: times(candidate.room_query.needs, 1)}, snapshot.rank, 1
-    )
+    free, _, name, candidate = max(options, key=lambda each: each[:3])
+    # Only what is free, so that those who are there can still replace their pods.
+    kept = {name: {candidate.room_query.needs.gpu_resource: free}}
+    return Hold(Way.WAITING, candidate.pool.name, kept, snapshot.rank, 1)
 
 
 def _notice(snapshot: Snapshot, hold: Hold) -> Notice:

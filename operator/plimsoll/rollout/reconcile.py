@@ -235,6 +235,11 @@ def _held(snapshot: Snapshot, target: Target, step: Step, outcome: Outcome) -> O
 
 
 def _withdrawn(snapshot: Snapshot, record: Withdrawal) -> Outcome:
+    if (siblings := snapshot.siblings) and siblings.allotted.layout:
+        # That was allotted to the failed change. The group keeps what serves until all are counted again.
+        serving = max(1, len(snapshot.in_service(*snapshot.workloads)))
+        allotted = siblings.allotted._replace(replicas=serving, pool=None, layout=None)
+        snapshot = replace(snapshot, siblings=replace(siblings, allotted=allotted))
     until, failed = withdrawal.lingers_until(snapshot, record), snapshot.workload_of(record.workload_id)
     wake_at = min((each for each in (until, record.retry_at) if each and each > snapshot.now), default=None)
     blocked = Outcome(progress.withdrawn(snapshot, record), is_held=True, wake_at=wake_at)

@@ -200,7 +200,10 @@ def _wanted(basis: _Basis) -> int:
 
 
 def _from_last_good(snapshot: Snapshot, parts: Sequence[Snapshot]) -> _Basis | None:
-    earlier = [found for each in parts if (found := _last_good(each))]
+    # A group that came with the failed change, and has nothing to go back to, goes with it.
+    pairs = [(each, _last_good(each)) for each in parts]
+    parts = [each for each, found in pairs if found or each.in_service(*each.workloads)]
+    earlier = [found for _, found in pairs if found]
     if not earlier or len(earlier) < len(parts):
         return None
     lead = earlier[_lead(snapshot, parts)]
@@ -230,7 +233,7 @@ def _target(snapshot: Snapshot, *, keep: bool) -> Target:
 def _lead(snapshot: Snapshot, parts: Sequence[Snapshot]) -> int:
     """Which of them the observed load is counted in."""
     group = counted_in(snapshot.workloads).group
-    return next(index for index, each in enumerate(parts) if each.group == group)
+    return next((index for index, each in enumerate(parts) if each.group == group), 0)
 
 
 def _basis(
