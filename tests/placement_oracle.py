@@ -131,11 +131,21 @@ def faults(nodes, pods, resources):
     for resource in resources:
         name = resource["metadata"]["name"]
         own = [pod for pod in pods if owner(pod) == name]
-        found += [f"{name} {fault}" for fault in _faults_of(resource, own, nodes, free)]
+        is_behind = any(_waits_for_a_node(each) and _age(each) < _age(resource) for each in resources)
+        found += [f"{name} {fault}" for fault in _faults_of(resource, own, nodes, free, is_behind)]
     return found
 
 
-def _faults_of(resource, pods, nodes, free):
+def _age(resource):
+    return resource["metadata"]["creationTimestamp"]
+
+
+def _waits_for_a_node(resource):
+    is_short = any(each["reason"] in ("NoRoom", "ReplicasMissing") for each in _conditions(resource))
+    return is_short and resource["spec"]["placement"]["tensorParallel"] > 1
+
+
+def _faults_of(resource, pods, nodes, free, is_behind):
     spec, (ready,) = resource["spec"], (each for each in _conditions(resource) if each["type"] == "Ready")
     width, wanted = spec["placement"]["tensorParallel"], spec["replicas"]
     pool_of = {node["metadata"]["name"]: node["metadata"]["labels"][POOL_LABEL] for node in nodes}
@@ -168,8 +178,8 @@ def _faults_of(resource, pods, nodes, free):
         usable = 0 if node["spec"].get("unschedulable") else (free[name] + own) // width
         room[pool_of[name]] += usable or sum(pod["spec"]["nodeName"] == name for pod in right)
     possible = min(wanted, sum(room[pool] for pool in allowed))
-    is_kept_for_another = "are kept for" in ready["message"]  # one node, which a wider replica waits for
-    if possible - is_kept_for_another * len(allowed) * (7 // width) > len(right) or len(right) >= wanted:
+    kept = is_behind * len(allowed) * (7 // width)  # part of one node a pool, for an older replica
+    if possible - kept > len(right) or len(right) >= wanted:
         yield f"runs {len(right)} of {wanted} and {possible} could run, yet says: {ready['message']}"
     promised = resource["status"].get("plan") if ready["reason"] == "ReplicasMissing" else None
     if promised and sum(each["replicas"] for each in promised["groups"] if "outgoing" not in each) > len(

@@ -73,7 +73,7 @@ def _as_specified(snapshot: Snapshot, model: ModelInput) -> Outcome:
         return replace(blocked, kept={}, claims={}) if gives_back else frozen(snapshot, blocked)
     live = snapshot.workload_of(chosen.workload_id)
     if live and (failed := withdrawal.new_withdrawal(snapshot, live)):
-        outcome = _withdrawn(snapshot, failed)
+        outcome = _withdrawn(_at_what_serves(snapshot), failed)
         if outcome.plan_in_force:  # or no good spec is on record
             return replace(
                 outcome, warnings=[Notice("Withdrawn", outcome.state.notice.message)] * (failed.tries == 1)
@@ -81,6 +81,15 @@ def _as_specified(snapshot: Snapshot, model: ModelInput) -> Outcome:
     target, step = _with_step(snapshot, target, keep=False)
     outcome = _carrying_out(snapshot, target, step)
     return _held(snapshot, target, step, outcome) if outcome.is_held else outcome
+
+
+def _at_what_serves(snapshot: Snapshot) -> Snapshot:
+    """A group's count and layout were allotted to the change that failed, and are of no use without it."""
+    if not (siblings := snapshot.siblings):
+        return snapshot
+    serving = len(snapshot.in_service(*snapshot.workloads))
+    allotted = siblings.allotted._replace(replicas=serving, pool=None, layout=None)
+    return replace(snapshot, siblings=replace(siblings, allotted=allotted))
 
 
 def _with_step(snapshot: Snapshot, target: Target, *, keep: bool) -> tuple[Target, Step]:
@@ -235,11 +244,6 @@ def _held(snapshot: Snapshot, target: Target, step: Step, outcome: Outcome) -> O
 
 
 def _withdrawn(snapshot: Snapshot, record: Withdrawal) -> Outcome:
-    if (siblings := snapshot.siblings) and siblings.allotted.layout:
-        # That was allotted to the failed change. The group keeps what serves until all are counted again.
-        serving = max(1, len(snapshot.in_service(*snapshot.workloads)))
-        allotted = siblings.allotted._replace(replicas=serving, pool=None, layout=None)
-        snapshot = replace(snapshot, siblings=replace(siblings, allotted=allotted))
     until, failed = withdrawal.lingers_until(snapshot, record), snapshot.workload_of(record.workload_id)
     wake_at = min((each for each in (until, record.retry_at) if each and each > snapshot.now), default=None)
     blocked = Outcome(progress.withdrawn(snapshot, record), is_held=True, wake_at=wake_at)

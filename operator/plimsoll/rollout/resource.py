@@ -200,12 +200,18 @@ def _wanted(basis: _Basis) -> int:
 
 
 def _from_last_good(snapshot: Snapshot, parts: Sequence[Snapshot]) -> _Basis | None:
-    # A group that came with the failed change, and has nothing to go back to, goes with it.
     pairs = [(each, _last_good(each)) for each in parts]
-    parts = [each for each, found in pairs if found or each.in_service(*each.workloads)]
-    earlier = [found for _, found in pairs if found]
-    if not earlier or len(earlier) < len(parts):
+    serving = [found for each, found in pairs if each.in_service(*each.workloads)]
+    good = {sticky.spec_hash(found.resource) for found in serving if found}
+    # A group that came with the failed change has nothing to go back to, and goes with it.
+    kept = [
+        (each, found)
+        for each, found in pairs
+        if found and (not good or sticky.spec_hash(found.resource) in good)
+    ]
+    if not kept or None in serving:
         return None
+    parts, earlier = [each for each, _ in kept], [found for _, found in kept]
     lead = earlier[_lead(snapshot, parts)]
     whole = replace(snapshot, resource=lead.resource, model=lead.model)
     with suppress(PlimsollError):
