@@ -1,29 +1,34 @@
-"""Seeded fleets for fleet.py, and the real planner run over them."""
+"""Seeded fleets and pools for fleet.py, and `plimsoll plan` run on their files."""
 
+import io
+import json
 import math
 import random
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
+from unittest.mock import patch
 
 from plimsoll.api.base import Object
-from plimsoll.api.names import GPU_RESOURCE
 from plimsoll.api.resource import Resource
+from plimsoll.cli.main import main
 from plimsoll.cluster.ledger import Ledger
-from plimsoll.cluster.nodes import node_from_object
-from plimsoll.cluster.pools import assumed_pools, pool_from_spec
+from plimsoll.cluster.pools import assumed_pools
 from plimsoll.cluster.view import ClusterView
-from plimsoll.fleet.plan import plan_fleet
+from plimsoll.fleet.plan import FleetPlan
 from plimsoll.models.own_token import resolve_with_own_token
 from plimsoll.models.selection import select_model
-from plimsoll.planning.candidates import Candidate
-from plimsoll.rollout.snapshot import Policy, Snapshot
-from plimsoll.rollout.target import choose_target
-from plimsoll.workload.request import ModelInput
+from plimsoll.planning.choice import likeliest
+from plimsoll.rollout.snapshot import Snapshot
+from plimsoll.rollout.target import first_candidates
+from plimsoll.sandbox.nodes import POOL_LABEL, simulated_node
 
-DEPLOYMENTS = 50
 GPUS_PER_NODE = 8
-UNBOUNDED = Policy(holds_at_max_gpus=False)
+PRIORITIES = {1000: 20, 100: 40, 10: 40}  # and how often each is drawn
 
 # How often each size is drawn, its highest rate in requests a second, and its models.
 SIZES = (
@@ -60,58 +65,62 @@ TPOT_TARGETS = ("25ms", "40ms", "60ms", "100ms")
 
 
 class Shape(NamedTuple):
-    """All the replicas of one deployment."""
+    """A replica that meets the SLO, and how many of it the load needs."""
 
-    pool: str
-    gpus_per_replica: int
+    gpu: str
+    gpus: int
     replicas: int
-    cost_per_hour: float
-
-    @property
-    def gpus(self) -> int:
-        return self.gpus_per_replica * self.replicas
 
 
 @dataclass(frozen=True, eq=False)
 class Deployment:
-    """A resource, with the planner's verdict on each pool and TP, room aside."""
+    """A resource, with the shapes that would serve it, room aside."""
 
-    resource: Resource
-    model: ModelInput
-    candidates: Sequence[Candidate]
-    working: Sequence[Shape]  # the cheapest first
-
-    @property
-    def demand(self) -> int:
-        """Its weight in a fleet: the cheapest shape's cents an hour."""
-        return round(100 * self.working[0].cost_per_hour)
+    name: str
+    spec: Object
+    priority: int
+    max_spot_percent: int
+    shapes: Sequence[Shape]
 
 
-Placement = dict[Deployment, Shape]  # only those with every replica placed
-Nodes = Mapping[str, int]  # by pool
+class Pool(NamedTuple):
+    """One that `grows` starts with no nodes, and pays for those that it adds whole."""
+
+    name: str
+    gpu: str
+    price: float
+    nodes: int
+    reserved: int = 0
+    grows: bool = False
+    spot: bool = False
+
+    def cost(self, gpus: int) -> float:
+        """For an hour, with so many GPUs in use."""
+        paid = math.ceil(gpus / GPUS_PER_NODE) * GPUS_PER_NODE if self.grows else gpus
+        return self.price * max(paid, self.reserved * GPUS_PER_NODE)
 
 
-def shape_of(candidate: Candidate) -> Shape:
-    return Shape(candidate.pool.name, candidate.gpus, candidate.planned_replicas, candidate.list_cost)
+Placement = dict[Deployment, dict[str, int]]  # GPUs by pool, of those that have every replica
 
 
-def draw_fleet(seed: int) -> tuple[list[Deployment], int]:
-    """The deployments in arrival order, and how many draws were dropped because no shape serves them."""
+def draw_fleet(seed: int, count: int) -> list[Deployment]:
+    """In the order of their files. A draw that no shape serves is replaced."""
     rng, unlimited = random.Random(seed), ClusterView(assumed_pools(), Ledger())
     fleet: list[Deployment] = []
-    dropped = 0
-    while len(fleet) < DEPLOYMENTS:
-        body = {"metadata": {"name": f"d{len(fleet):02}"}, "spec": _draw_spec(rng)}
-        resource = Resource.from_object(body, "default")
+    while len(fleet) < count:
+        name, spec = f"d{len(fleet):03}", _draw_spec(rng)
+        resource = Resource.from_object({"metadata": {"name": name}, "spec": spec})
         model = select_model(resource.spec, None, resolve_with_own_token)
-        candidates = choose_target(Snapshot(resource, unlimited), model).decision.candidates
-        working = [shape_of(each) for each in candidates if each.sizing.verdict is None]
-        if working:
-            working.sort(key=lambda shape: shape.cost_per_hour)
-            fleet.append(Deployment(resource, model, candidates, working))
-        else:
-            dropped += 1
-    return fleet, dropped
+        candidates = first_candidates(Snapshot(resource, unlimited), model)
+        sound = [each for each in candidates if each.sizing.verdict is None]
+        shapes = [
+            Shape(each.pool.name, each.gpus, each.planned_replicas)
+            for each in [each for each in sound if each.holds] or likeliest(sound)
+        ]
+        (priority,) = rng.choices(list(PRIORITIES), list(PRIORITIES.values()))
+        if shapes:
+            fleet.append(Deployment(name, spec, priority, rng.choice((0, 50, 100)), shapes))
+    return fleet
 
 
 def _draw_spec(rng: random.Random) -> Object:
@@ -134,42 +143,62 @@ def _draw_spec(rng: random.Random) -> Object:
     return {"model": model, "traffic": traffic, "slo": slo}
 
 
-def size_pools(fleet: Sequence[Deployment], supply_ratio: float, h200_share: float) -> Nodes:
-    """Nodes for `supply_ratio` times the GPUs that every deployment's cheapest shape takes."""
-    nodes = math.ceil(supply_ratio * sum(each.working[0].gpus for each in fleet) / GPUS_PER_NODE)
-    h200 = round(nodes * h200_share)
-    return {"h100": nodes - h200, "h200": h200}
+def sized(pools: Sequence[Pool], fleet: Sequence[Deployment]) -> list[Pool]:
+    """Nodes are given in percent of what the fleet takes when each has the shape with the fewest GPUs."""
+    gpus = sum(min(shape.gpus * shape.replicas for shape in each.shapes) for each in fleet)
+
+    def nodes(percent: int) -> int:
+        return math.ceil(percent / 100 * gpus / GPUS_PER_NODE)
+
+    return [each._replace(nodes=nodes(each.nodes), reserved=nodes(each.reserved)) for each in pools]
 
 
-def plan_in_order(
-    fleet: Sequence[Deployment], nodes: Nodes, *, book_partial: bool = True, one_large_node: bool = False
-) -> tuple[Placement, list[Shape]]:
-    """Reconciles and books each in turn. Returns the whole placements, and what the partial ones hold."""
-    ledger = Ledger()
-    pools = [
-        pool_from_spec(name, {"gpu": name, "gpusPerNode": GPUS_PER_NODE, "nodeSelector": {"pool": name}})
-        for name in nodes
-    ]
-    for name, count in nodes.items():
-        for index, gpus in enumerate([count * GPUS_PER_NODE] if one_large_node else [GPUS_PER_NODE] * count):
-            metadata = {"name": f"{name}-{index:03}", "labels": {"pool": name}}
-            node = node_from_object({"metadata": metadata, "status": {"allocatable": {GPU_RESOURCE: gpus}}})
-            ledger.set_node(node.name, node)
-    whole: Placement = {}
-    partial: list[Shape] = []
-    for deployment in fleet:
-        snapshot = Snapshot(
-            deployment.resource, ClusterView(pools, ledger), UNBOUNDED, model=deployment.model
-        )
-        (outcome,) = plan_fleet([snapshot], snapshot.view).outcomes.values()
-        if (plan := outcome.plan) is None or (plan.missing_replicas and not book_partial):
-            continue
-        ledger.book(snapshot.owner, outcome.claims or {})
-        price = next(pool.price_per_gpu_hour for pool in pools if pool.name == plan.pool)
-        cost = plan.replicas * (plan.tensor_parallel * price)
-        shape = Shape(plan.pool, plan.tensor_parallel, plan.replicas, cost)
-        if plan.missing_replicas:
-            partial.append(shape)
-        else:
-            whole[deployment] = shape
-    return whole, partial
+def manifests(fleet: Sequence[Deployment], pools: Sequence[Pool]) -> Iterator[Object]:
+    def ours(kind: str, name: str, spec: Object) -> Object:
+        return {"apiVersion": "plimsoll.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+    for pool in pools:
+        spec = {"gpu": pool.gpu, "nodeSelector": {POOL_LABEL: pool.name}, "pricePerGPUHour": pool.price}
+        spec |= {"reservedNodes": pool.reserved, "spot": pool.spot}
+        yield ours("GPUPool", pool.name, spec | ({"maxNodes": pool.nodes} if pool.grows else {}))
+        for index in range(0 if pool.grows else pool.nodes):
+            yield simulated_node(pool.gpu, index, pool=pool.name)
+    for value in {each.priority for each in fleet}:
+        kind = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+        yield kind | {"metadata": {"name": f"p{value}"}, "value": value}
+    for each in fleet:
+        spec = each.spec | {"podTemplate": {"spec": {"priorityClassName": f"p{each.priority}"}}}
+        if each.max_spot_percent:
+            spec["placement"] = {"allowSpot": True, "maxSpotPercent": each.max_spot_percent}
+        yield ours("InferenceDeployment", each.name, spec)
+
+
+def write(folder: str, fleet: Sequence[Deployment], pools: Sequence[Pool]) -> Path:
+    path = Path(folder, "fleet.yaml")
+    path.write_text("\n---\n".join(map(json.dumps, manifests(fleet, pools))))
+    return path
+
+
+def plan(fleet: Sequence[Deployment], pools: Sequence[Pool], planner: Callable[..., FleetPlan]) -> Placement:
+    """What `plimsoll plan -o json` places whole, on shapes that the optimum may use too."""
+    with (
+        TemporaryDirectory() as folder,
+        patch.object(sys, "argv", ["plimsoll", "plan", "-f", str(write(folder, fleet, pools)), "-o", "json"]),
+        patch("plimsoll.preview.files.plan_fleet", planner),
+        redirect_stdout(io.StringIO()) as out,
+        suppress(SystemExit),
+    ):
+        main()
+    plans = {each["name"]: each["plan"] for each in json.loads(out.getvalue())["deployments"]}
+    gpu_of, placed = {pool.name: pool.gpu for pool in pools}, Placement()
+    for each in fleet:
+        if (made := plans[each.name]) and not made["missingReplicas"]:
+            enough = {(one.gpu, one.gpus) for one in each.shapes if one.replicas <= made["replicas"]}
+            groups = [(one["pool"], _gpus(one), one["replicas"]) for one in made["groups"]]
+            if all((gpu_of[pool], gpus) in enough for pool, gpus, _ in groups):
+                placed[each] = {pool: gpus * replicas for pool, gpus, replicas in groups}
+    return placed
+
+
+def _gpus(group: Object) -> int:
+    return math.prod(group.get(key, 1) for key in ("tensorParallel", "pipelineParallel", "dataParallel"))

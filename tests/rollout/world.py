@@ -6,6 +6,7 @@ from functools import partial
 from random import Random
 
 from plimsoll.api.kinds import DEPLOYMENT, GPU_POOL, INFERENCE_DEPLOYMENT, NODE, POD
+from plimsoll.controller.arrivals import Arrivals
 from plimsoll.controller.cache import Cache
 from plimsoll.controller.consolidator import Consolidator
 from plimsoll.errors import PlimsollError
@@ -44,6 +45,7 @@ class World:
         self._queued, self._wanting_room, self._timers, self._room_seen = set(), set(), {}, 0
         self.cache = Cache(None, concerns=self._queued.update, clock=lambda: self.now)
         self.consolidator = Consolidator(self.cache, POLICY)
+        self.arrivals = Arrivals(self.cache)
         for kind in self.kubernetes.objects:
             for body in self.kubernetes.all(kind):
                 self._tell_operator(kind, body, False)
@@ -151,8 +153,10 @@ class World:
         self._timers.pop(key, None)
         if (resource := self.cache.resources.get(key)) is None:
             self.cache.book_as_it_stands(key)
+            self.arrivals.forget(key)
             return
         snapshot = self.snapshot(resource.name)
+        self.arrivals.set_room_aside(snapshot, lambda each: self.snapshot(each.name))
         outcome = plan(snapshot)
         self.cache.book(snapshot.owner, outcome)
         self._wanting_room.update([key] * outcome.wants_room)

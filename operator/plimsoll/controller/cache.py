@@ -120,6 +120,10 @@ class Cache:
         mirror = self.mirrors[kinds.RESOURCE_SLICE]
         return mirror.loaded.is_set() and not mirror.is_installed
 
+    def look_again(self, keys: Iterable[Key]) -> None:
+        """Has these reconciled, though nothing of theirs has changed."""
+        self._concerns(keys)
+
     def _concerns_owners(self, owners: Iterable[Owner | None]) -> None:
         self._concerns([self._keys[owner] for owner in owners if owner in self._keys])
 

@@ -142,6 +142,10 @@ class Lookups:
             self._config_maps[resource.key] = (version, body.get("data") or {})
         return self._config_maps[resource.key][1]
 
+    def last_config_map(self, key: Key) -> dict[str, str] | None:
+        """What `config_map` last read for the resource."""
+        return self._config_maps[key][1] if key in self._config_maps else None
+
     def crash_causes(self, asker: Key, pods: Iterable[EnginePod]) -> dict[str, Diagnosis]:
         """What the logs read so far say, by pod uid. The others are fetched meanwhile."""
         causes = {}

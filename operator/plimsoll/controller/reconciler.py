@@ -9,6 +9,7 @@ from functools import partial
 
 from plimsoll.api.kinds import INFERENCE_DEPLOYMENT
 from plimsoll.api.resource import Key, Resource
+from plimsoll.controller.arrivals import Arrivals
 from plimsoll.controller.autoscaler import Autoscaler
 from plimsoll.controller.cache import Cache
 from plimsoll.controller.lookups import RETRY_SECONDS, Lookups, PendingError
@@ -45,6 +46,7 @@ class Reconciler:
     ) -> None:
         self._cache, self._lookups, self._writer, self._observer = cache, lookups, writer, observer
         self._autoscaler, self._policy, self._metrics = autoscaler, policy, metrics
+        self._arrivals = Arrivals(cache)
         self.wanting_room: set[Key] = set()
 
     async def reconcile(self, key: Key) -> float | None:
@@ -55,10 +57,13 @@ class Reconciler:
         self.wanting_room.discard(key)
         if resource is None or resource.deleting:
             self._cache.book_as_it_stands(key)
-            for holder in (self._lookups, self._writer, self._observer):
+            for holder in (self._lookups, self._writer, self._observer, self._arrivals):
                 holder.forget(key)
             return None
         config_map = await self._lookups.config_map(resource, self._cache.config_map_versions)
+        if (seconds := self._arrivals.seconds_to_wait(resource, time.time())) is not None:
+            self._snapshot_of(resource)  # its model is looked up meanwhile
+            return seconds
 
         snapshot, outcome = self._decide(resource, config_map)
         try:
@@ -79,10 +84,13 @@ class Reconciler:
         try:
             with self._metrics.plan_seconds.time():
                 snapshot = self._with_lookups(snapshot, config_map)
+                self._set_room_aside(snapshot)
                 outcome = self._plan(replace(snapshot, model=refusal) if refusal else snapshot)
         except Exception as error:  # our own fault; it must stop neither the others nor what runs
             _logger.exception("%s/%s: planning failed", *key)
             self._metrics.reconcile_errors.inc()
+            if not snapshot.workloads:  # room may have been set aside for it
+                self._cache.book_as_it_stands(key)
             message = f"planning hit a bug ({type(error).__name__}): report it with the operator's log"
             return snapshot, Outcome(stalled("InternalError", message))
         self._cache.book(snapshot.owner, outcome)
@@ -92,8 +100,21 @@ class Reconciler:
             outcome = replace(outcome, wake_at=min(outcome.wake_at or math.inf, snapshot.now + RETRY_SECONDS))
         return snapshot, outcome
 
+    def _set_room_aside(self, snapshot: Snapshot) -> None:
+        try:
+            self._arrivals.set_room_aside(snapshot, self._snapshot_of)
+        except Exception:  # another resource may be the cause, and this one can be planned by itself
+            _logger.exception("%s/%s: planning it with other new resources failed", *snapshot.resource.key)
+            self._metrics.reconcile_errors.inc()
+
+    def _snapshot_of(self, resource: Resource) -> Snapshot:
+        snapshot = self._cache.snapshot(resource, self._policy, time.time())
+        if resource.is_paused:
+            return snapshot
+        return self._with_model(snapshot, self._lookups.last_config_map(resource.key))
+
     def _with_lookups(self, snapshot: Snapshot, config_map: dict[str, str] | None) -> Snapshot:
-        resource, is_fresh = snapshot.resource, wants_replan(snapshot)
+        resource = snapshot.resource
         if resource.is_paused:
             return snapshot
         causes = self._lookups.crash_causes(resource.key, snapshot.suspects)
@@ -104,6 +125,10 @@ class Reconciler:
             is_reading_logs=resource.key in self._lookups.reading_logs,
             observed_replicas=self._autoscaler.replicas(resource.key),
         )
+        return self._with_model(snapshot, config_map)
+
+    def _with_model(self, snapshot: Snapshot, config_map: dict[str, str] | None) -> Snapshot:
+        resource, is_fresh = snapshot.resource, wants_replan(snapshot)
         try:
             token_from = resource.spec.model.token_from if self._policy.read_hub_tokens else None
             resolve = partial(self._lookups.model, resource.key, fresh=is_fresh, token_from=token_from)

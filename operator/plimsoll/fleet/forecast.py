@@ -44,7 +44,10 @@ def forecast(
     told: dict[Key, Outcome] = {}
     active, waiting = list(snapshots), set[Key]()
     for number in range(_MOST_ROUNDS):
-        planned = plan_fleet([snapshots[key] for key in active], view, explained=explained)
+        # After the first round, those without a plan have been waiting for room.
+        planned = plan_fleet(
+            [snapshots[key] for key in active], view, explained=explained, together=not number
+        )
         view, changed = planned.view, set()
         decided = sorted(
             ((snapshots[key], planned.outcomes[key]) for key in active), key=lambda pair: pair[0].rank

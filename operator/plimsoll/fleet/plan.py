@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from plimsoll.api.resource import Key
 from plimsoll.cluster.view import ClusterView
+from plimsoll.fleet.assignment import is_newcomer, set_room_aside
 from plimsoll.fleet.making_room import with_room_made
 from plimsoll.rollout.bookings import standing_claims
 from plimsoll.rollout.claim_templates import with_claim_templates
@@ -23,16 +24,25 @@ class FleetPlan:
 
 
 def plan_fleet(
-    resources: Iterable[Snapshot], view: ClusterView, *, explained: Collection[Key] = ()
+    resources: Iterable[Snapshot],
+    view: ClusterView,
+    *,
+    explained: Collection[Key] = (),
+    together: bool = True,
 ) -> FleetPlan:
     """Plans each against what those before it have left: by priority, then age, then the order given.
+
+    With `together`, new resources first have room set aside as a whole (`fleet.assignment`).
 
     `view` is not changed. What is booked in it stays booked, so planning only some resources gives them
     the answers of a full run. Only those in `explained` keep their decision.
     """
     view, outcomes = _forked(view), {}
-    for snapshot in sorted(resources, key=lambda each: each.rank):
+    ranked, assigned = sorted(resources, key=lambda each: each.rank), set[Key]()
+    for index, snapshot in enumerate(ranked):
         key = snapshot.resource.key
+        if together and key not in assigned and is_newcomer(snapshot):
+            assigned |= set_room_aside(ranked[index:], view)
         outcome = _planned(replace(snapshot, view=view), is_explained=key in explained)
         outcomes[key] = outcome if key in explained else replace(outcome, decision=None)
         view = replace(view, out_of_stock={*view.out_of_stock, *outcome.out_of_stock})

@@ -93,6 +93,20 @@ def _contenders(request: PlanRequest, working: Sequence[Candidate]) -> list[Cand
     return [each for each in working if each.share > 0 and each.share * COST_TIE >= most]
 
 
+def fittest(found: Sequence[Candidate]) -> list[Candidate]:
+    """Those that only their cost would tell apart, if all had room."""
+    sound = [each for each in found if each.sizing.verdict is None]
+    usable = sound or [each for each in found if each.is_forced]
+    most = max((each.load_share for each in usable), default=0)
+    whole = [each for each in usable if each.load_share * (1 if most >= 1 else COST_TIE) >= most]
+    if most >= 1:
+        whole = [each for each in whole if each.holds] or likeliest(whole)
+    if whole and whole[0].request.objective == "latency":
+        fastest = min(map(latency_seconds, whole))
+        return [each for each in whole if latency_seconds(each) <= fastest * LATENCY_TIE]
+    return whole
+
+
 def likeliest(doubtful: Sequence[Candidate]) -> list[Candidate]:
     """Those nearest to holding. Were the cheapest taken, a looser SLO would often cost more."""
     least = min(map(_risk, doubtful), default=1.0)

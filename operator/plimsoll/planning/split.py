@@ -15,7 +15,7 @@ from plimsoll.cluster.quotas import UNBOUNDED, QuotaQuery
 from plimsoll.cluster.room import Room
 from plimsoll.planning.candidates import Candidate
 
-_COST_OF_A_GROUP = 0.01  # of the whole: a second pool must save something
+COST_OF_A_GROUP = 0.01  # of the whole: a second pool must save something
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +151,7 @@ def nearest_split(offers: Sequence[Offer], most_gpus: float) -> Split | None:
 
 
 def _rank(split: Split) -> tuple[tuple[float, float, bool], float]:
-    return split.merit, -split.cost * (1 + _COST_OF_A_GROUP * len(split.parts))
+    return split.merit, -split.cost * (1 + COST_OF_A_GROUP * len(split.parts))
 
 
 def _splits(offers: Sequence[Offer], most_gpus: float, *, from_running: bool) -> Iterator[Split]:

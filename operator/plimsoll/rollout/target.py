@@ -11,7 +11,7 @@ from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import Decision, decide
 from plimsoll.planning.learnt import learnt_corrections
 from plimsoll.planning.request import PlanRequest, Running
-from plimsoll.planning.search import running_candidate
+from plimsoll.planning.search import find_candidates, running_candidate
 from plimsoll.rollout import sticky
 from plimsoll.rollout.identity import Identity, identify
 from plimsoll.rollout.learnt import with_learnt_count
@@ -222,11 +222,21 @@ def _needed_by_newest(snapshot: Snapshot, request: PlanRequest) -> float | None:
     return running_candidate(request, snapshot.view, running).sizing.needed_replicas
 
 
-def _afresh(snapshot: Snapshot, model: ModelInput, setbacks: Setbacks) -> Target:
-    image = _image(snapshot, None)
+def first_candidates(snapshot: Snapshot, model: ModelInput) -> list[Candidate]:
+    """What a resource that has never run would choose from."""
+    return find_candidates(_fresh_request(snapshot, model, _image(snapshot, None)), snapshot.view)
+
+
+def _fresh_request(snapshot: Snapshot, model: ModelInput, image: Image) -> PlanRequest:
     request = _request(snapshot, model, image, [], LATEST_POD_VERSION)
     request = with_live_count(snapshot, request, _needed_by_newest(snapshot, request))
     check_new_engine(snapshot.resource.spec, shape_from_json(model.shape))
+    return request
+
+
+def _afresh(snapshot: Snapshot, model: ModelInput, setbacks: Setbacks) -> Target:
+    image = _image(snapshot, None)
+    request = _fresh_request(snapshot, model, image)
     decision = decide(replace(request, failures=setbacks.failures), snapshot.view)
     if decision.chosen is None and snapshot.view.out_of_stock:
         # With nowhere else to go, pending pods are the best chance of a node.
