@@ -30,7 +30,7 @@ def with_room_made(snapshot: Snapshot, outcome: Outcome, before: Hold | None) ->
         snapshot, outcome, wanting, before
     )
     if hold is None:
-        return replace(outcome, hold=_by_waiting(snapshot, wanting, before))
+        return replace(outcome, hold=_by_waiting(snapshot, wanting))
     is_new = bool(hold.leaving.keys() - (before.leaving.keys() if before else ()))
     notice = _notice(snapshot, hold)
     is_enough = hold.way is Way.MOVING or any(hold.replicas >= missing for _, missing in wanting)
@@ -170,9 +170,7 @@ def _replicas_gained(snapshot: Snapshot, outcome: Outcome, clearing: Clearing) -
     )
 
 
-def _by_waiting(
-    snapshot: Snapshot, wanting: Sequence[tuple[Candidate, int]], before: Hold | None
-) -> Hold | None:
+def _by_waiting(snapshot: Snapshot, wanting: Sequence[tuple[Candidate, int]]) -> Hold | None:
     """The node nearest to having room. One in a pool, so that a slip idles no more than that."""
     ledger = snapshot.view.ledger
     taken = {hold.pool for hold in ledger.holds.values() if hold.way is Way.WAITING}
@@ -188,11 +186,10 @@ def _by_waiting(
         for node in ledger.usable_nodes(needs.constraints):
             could_be = node.allocatable.get(needs.gpu_resource, 0) - own[node.name][needs.gpu_resource]
             if could_be >= needs.gpus > (free := ledger.free(node, needs.gpu_resource, {})) > 0:
-                is_held = bool(before and node.name in before.nodes)
-                options.append((free, is_held, node.name, candidate))
+                options.append((free, node.name, candidate))
     if not options:
         return None
-    free, _, name, candidate = max(options, key=lambda each: each[:3])
+    free, name, candidate = max(options, key=lambda each: each[:2])
     # Only what is free, so that those who are there can still replace their pods.
     kept = {name: {candidate.room_query.needs.gpu_resource: free}}
     return Hold(Way.WAITING, candidate.pool.name, kept, snapshot.rank, 1)
