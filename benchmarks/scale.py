@@ -15,7 +15,8 @@ import ssl
 import statistics
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, closing
 from functools import partial
 from pathlib import Path
 
@@ -162,7 +163,9 @@ async def measure(
     )
 
     stages = {"create": creating_cpu}
-    if not options.bursts_only:
+    if options.bursts_only:
+        show("peak memory", f"{operator.peak_mib():.0f} MiB")
+    else:
         stages["settle"] = await live_on(api, operator, nodes, count, cpu, options.idle_seconds)
     operator.process.stop(grace_seconds=30)
     bare = await repeat_bare(api, count)
@@ -232,27 +235,44 @@ def remove_deployments(api: Api) -> None:
         api.blocking.request("DELETE", pods, {"gracePeriodSeconds": 0})
 
 
-async def run(workspace: Workspace, options: argparse.Namespace) -> None:
-    plane = ControlPlane(workspace)
-    plane.start(custom_resource_definitions())
-    for part in ("kube-scheduler", "kube-controller-manager"):
-        plane.stop_part(part)
-    for name in made.NAMESPACES:
-        plane.api.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
-        plane.api.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}}, name)
-    async with aiohttp.ClientSession(
-        plane.server,
-        connector=aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=plane.certificate)),
-        headers={"Authorization": f"Bearer {plane.token}"},
-        timeout=aiohttp.ClientTimeout(total=900),
-    ) as session:
-        api, nodes = Api(plane, session), made.nodes(options.nodes)
-        await for_each([*made.pools(), *nodes, *made.other_pods(nodes)], api.create)
+@asynccontextmanager
+async def cluster(objects: list[Object]) -> AsyncIterator[tuple[Api, Callable[[str, Path], Operator]]]:
+    """An API server that holds these, and a maker of operators for it, by name and checkout."""
+    with closing(Workspace()) as workspace:
+        plane = ControlPlane(workspace)
+        plane.start(custom_resource_definitions())
+        for part in ("kube-scheduler", "kube-controller-manager"):
+            plane.stop_part(part)
+        for name in made.NAMESPACES:
+            plane.api.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+            account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}}
+            plane.api.apply(account, name)
+        async with aiohttp.ClientSession(
+            plane.server,
+            connector=aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=plane.certificate)),
+            headers={"Authorization": f"Bearer {plane.token}"},
+            timeout=aiohttp.ClientTimeout(total=900),
+        ) as session:
+            api = Api(plane, session)
+            await for_each(objects, api.create)
+            yield api, partial(Operator, workspace, plane)
+        plane.api.close()
+
+
+def checkout_at(text: str) -> Path:
+    if not (Path(text) / "operator" / "plimsoll").is_dir():  # the installed one would run instead
+        raise argparse.ArgumentTypeError(f"{text} has no operator/plimsoll: name the root of a checkout")
+    return Path(text).resolve()
+
+
+async def run(options: argparse.Namespace) -> None:
+    nodes = made.nodes(options.nodes)
+    async with cluster([*made.pools(), *nodes, *made.other_pods(nodes)]) as (api, operator_of):
         for kind, count in (("Node", len(nodes)), ("Pod", len(nodes) * made.PODS_PER_NODE)):
-            (sample,) = plane.api.request("GET", f"{plane.api.path(kind)}?limit=1")["items"]
+            (sample,) = api.blocking.request("GET", f"{api.blocking.path(kind)}?limit=1")["items"]
             print(f"{count} {kind}s of {len(json.dumps(sample, separators=',:')) / 1000:.1f} kB", flush=True)
-        operator, cpu = Operator(workspace, plane, "operator", REPOSITORY), {}
-        other = options.beside and Operator(workspace, plane, "other-operator", options.beside)
+        operator, cpu = operator_of("operator", REPOSITORY), {}
+        other = options.beside and operator_of("other-operator", options.beside)
         for count in options.deployments:
             cpu[count] = await measure(api, operator, nodes, count, options)
             if other:
@@ -263,7 +283,6 @@ async def run(workspace: Workspace, options: argparse.Namespace) -> None:
                         "ours over that one's",
                         f"{cpu[count][stage] / seconds:.2f} of the CPU to {stage}",
                     )
-    plane.api.close()
     few, many = min(cpu), max(cpu)
     for stage in cpu[few] if few != many else ():
         print(
@@ -277,17 +296,10 @@ def main() -> None:
     parser.add_argument("--nodes", type=int, default=1000, help="each has 10 other pods")
     parser.add_argument("--idle-seconds", type=float, default=65, help="over 60 takes in a relist")
     parser.add_argument("--bursts-only", action="store_true", help="only create at once, and the bare client")
-    parser.add_argument("--beside", type=Path, metavar="CHECKOUT", help="measure its operator too, in turn")
-    options = parser.parse_args()
-    if options.beside:
-        options.beside = options.beside.resolve()
-        if not (options.beside / "operator" / "plimsoll").is_dir():  # the installed one would run instead
-            parser.error(f"{options.beside} has no operator/plimsoll: name the root of a checkout")
-    workspace = Workspace()
-    try:
-        asyncio.run(run(workspace, options))
-    finally:
-        workspace.close()
+    parser.add_argument(
+        "--beside", type=checkout_at, metavar="CHECKOUT", help="measure its operator too, in turn"
+    )
+    asyncio.run(run(parser.parse_args()))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from plimsoll.controller.cache import Cache
 from plimsoll.controller.consolidator import Consolidator
 from plimsoll.errors import PlimsollError
 from plimsoll.fleet.plan import plan_fleet
+from plimsoll.fleet.waiting import Wait
 from plimsoll.kube.list_watch import ref_of
 from plimsoll.models.selection import select_model
 from plimsoll.models.sources import resolve_locally
@@ -32,6 +33,7 @@ class World:
         self.events, self.outages = [], []  # (name, reason); names whose last serving pod was stopped
         self.objects = {}  # by resource and kind: what was last applied besides workloads
         self.observed = {}  # by resource: the replicas that its traffic asks for
+        self.left_asleep = []  # names, each time that room appeared of which they could use none
         self.rules = Rules()
         self.kubernetes = Kubernetes(self.random, self._hear, self._note_stop, lambda: self.now)
         self.restart()
@@ -42,7 +44,7 @@ class World:
 
     def restart(self):
         """The operator forgets all, and lists the cluster again."""
-        self._queued, self._wanting_room, self._timers, self._room_seen = set(), set(), {}, 0
+        self._queued, self._for_room, self._waits, self._timers, self._room_seen = set(), set(), {}, {}, 0
         self.cache = Cache(None, concerns=self._queued.update, clock=lambda: self.now)
         self.consolidator = Consolidator(self.cache, POLICY)
         self.arrivals = Arrivals(self.cache)
@@ -105,12 +107,10 @@ class World:
         self.cache.pending_pods.release_unused_room(POLICY, self.now)
         if self._room_seen != self.cache.ledger.room_changes:
             self._room_seen = self.cache.ledger.room_changes
-            self._queued.update(self._wanting_room)
+            self._for_room.update(self._waits)
         actions = self.kubernetes.actions()
-        if self._queued:
-            actions += [
-                partial(self.reconcile, min(self._queued, key=lambda key: (self.cache.rank(key), key)))
-            ] * 2
+        if due := self._queued | self._for_room:
+            actions += [partial(self._take, min(due, key=lambda key: (self.cache.rank(key), key)))] * 2
         if actions:
             self.random.choice(actions)()
         return bool(actions)
@@ -147,9 +147,22 @@ class World:
             model = error
         return replace(snapshot, model=model, observed_replicas=self.observed.get(name))
 
+    def _take(self, key):
+        """One that the operator would leave asleep is planned too, to see that it loses nothing."""
+        wait, before = self._waits[key] if key not in self._queued else (None, None)
+        if not wait or wait.could_end():
+            self.reconcile(key)
+            return
+        self._for_room.discard(key)
+        self.left_asleep.append(key[1])
+        after = plan(self.snapshot(key[1]))
+        if not (before.wake_at and before.wake_at <= self.now):
+            assert _deeds(after) == _deeds(before), f"{key[1]} should have been woken"
+
     def reconcile(self, key):
         self._queued.discard(key)
-        self._wanting_room.discard(key)
+        self._for_room.discard(key)
+        self._waits.pop(key, None)
         self._timers.pop(key, None)
         if (resource := self.cache.resources.get(key)) is None:
             self.cache.book_as_it_stands(key)
@@ -159,7 +172,8 @@ class World:
         self.arrivals.set_room_aside(snapshot, lambda each: self.snapshot(each.name))
         outcome = plan(snapshot)
         self.cache.book(snapshot.owner, outcome)
-        self._wanting_room.update([key] * outcome.wants_room)
+        if outcome.wants_room:
+            self._waits[key] = Wait(snapshot, outcome), outcome
         self._timers[key] = outcome.wake_at
         self.events += [(resource.name, each.reason) for each in (*outcome.events, *outcome.warnings)]
         self._apply(resource.name, outcome)
@@ -210,6 +224,11 @@ class World:
                 self.kubernetes.put(DEPLOYMENT, live | {"spec": live["spec"] | {"replicas": replicas}})
 
 
+def _deeds(outcome):
+    return outcome.state.notice.reason, outcome.objects, outcome.kept, outcome.claims, outcome.hold
+
+
 def plan(snapshot):
     """One resource's outcome."""
-    return plan_fleet([snapshot], snapshot.view).outcomes[snapshot.resource.key]
+    key = snapshot.resource.key
+    return plan_fleet([snapshot], snapshot.view, explained=[key]).outcomes[key]

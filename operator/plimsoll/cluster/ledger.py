@@ -69,6 +69,9 @@ class Ledger:
         self._settled_at = 0
         self._selected: dict[tuple[Constraints, bool], list[Node]] = {}
         self._slices: dict[Constraints, list[Slice]] = {}
+        # Both hold for `nodes` and `_used` as they are, and start anew when either changes.
+        self._unfull: dict[tuple[Constraints, str], list[Node]] = {}
+        self._spare: dict[str, Resources] | None = None
 
     def fork(self) -> "Ledger":
         """A copy to try changes on. Neither sees what is done to the other."""
@@ -81,7 +84,7 @@ class Ledger:
         return fork
 
     def _use(self, node: str, resources: Resources, times: int) -> None:
-        used = self._used.get(node, _NOTHING)
+        used, self._unfull, self._spare = self._used.get(node, _NOTHING), {}, None
         self._used[node] = {**used, **{name: used.get(name, 0) + times * n for name, n in resources.items()}}
 
     def set_node(self, name: str, node: Node | None) -> None:
@@ -93,7 +96,7 @@ class Ledger:
             self.nodes[name] = node
         else:
             del self.nodes[name]
-        self._selected, self._slices = {}, {}
+        self._selected, self._slices, self._unfull, self._spare = {}, {}, {}, None
         self.node_changes += 1
         self.gpu_changes += 1
         self.room_changes += 1
@@ -375,11 +378,38 @@ class Ledger:
         used, resource = self._used, needs.gpu_resource
         return (
             node
-            for node in self.usable_nodes(needs.constraints)
+            for node in (
+                self.usable_nodes(needs.constraints) if returned or not gpus else self._with_any(needs)
+            )
             if node.allocatable.get(resource, 0) - used.get(node.name, _NOTHING).get(resource, 0) >= gpus
             or node.name in returned
             or not gpus
         )
+
+    def _with_any(self, needs: Needs) -> list[Node]:
+        """Usable nodes with a free GPU. All who wait for room ask this of the same full pools."""
+        used, resource = self._used, needs.gpu_resource
+        if (nodes := self._unfull.get((needs.constraints, resource))) is None:
+            nodes = self._unfull[needs.constraints, resource] = [
+                node
+                for node in self.usable_nodes(needs.constraints)
+                if node.allocatable.get(resource, 0) > used.get(node.name, _NOTHING).get(resource, 0)
+            ]
+        return nodes
+
+    def spare(self) -> object:
+        """Equal at two moments only if the same room is free or held, and the same pods lack a seat."""
+        self._settle()
+        if self._spare is None:
+            self._spare = {
+                name: self._used.get(name, _NOTHING)
+                for name, node in self.nodes.items()
+                if self._left(node, node.gpu_resource) > 0
+                or (node.slices and any(self._left(node, each.resource) > 0 for each in node.slices))
+            }
+        held = {name: self._used.get(name) for hold in self.holds.values() for name in hold.nodes}
+        holds = Counter((hold.way, hold.pool, hold.rank) for hold in self.holds.values())
+        return self.node_changes, self._spare, held, holds, dict(self._unseated)
 
     def free(self, node: Node, resource: str, returned: ByNode) -> int:
         """What the node would have left of one resource, if `returned` were given back."""

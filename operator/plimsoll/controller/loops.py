@@ -60,7 +60,7 @@ class Controller:
     ) -> None:
         self._settings = settings
         self.cache = Cache(client, settings.dcgm_namespace, self._enqueue)
-        self._queue = WorkQueue(self.cache.rank)
+        self._queue = WorkQueue(self.cache.rank, self._could_use_room)
         self._fleet_metrics, self._metrics = fleet_metrics, metrics
         self._metrics.queue_depth.set_function(self._queue.__len__)
         source = PrometheusSource(settings.prometheus) if settings.prometheus else None
@@ -140,8 +140,11 @@ class Controller:
             self._queue.add(key)
         if self._room_seen != self.cache.ledger.room_changes:
             self._room_seen = self.cache.ledger.room_changes
-            for key in self._reconciler.wanting_room:
+            for key in self._reconciler.waits:
                 self._queue.add_for_room(key)
+
+    def _could_use_room(self, key: Key) -> bool:
+        return (wait := self._reconciler.waits.get(key)) is not None and wait.could_end()
 
     async def _work(self) -> None:
         while True:
@@ -186,12 +189,16 @@ class Controller:
             export_plans(self._fleet_metrics, self.cache.resources.values())
             pause_seconds = max(2.0, _ADVICE_SECONDS_PER_RESOURCE * len(self.cache.resources))
             if advised != self._cluster_state() and time.monotonic() - advised_at >= pause_seconds:
+                is_restocked = advised[1] != self._cluster_state()[1]
                 advised, advised_at = self._cluster_state(), time.monotonic()
                 for key in self.cache.resources:
-                    self._queue.add(key, routine=key not in self._reconciler.wanting_room)
+                    if not (wait := self._reconciler.waits.get(key)):
+                        self._queue.add(key, routine=True)
+                    elif is_restocked or not wait.is_up_to_date():
+                        self._queue.add(key, routine=not (is_restocked or wait.could_end()))
             await asyncio.sleep(_SURVEY_SECONDS * (1 + len(self.cache.ledger.nodes) / 250))
 
-    def _cluster_state(self) -> object:
+    def _cluster_state(self) -> tuple[int, list[bool]]:
         now = time.time()
         return self.cache.ledger.gpu_changes, [until > now for until in self.cache.out_of_stock.values()]
 

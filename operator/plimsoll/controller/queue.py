@@ -13,12 +13,15 @@ _Order = tuple[bool, Rank]  # routine work goes last
 class WorkQueue:
     """Keys come out by priority, then age, which is how waiting resources get their turn at new room."""
 
-    def __init__(self, rank: Callable[[Key], Rank]) -> None:
-        self._rank = rank
+    def __init__(
+        self, rank: Callable[[Key], Rank], could_use_room: Callable[[Key], bool] = lambda _: True
+    ) -> None:
+        self._rank, self._could_use_room = rank, could_use_room
         self._heap: list[tuple[_Order, Key]] = []
         self._queued: dict[Key, _Order] = {}
         self._active: set[Key] = set()
         self._for_room: set[Key] = set()  # queued because room appeared
+        self._only_for_room: set[Key] = set()  # of those, the ones that nothing else has asked for
         self._held: set[Key] = set()  # of those, the ones whose turn has not come
         self._timers: dict[Key, asyncio.TimerHandle] = {}
         self._filled = asyncio.Event()
@@ -28,6 +31,7 @@ class WorkQueue:
 
     def add(self, key: Key, *, routine: bool = False) -> None:
         """Asks for a reconcile."""
+        self._only_for_room.discard(key)
         if routine and key in self._queued:
             return
         order = (routine, self._rank(key))
@@ -36,9 +40,15 @@ class WorkQueue:
             self._offer(key)
 
     def add_for_room(self, key: Key) -> None:
-        """The same, but it also waits for such keys ahead of it whose last reconcile is still writing."""
+        """The same, but it also waits for such keys ahead of it whose last reconcile is still writing.
+
+        It is dropped if, when its turn comes, those ahead have left nothing that it could use.
+        """
+        is_only_for_room = key in self._only_for_room or key not in self._queued
         self._for_room.add(key)
         self.add(key)
+        if is_only_for_room:
+            self._only_for_room.add(key)
 
     def add_after(self, key: Key, seconds: float | None) -> None:
         """Replaces the key's timer; None only cancels it."""
@@ -63,9 +73,12 @@ class WorkQueue:
                     self._queued[each] < order for each in self._active & self._for_room
                 ):
                     self._held.add(key)
-                else:
-                    del self._queued[key]
-                    self._for_room.discard(key)
+                    continue
+                is_needless = key in self._only_for_room and not self._could_use_room(key)
+                del self._queued[key]
+                self._for_room.discard(key)
+                self._only_for_room.discard(key)
+                if not is_needless:
                     self._active.add(key)
                     return key
             self._filled.clear()

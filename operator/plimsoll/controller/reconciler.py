@@ -17,6 +17,7 @@ from plimsoll.controller.observer import Observer
 from plimsoll.controller.writer import RejectedError, Writer
 from plimsoll.errors import HubUnreachableError, ModelGatedError, ModelNotFoundError, PlimsollError
 from plimsoll.fleet.plan import plan_fleet
+from plimsoll.fleet.waiting import Wait
 from plimsoll.kube.list_watch import Ref
 from plimsoll.models.selection import select_model
 from plimsoll.rollout.name_clash import NameClashError
@@ -47,14 +48,14 @@ class Reconciler:
         self._cache, self._lookups, self._writer, self._observer = cache, lookups, writer, observer
         self._autoscaler, self._policy, self._metrics = autoscaler, policy, metrics
         self._arrivals = Arrivals(cache)
-        self.wanting_room: set[Key] = set()
+        self.waits: dict[Key, Wait] = {}  # of those that want room
 
     async def reconcile(self, key: Key) -> float | None:
         """Returns the seconds after which it should run again unprompted, if ever."""
         await self._cache.catch_up_on_pools(key)
         resource = self._cache.resources.get(key)
         self._cache.name_clashes.discard(key)
-        self.wanting_room.discard(key)
+        self.waits.pop(key, None)
         if resource is None or resource.deleting:
             self._cache.book_as_it_stands(key)
             for holder in (self._lookups, self._writer, self._observer, self._arrivals):
@@ -95,7 +96,8 @@ class Reconciler:
             return snapshot, Outcome(stalled("InternalError", message))
         self._cache.book(snapshot.owner, outcome)
         if outcome.wants_room:
-            self.wanting_room.add(key)
+            self.waits[key] = Wait(snapshot, outcome)
+        outcome = replace(outcome, decision=None)  # it holds a fork of the ledger
         if isinstance(outcome.error, _MAY_CURE_ITSELF):
             outcome = replace(outcome, wake_at=min(outcome.wake_at or math.inf, snapshot.now + RETRY_SECONDS))
         return snapshot, outcome
@@ -141,7 +143,7 @@ class Reconciler:
 
     def _plan(self, snapshot: Snapshot) -> Outcome:
         resource = snapshot.resource
-        outcome = plan_fleet([snapshot], snapshot.view).outcomes[resource.key]
+        outcome = plan_fleet([snapshot], snapshot.view, explained=[resource.key]).outcomes[resource.key]
         if isinstance(outcome.error, NameClashError):
             self._cache.name_clashes.add(resource.key)
             return outcome

@@ -78,16 +78,15 @@ def _by_moving(
     ledger = snapshot.view.ledger
     if before and before.way is Way.MOVING and _is_under_way(ledger, before, wanting):
         return before
-    busy = {hold.pool for hold in ledger.holds.values() if hold.way is Way.MOVING and hold.rank}
-    scattered = [
-        (each, 1)
-        for each, _ in wanting
-        if each.gpus > 1 and each.pool.name not in busy and _has_the_gpus(ledger, each)
-    ]
+    scattered = [(each, 1) for each, _ in wanting if could_repack(ledger, each)]
     return _best(snapshot, outcome, scattered, Way.MOVING, before)
 
 
-def _has_the_gpus(ledger: Ledger, candidate: Candidate) -> bool:
+def could_repack(ledger: Ledger, candidate: Candidate) -> bool:
+    """Whether its pool has the free GPUs for a replica, wherever they are, and no move under way."""
+    busy = (hold.pool for hold in ledger.holds.values() if hold.way is Way.MOVING and hold.rank)
+    if candidate.gpus == 1 or candidate.pool.name in busy:
+        return False
     needs = candidate.room_query.needs
     nodes = ledger.nodes_with_gpus(needs, 1, {})
     return sum(ledger.free(node, needs.gpu_resource, {}) for node in nodes) >= candidate.gpus
@@ -116,10 +115,14 @@ def _is_under_way(ledger: Ledger, hold: Hold, wanting: Sequence[tuple[Candidate,
 def _by_preempting(
     snapshot: Snapshot, outcome: Outcome, wanting: Sequence[tuple[Candidate, int]], before: Hold | None
 ) -> Hold | None:
-    tenants = snapshot.view.ledger.tenants.values()
-    if not snapshot.may_preempt or not any(each.priority < snapshot.priority for each in tenants):
+    if not could_preempt(snapshot.view.ledger, snapshot):
         return None
     return _best(snapshot, outcome, wanting, Way.PREEMPTING, before)
+
+
+def could_preempt(ledger: Ledger, snapshot: Snapshot) -> bool:
+    """Whether it is allowed to, and anybody has a lower priority."""
+    return snapshot.may_preempt and any(each.priority < snapshot.priority for each in ledger.tenants.values())
 
 
 def _best(

@@ -4,6 +4,9 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from plimsoll.api.resource import Key
+from plimsoll.cluster.holds import Hold
+from plimsoll.cluster.ledger import Ledger
+from plimsoll.cluster.nodes import Owner
 from plimsoll.cluster.view import ClusterView
 from plimsoll.fleet.assignment import is_newcomer, set_room_aside
 from plimsoll.fleet.making_room import with_room_made
@@ -52,11 +55,7 @@ def plan_fleet(
 def _planned(snapshot: Snapshot, *, is_explained: bool) -> Outcome:
     """Books what it decides in the snapshot's ledger."""
     ledger, owner = snapshot.view.ledger, snapshot.owner
-    passed_over = {
-        holder: hold
-        for holder, hold in ledger.holds.items()
-        if holder != owner and not hold.binds(snapshot.rank) and owner not in hold.leaving.values()
-    }
+    passed_over = passed_over_holds(ledger, snapshot)
     for holder in passed_over:
         ledger.hold(holder, None)
     outcome = reconcile(replace(snapshot, view=_forked(snapshot.view)) if is_explained else snapshot)
@@ -72,6 +71,16 @@ def _planned(snapshot: Snapshot, *, is_explained: bool) -> Outcome:
     for holder, hold in (*passed_over.items(), (owner, outcome.hold)):
         ledger.hold(holder, hold)
     return outcome
+
+
+def passed_over_holds(ledger: Ledger, snapshot: Snapshot) -> dict[Owner, Hold]:
+    """Those of others whose room this resource may take."""
+    owner = snapshot.owner
+    return {
+        holder: hold
+        for holder, hold in ledger.holds.items()
+        if holder != owner and not hold.binds(snapshot.rank) and owner not in hold.leaving.values()
+    }
 
 
 def _forked(view: ClusterView) -> ClusterView:

@@ -1,0 +1,83 @@
+"""What it costs the operator when somebody's pod gives up its GPUs in a full cluster, where many wait.
+
+python benchmarks/freed_pod.py [--waiting 200] [--nodes 100] [--beside CHECKOUT]
+
+etcd, the API server and the operator are real. No scheduler runs, so a resource's seat in the ledger is all
+that fills the freed room. It needs Linux, for /proc.
+"""
+
+import argparse
+import asyncio
+
+import scale_cluster as made
+from scale import REPOSITORY, checkout_at, cluster, create_at_once, remove_deployments
+from scale_probes import Api, Operator, for_each
+
+from plimsoll.api.base import Object
+from plimsoll.api.names import GPU_RESOURCE
+
+GOAL_CPU_SECONDS = 0.5
+# The GPUs of each node's pods. One pod of each size is freed in turn, each on another node.
+FREED = (1, 1, 2, 4)
+
+
+def job(node: Object, slot: int, gpus: int) -> Object:
+    name = node["metadata"]["name"]
+    container = {"name": "job", "image": "job", "resources": {"limits": {GPU_RESOURCE: str(gpus)}}}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": f"job-{name}-{slot}", "namespace": made.NAMESPACES[0]},
+        "spec": {"nodeName": name, "containers": [container]},
+    }
+
+
+async def measure(api: Api, operator: Operator, nodes: list[Object], waiting: int) -> None:
+    # The operator thinks all advice over again at most this often, and that is part of the cost.
+    survey_seconds = max(2, waiting / 10) + 3
+    remove_deployments(api)
+    await operator.start()
+    await create_at_once(api, waiting)
+    await asyncio.sleep(survey_seconds)
+    await operator.until_quiet()
+    cpu = operator.cpu_seconds()
+    await asyncio.sleep(survey_seconds)
+    await operator.until_quiet()
+    print(f"nothing freed: {operator.cpu_seconds() - cpu:.2f} CPU s in the same time", flush=True)
+    freed = []
+    for slot, gpus in enumerate(FREED):
+        reconciles, placed = await operator.until_quiet(), len(api.list("Deployment"))
+        cpu = operator.cpu_seconds()
+        freed.append(job(nodes[slot * len(made.POOLS)], slot, gpus))
+        await api.send("DELETE", api.path(freed[-1]), {"gracePeriodSeconds": 0})
+        await asyncio.sleep(survey_seconds)
+        reconciles = await operator.until_quiet() - reconciles
+        print(
+            f"{gpus} GPUs freed: {operator.cpu_seconds() - cpu:5.2f} CPU s, {reconciles:4} reconciles, "
+            f"{len(api.list('Deployment')) - placed} placed",
+            flush=True,
+        )
+    operator.process.stop(grace_seconds=30)
+    await for_each(freed, api.create)
+
+
+async def run(options: argparse.Namespace) -> None:
+    nodes = made.nodes(options.nodes)
+    jobs = [job(node, slot, gpus) for node in nodes for slot, gpus in enumerate(FREED)]
+    async with cluster([*made.pools(), *nodes, *jobs]) as (api, operator_of):
+        for name, checkout in (("operator", REPOSITORY), ("other-operator", options.beside)):
+            if checkout:
+                print(f"The operator of {checkout} (goal: {GOAL_CPU_SECONDS} CPU s):", flush=True)
+                await measure(api, operator_of(name, checkout), nodes, options.waiting)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--waiting", type=int, default=200)
+    parser.add_argument("--nodes", type=int, default=100)
+    parser.add_argument("--beside", type=checkout_at, metavar="CHECKOUT", help="measure its operator too")
+    asyncio.run(run(parser.parse_args()))
+
+
+if __name__ == "__main__":
+    main()

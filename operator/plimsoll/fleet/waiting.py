@@ -1,0 +1,104 @@
+"""What a resource that is short of room waits for, so that it is planned again only if that has come."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from plimsoll.cluster.holds import Way
+from plimsoll.cluster.ledger import Ledger
+from plimsoll.fleet.making_room import SHORT_OF_ROOM, could_preempt, could_repack
+from plimsoll.fleet.plan import passed_over_holds
+from plimsoll.planning.candidates import Candidate
+from plimsoll.rollout.outcome import Outcome
+from plimsoll.rollout.snapshot import Snapshot
+
+_ANY_NUMBER = 10**6
+
+
+class Wait:
+    """The questions that a plan asked of the ledger, and their answers. To ask again takes no planning.
+
+    `snapshot.view` has the live ledger, with the outcome booked.
+    """
+
+    def __init__(self, snapshot: Snapshot, outcome: Outcome) -> None:
+        self._snapshot, self._ledger = snapshot, snapshot.view.ledger
+        self._candidates = _asking(snapshot, outcome)
+        self._spare_when_planned = None if self._candidates is None else self._ledger.spare()
+        self._spare_when_asked = self._spare_when_planned
+        self._answers = self._ask()
+
+    def could_end(self) -> bool:
+        """Whether a new plan could differ in more than the figures in its messages."""
+        if self._candidates is None:
+            return True
+        spare = self._ledger.spare()
+        if spare == self._spare_when_asked and not self._has_quotas:
+            return False
+        if self._ask() != self._answers:
+            return True
+        self._spare_when_asked = spare
+        return False
+
+    def is_up_to_date(self) -> bool:
+        """Whether it would not differ even in those, whoever holds the GPUs now."""
+        if self._candidates is None or self._has_quotas or self._ledger.spare() != self._spare_when_planned:
+            return False
+        ledger = self._ledger_for_its_rank()
+        return not self._could_make_room(ledger, _on(ledger, self._candidates))
+
+    @property
+    def _has_quotas(self) -> bool:
+        return self._ledger.admission.governs(self._snapshot.resource.namespace)
+
+    def _ledger_for_its_rank(self) -> Ledger:
+        if not (holders := passed_over_holds(self._ledger, self._snapshot)):
+            return self._ledger
+        ledger = self._ledger.fork()
+        for holder in holders:
+            ledger.hold(holder, None)
+        return ledger
+
+    def _could_make_room(self, ledger: Ledger, candidates: Iterable[Candidate]) -> bool:
+        snapshot = self._snapshot
+        return could_preempt(ledger, snapshot) or any(could_repack(ledger, each) for each in candidates)
+
+    def _ask(self) -> object:
+        if self._candidates is None:
+            return None
+        ledger = self._ledger_for_its_rank()
+        candidates = _on(ledger, self._candidates)
+        queries = [each.room_query for each in candidates]
+        return (
+            ledger.node_changes,
+            [each.room(_ANY_NUMBER) for each in queries],
+            [each.room_beside_others(_ANY_NUMBER) for each in queries if self._snapshot.workloads],
+            [each.quota.replicas_now for each in queries if each.quota],
+            {hold.pool for hold in ledger.holds.values() if hold.way is Way.WAITING},
+            # Any GPU that comes free may then be the one that lets a node be cleared.
+            self._could_make_room(ledger, candidates) and ledger.spare(),
+        )
+
+
+def _asking(snapshot: Snapshot, outcome: Outcome) -> list[Candidate] | None:
+    """The candidates whose room decides it. None where more than that does, as in a rollout or a move."""
+    decision = outcome.decision
+    if decision is None or outcome.hold or outcome.is_held or snapshot.blip_until:
+        return None
+    if snapshot.workloads or decision.chosen:
+        is_short = outcome.state.notice.reason in SHORT_OF_ROOM
+        if not (is_short and decision.kept and len(snapshot.workloads) == 1 and not decision.split):
+            return None
+    usable = (
+        each
+        for each in decision.candidates
+        # A refusal is made without the learnt speeds, by which a slow shape may do after all.
+        if not each.sizing.verdict
+        or each.is_forced
+        or each is decision.chosen
+        or (snapshot.speeds and each.sizing.doubtful)
+    )
+    return _on(snapshot.view.ledger, usable)
+
+
+def _on(ledger: Ledger, candidates: Iterable[Candidate]) -> list[Candidate]:
+    return [replace(each, view=replace(each.view, ledger=ledger)) for each in candidates]
