@@ -7,6 +7,7 @@ The scrapes are synthetic. A child process serves them on 127.0.0.1, and its CPU
 
 import argparse
 import asyncio
+import gc
 import json
 import multiprocessing
 import os
@@ -153,6 +154,8 @@ async def rounds(options, round_number, vllm_ports, exporter_ports):
     source = PrometheusSource(settings) if options.prometheus else None
     monitor = Monitor(clock=lambda: round_number.value * ROUND_SECONDS, limits=Limits(30, 120), source=source)
     stalls, costs = [], []
+    gc.freeze()  # as `plimsoll run` does
+    gc.set_threshold(20_000)
     watcher = asyncio.create_task(note_stalls(stalls))
     for round_number.value in range(ROUNDS):
         cpu, kernel, wall = time.process_time(), os.times().system, time.perf_counter()

@@ -3,20 +3,20 @@ import gzip
 import socket
 
 import pytest
+from aiohttp import test_utils, web
 
 from plimsoll.telemetry.exposition import ScrapeError
 from plimsoll.telemetry.scraper import Limits, Scraper, Target
 from tests.telemetry.loopback import HOST, response
 
+CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+
 
 async def scrape(*ports, address=HOST, rounds=1, **limits):
     scraper = Scraper(Limits(**limits))
-    try:
-        for _ in range(rounds):
-            results = await scraper.scrape([Target(address, port, str) for port in ports])
-        return [f"error: {each}" if isinstance(each, ScrapeError) else each for each in results]
-    finally:
-        await scraper.close()
+    for _ in range(rounds):
+        results = await scraper.scrape([Target(address, port, str) for port in ports])
+    return [f"error: {each}" if isinstance(each, ScrapeError) else each for each in results]
 
 
 async def test_targets_are_fetched_at_once_and_keep_their_order(servers):
@@ -55,17 +55,52 @@ async def test_no_more_connections_than_the_limit(servers):
         (response("no", "503 Service Unavailable"), "it answered HTTP 503"),
         (response("a 12345\n")[:-3], "cut short or is not HTTP"),
         (b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\na 1\n\r\n", "cut short or is not HTTP"),
+        (CHUNKED + b"2\r\na 1\r\n0\r\n\r\n", "cut short or is not HTTP"),
+        (CHUNKED + b"-4\r\na 1\n\r\n0\r\n\r\n", "cut short or is not HTTP"),
+        (CHUNKED + b"4\r\na 1\n\r\n" * 251, "over 1,000 bytes"),
         (b"SSH-2.0-OpenSSH\r\n\r\n", "cut short or is not HTTP"),
         (b"", "cut short or is not HTTP"),
         (response("a", headers=f"X: {'y' * 20_000}\r\n"), "cut short or is not HTTP"),
         (response("a" * 1001), "over 1,000 bytes"),
     ],
-    ids=["status", "truncated", "unfinished chunks", "not http", "silent", "long header", "oversized"],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 async def test_a_broken_target_spoils_only_its_own_result(servers, data, problem):
     bad, good = await scrape(await servers.sending(data), await servers.page(lambda: "fine"), body_bytes=1000)
     assert problem in bad
     assert good == "fine"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        response("a 1\nb 2\n"),
+        b"HTTP/1.1 200 OK\r\ncontent-length:8\r\n\r\na 1\nb 2\n",
+        CHUNKED + b"3\r\na 1\r\n05;note=x\r\n\nb 2\n\r\n0\r\n\r\n",
+    ],
+)
+@pytest.mark.parametrize("piece_bytes", [1, 1000])
+async def test_an_answer_is_whole_in_any_pieces_and_before_the_connection_closes(servers, data, piece_bytes):
+    async def answer(writer):
+        for at in range(0, len(data), piece_bytes):
+            writer.write(data[at : at + piece_bytes])
+            await asyncio.sleep(0.001)
+        await asyncio.sleep(30)
+
+    assert await scrape(await servers.start(answer)) == ["a 1\nb 2\n"]
+
+
+async def test_a_real_server_s_chunks_are_joined():
+    async def page(request):
+        await (answer := web.StreamResponse()).prepare(request)
+        for line in lines:
+            await answer.write(line.encode())
+        return answer
+
+    lines, app = [f"a{'b' * n} 1\n" for n in range(0, 90_000, 9_000)], web.Application()
+    app.router.add_get("/metrics", page)
+    async with test_utils.TestServer(app, host=HOST) as server:
+        assert await scrape(server.port) == ["".join(lines)]
 
 
 async def test_a_stream_without_a_length_is_cut_off_at_the_limit(servers):

@@ -1,18 +1,14 @@
 """Fetching many /metrics pages at once, within limits that no target can stretch."""
 
 import asyncio
-import ipaddress
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-import aiohttp
-
 from plimsoll.telemetry.exposition import ScrapeError
+from plimsoll.telemetry.fetch import fetch_metrics
 
 _T = TypeVar("_T")
-
-_HEADERS = {"Accept": "text/plain;version=0.0.4", "Accept-Encoding": "identity", "User-Agent": "plimsoll"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,11 +31,10 @@ class Target(Generic[_T]):
 
 
 class Scraper:
-    """Goes only to the IP addresses that it is given: no DNS, redirects, proxies or cookies."""
+    """Keeps no connection: idle ones to thousands of pods would use up the file descriptors."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self._session: aiohttp.ClientSession | None = None
         self._slow: set[tuple[str, int]] = set()
         self._unreached: set[tuple[str, int]] = set()
 
@@ -76,54 +71,12 @@ class Scraper:
         self._unreached = {where for where, result in zip(endpoints, results, strict=True) if result is late}
         return results
 
-    async def close(self) -> None:
-        """Release the connections. A later round opens new ones."""
-        if self._session:
-            await self._session.close()
-            self._session = None
-
     async def _fetch(self, address: str, port: int) -> str:
-        url = _metrics_url(address, port)
         try:
             async with asyncio.timeout(self._limits.target_seconds):
-                body = await self._get(url)
+                body = await fetch_metrics(address, port, self._limits.body_bytes)
         except TimeoutError:
             self._slow.add((address, port))
             raise ScrapeError(f"no full answer within {self._limits.target_seconds:g} s") from None
-        except aiohttp.ClientConnectorError:
-            raise ScrapeError(f"cannot connect to port {port}") from None
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
-            raise ScrapeError("the answer was cut short or is not HTTP") from None
         self._slow.discard((address, port))
         return body.decode(errors="replace")
-
-    async def _get(self, url: str) -> bytearray:
-        if self._session is None:
-            self._session = aiohttp.ClientSession(
-                # Idle connections to thousands of pods would use up the file descriptors.
-                connector=aiohttp.TCPConnector(limit=0, force_close=True),
-                cookie_jar=aiohttp.DummyCookieJar(),
-                headers=_HEADERS,
-                timeout=aiohttp.ClientTimeout(),
-                auto_decompress=False,
-                trust_env=False,
-            )
-        async with self._session.get(url, allow_redirects=False) as response:
-            if response.status != 200:
-                raise ScrapeError(f"it answered HTTP {response.status}")
-            body = bytearray()
-            async for chunk in response.content.iter_any():
-                body += chunk
-                if len(body) > self._limits.body_bytes:
-                    raise ScrapeError(f"its answer is over {self._limits.body_bytes:,} bytes")
-            return body
-
-
-def _metrics_url(address: str, port: int) -> str:
-    try:
-        ip = ipaddress.ip_address(address)
-    except ValueError:
-        raise ScrapeError(f"{address!r} is not an IP address") from None
-    if not 0 < port < 2**16:
-        raise ScrapeError(f"{port} is not a port")
-    return f"http://[{ip}]:{port}/metrics" if ip.version == 6 else f"http://{ip}:{port}/metrics"

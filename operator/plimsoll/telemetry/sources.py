@@ -49,9 +49,7 @@ class DirectSource:
         )
 
     async def close(self) -> None:
-        """Release the connections."""
-        await self._vllm.close()
-        await self._dcgm.close()
+        """It keeps no connection between rounds."""
 
     async def _scrape_engines(self, pods: list[ServingPod]) -> Engines:
         def read(text: str) -> EngineSample:
