@@ -35,9 +35,10 @@ def margin_of(
 
 def _unbound_by_targets(expected: Capacity, slower: Correction, slo: SLO, kind: LoadKind) -> Capacity | None:
     """Where no target binds a slow engine either, it needs no search of its own."""
+    if expected.limit in TARGETS and expected.load > 0:
+        return None
     found = slower.stretched_capacity(expected, kind)
-    is_bound = expected.limit in TARGETS or missed_targets(found.prediction, slo)
-    return None if is_bound and expected.load > 0 else found
+    return None if missed_targets(found.prediction, slo) and expected.load > 0 else found
 
 
 def times_and_targets(prediction: Prediction, slo: SLO) -> dict[str, tuple[float, float]]:

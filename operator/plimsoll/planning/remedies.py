@@ -22,7 +22,7 @@ from plimsoll.planning.relaxations import (
     with_targets,
 )
 from plimsoll.planning.request import COMPILE_CACHE_GIB
-from plimsoll.planning.search import why_driver_too_old, why_not_allowed
+from plimsoll.planning.search import find_candidates, why_driver_too_old, why_not_allowed
 from plimsoll.planning.sizing import CHOOSE, size
 from plimsoll.sizing.hardware.gpus import GIB, GPUS
 from plimsoll.sizing.rejection import Verdict
@@ -123,8 +123,18 @@ def _relaxations(decision: Decision) -> Iterator[tuple[Action, Relaxation]]:
     if request.demand.model.kv_dtype not in request.kv_caches:
         native = replace(request, kv_caches=(request.demand.model.kv_dtype,))
         yield Action.SET_FIELDS, Relaxation({"precision.kvCache": "native"}, native)
-    for each in filter(None, (*shorter_contexts(request), fp8_kv_cache(request), fp8_weights(request))):
+    for each in filter(None, (*_shorter_contexts(decision), fp8_kv_cache(request), fp8_weights(request))):
         yield Action.SET_FIELDS, each
+
+
+def _shorter_contexts(decision: Decision) -> list[Relaxation]:
+    """Where all that fits is too slow, they help only by letting more fit, as the shortest does best."""
+    shorter, nearest = list(shorter_contexts(decision.request)), nearest_miss(decision.candidates)
+    is_too_slow = nearest is not None and nearest.sizing.verdict is Verdict.MISSES_SLO
+    if shorter and is_too_slow:
+        found = find_candidates(shorter[-1].request, decision.view)
+        return shorter if any(not each.sizing.verdict for each in found) else []
+    return shorter
 
 
 def _wider_placements(decision: Decision) -> Iterator[Relaxation]:

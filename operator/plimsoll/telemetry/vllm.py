@@ -71,7 +71,10 @@ def _size(labels: Mapping[str, str], name: str) -> int:
 
 
 def _values(series: _Series, *names: str) -> list[float]:
-    return next(([value for _, value in series[name]] for name in names if series.get(name)), [])
+    for name in names:
+        if found := series.get(name):
+            return [value for _, value in found]
+    return []
 
 
 def _histogram(series: _Series, names: Sequence[str]) -> Histogram | None:

@@ -49,8 +49,14 @@ def capacity(replica: Replica, mix: Mix, slo: SLO, kind: LoadKind) -> Capacity:
     )
 
 
-def _missed(server: Server, state: State, slo: SLO) -> Limit | None:
-    allowed, spread = allowed_share(slo.percentile), Spread(server, state, slo.percentile)
+@lru_cache(maxsize=128)
+def _open_step(server: Server, per_step: float, percentile: int) -> Spread:
+    """A search for a slow engine follows the usual one, and takes the same steps until their answers part."""
+    return Spread(server, server.open_state(per_step), percentile)
+
+
+def _missed(spread: Spread, slo: SLO) -> Limit | None:
+    allowed = allowed_share(slo.percentile)
     if slo.tpot_seconds is not None and spread.tpot_seconds() > slo.tpot_seconds:
         return "tpot"
     if slo.ttft_seconds is not None and share_above(*spread.ttft(), slo.ttft_seconds) > allowed:
@@ -65,14 +71,17 @@ def _slot_limit(server: Server, cache_requests: float) -> Limit:
 
 
 def _largest_batch(server: Server, slo: SLO) -> tuple[float, Limit, State]:
+    def missed_in(state: State) -> Limit | None:
+        return _missed(Spread(server, state, slo.percentile), slo)
+
     fitting = server.mix_work.full_length_requests
     most = math.floor(min(fitting, server.replica.engine.max_num_seqs))
     limit = _slot_limit(server, fitting)
     state = server.at_concurrency(max(1, most))
-    if most < 1 or not (missed := _missed(server, state, slo)):
+    if most < 1 or not (missed := missed_in(state)):
         return float(most), limit, state
     alone = server.at_concurrency(1)
-    if missed_alone := _missed(server, alone, slo):
+    if missed_alone := missed_in(alone):
         return 0.0, missed_alone, alone
     passing, failing, limit = 0.0, state.others_per_step, missed
     requests, at_most = 1, most - 1
@@ -81,7 +90,7 @@ def _largest_batch(server: Server, slo: SLO) -> tuple[float, Limit, State]:
             break
         middle = (passing + failing) / 2
         in_flight, state = server.closed_state(middle)
-        if missed := _missed(server, state, slo):
+        if missed := missed_in(state):
             failing, at_most, limit = middle, math.floor(in_flight), missed
         else:
             passing, requests = middle, min(math.floor(in_flight), most - 1)
@@ -89,30 +98,30 @@ def _largest_batch(server: Server, slo: SLO) -> tuple[float, Limit, State]:
 
 
 def _highest_rate(server: Server, slo: SLO) -> tuple[float, Limit, State]:
-    crowded = _crowding_check(server)
+    crowded = _crowding_check(server, _open_step(server, server.most_per_step, slo.percentile).state)
     passing, failing = server.most_per_step * _USUAL_SHARE, server.most_per_step
     lightest = server.most_per_step * _LIGHTEST_SHARE
     if server.mix_work.full_length_requests < 1:
         return 0.0, "kv_cache", server.open_state(lightest)
     limit: Limit = "saturation"
-    best = server.open_state(passing)
-    if missed := crowded(best) or _missed(server, best, slo):
+    best = _open_step(server, passing, slo.percentile)
+    if missed := crowded(best.state) or _missed(best, slo):
         passing, failing, limit = lightest, passing, missed
-        best = server.open_state(lightest)
-        if missed := _missed(server, best, slo):
-            return 0.0, missed, best
+        best = _open_step(server, lightest, slo.percentile)
+        if missed := _missed(best, slo):
+            return 0.0, missed, best.state
     while failing > passing * _PRECISION:
         middle = math.sqrt(passing * failing)
-        state = server.open_state(middle)
-        if missed := crowded(state) or _missed(server, state, slo):
+        tried = _open_step(server, middle, slo.percentile)
+        if missed := crowded(tried.state) or _missed(tried, slo):
             failing, limit = middle, missed
         else:
-            passing, best = middle, state
-    return best.rate, limit, best
+            passing, best = middle, tried
+    return best.state.rate, limit, best.state
 
 
-def _crowding_check(server: Server) -> Callable[[State], Limit | None]:
-    highest_rate = (1 - _SPARE_THROUGHPUT) * server.open_state(server.most_per_step).rate
+def _crowding_check(server: Server, fullest: State) -> Callable[[State], Limit | None]:
+    highest_rate = (1 - _SPARE_THROUGHPUT) * fullest.rate
     slot_limit = _slot_limit(server, server.mix_work.cache_requests)
 
     def crowded(state: State) -> Limit | None:

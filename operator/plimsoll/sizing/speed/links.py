@@ -1,6 +1,6 @@
 """What a step spends on moving data between GPUs: inside a node, and across the network."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from plimsoll.sizing.hardware.gpus import MIB
 from plimsoll.sizing.replica import Replica
@@ -14,7 +14,8 @@ _MESSAGE_SECONDS = 50e-6  # one of NCCL's, between two nodes
 _HAND_OVER_SECONDS = 250e-6  # with the Python that describes the tensors or the batch to the other node
 
 
-class Links(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Links:
     """All transfers of a step: a floor, then one time for each token up to the knee and another above."""
 
     floor_seconds: float
@@ -24,8 +25,10 @@ class Links(NamedTuple):
 
     def seconds(self, tokens: float) -> float:
         """The transfers of a step over `tokens` tokens."""
-        floor, small, large, knee = self
-        return floor + tokens * small if tokens <= knee else floor + knee * small + (tokens - knee) * large
+        floor, small, knee = self.floor_seconds, self.small_token_seconds, self.knee_tokens
+        if tokens <= knee:
+            return floor + tokens * small
+        return floor + knee * small + (tokens - knee) * self.large_token_seconds
 
 
 def nodes_of_a_stage(replica: Replica) -> int:

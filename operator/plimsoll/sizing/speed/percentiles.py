@@ -23,18 +23,20 @@ class Spread:
     """One state's times, which hold near `percentile`. Common parts are worked out once, if needed."""
 
     def __init__(self, server: Server, state: State, percentile: float) -> None:
-        self._server, self._state, self._percentile = server, state, percentile
+        self._server, self.state, self._percentile = server, state, percentile
         self._ttft: Distribution | None = None
+        self._latency: Distribution | None = None
         self._step_seconds: float | None = None
 
     def ttft(self) -> Distribution:
         """Time to the first token."""
-        self._ttft = self._ttft or _ttft(self._server, self._state, self._percentile)
+        self._ttft = self._ttft or _ttft(self._server, self.state, self._percentile)
         return self._ttft
 
     def latency(self) -> Distribution:
         """Time to the last token."""
-        return _latency(self._server, self._state, self.ttft(), self._step())
+        self._latency = self._latency or _latency(self._server, self.state, self.ttft(), self._step())
+        return self._latency
 
     def tpot_seconds(self) -> float:
         """Time per output token, averaged over a request."""
@@ -43,7 +45,7 @@ class Spread:
 
     def _step(self) -> float:
         if self._step_seconds is None:
-            self._step_seconds = _step_seconds(self._server, self._state, self._percentile)
+            self._step_seconds = _step_seconds(self._server, self.state, self._percentile)
         return self._step_seconds
 
 

@@ -87,6 +87,7 @@ class StepModel:
             self._kernels.fp8_attention if replica.kv_dtype == "fp8" else self._kernels.attention
         )
         self._dense_read = sum(self._read_seconds(each) for each in work.dense)
+        self._dense_read_powered = self._dense_read**calibration.gemm_overlap
         self._dense_token = sum(self._token_seconds(each) for each in work.dense)
         self._banks = [self._bank(each) for each in work.routed]
         self._head_read = self._read_seconds(work.head) if work.head else 0.0
@@ -113,17 +114,19 @@ class StepModel:
         """
         fit, routed = self._fit, routed or tokens * self._replica.data_parallel
         power, grouped = fit.gemm_overlap, fit.expert_overlap
+        head = sequences * self._head_token  # this runs thousands of times a decision, and max() is a call
         gpu: float = (
             self._floor_seconds * (1 + fit.floor_growth * tokens / (tokens + _TILE_TOKENS))
             + attention_seconds
             + self._draft_seconds
-            + (self._dense_read**power + (tokens * self._dense_token) ** power) ** (1 / power)
-            + max(self._head_read, sequences * self._head_token)
+            + (self._dense_read_powered + (tokens * self._dense_token) ** power) ** (1 / power)
+            + (head if head > self._head_read else self._head_read)
             + sequences * self._sample_seconds
             + tokens * self._activation_seconds
             + self._links.seconds(tokens)
-            + self._expert_links.seconds(routed)
         )
+        if self._expert_links.floor_seconds:
+            gpu += self._expert_links.seconds(routed)
         for bank in self._banks:
             read = bank.read_seconds * bank.touched(routed)
             gpu += (read**grouped + (routed * bank.token_seconds) ** grouped) ** (1 / grouped)
@@ -132,7 +135,8 @@ class StepModel:
         if gpu < self._longest_launch:
             gpu = max(gpu, self._launching_seconds(sequences, tokens))
         host = fit.host_step_seconds + sequences * fit.host_sequence_seconds
-        return max(gpu + host * self._overheads.host_exposed, host)
+        total = gpu + host * self._overheads.host_exposed
+        return total if total > host else host
 
     def decode_attention(self, position: float) -> Cost:
         """Attention for one new token after `position` earlier ones."""
