@@ -1,6 +1,6 @@
 """What it costs the operator when somebody's pod gives up its GPUs in a full cluster, where many wait.
 
-python benchmarks/freed_pod.py [--waiting 200] [--nodes 100] [--beside CHECKOUT]
+python benchmarks/freed_pod.py [--waiting 200] [--nodes 100] [--tensor-parallel N] [--beside CHECKOUT]
 
 etcd, the API server and the operator are real. No scheduler runs, so a resource's seat in the ledger is all
 that fills the freed room. It needs Linux, for /proc.
@@ -32,12 +32,12 @@ def job(node: Object, slot: int, gpus: int) -> Object:
     }
 
 
-async def measure(api: Api, operator: Operator, nodes: list[Object], waiting: int) -> None:
+async def measure(api: Api, operator: Operator, nodes: list[Object], options: argparse.Namespace) -> None:
     # The operator thinks all advice over again at most this often, and that is part of the cost.
-    survey_seconds = max(2, waiting / 10) + 3
+    survey_seconds = max(2, options.waiting / 10) + 3
     remove_deployments(api)
     await operator.start()
-    await create_at_once(api, waiting)
+    await create_at_once(api, options.waiting, options.tensor_parallel)
     await asyncio.sleep(survey_seconds)
     await operator.until_quiet()
     cpu = operator.cpu_seconds()
@@ -68,13 +68,14 @@ async def run(options: argparse.Namespace) -> None:
         for name, checkout in (("operator", REPOSITORY), ("other-operator", options.beside)):
             if checkout:
                 print(f"The operator of {checkout} (goal: {GOAL_CPU_SECONDS} CPU s):", flush=True)
-                await measure(api, operator_of(name, checkout), nodes, options.waiting)
+                await measure(api, operator_of(name, checkout), nodes, options)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--waiting", type=int, default=200)
     parser.add_argument("--nodes", type=int, default=100)
+    parser.add_argument("--tensor-parallel", type=int, help="for all, so that small pods free nothing of use")
     parser.add_argument("--beside", type=checkout_at, metavar="CHECKOUT", help="measure its operator too")
     asyncio.run(run(parser.parse_args()))
 

@@ -35,9 +35,11 @@ SINGLE_APPLIES = 21
 CHILDREN = ("Deployment", "Service", "PodDisruptionBudget")
 
 
-async def create_at_once(api: Api, count: int) -> float:
+async def create_at_once(api: Api, count: int, tensor_parallel: int | None = None) -> float:
     """Seconds until each has a status, which is written after its Deployment, Service, budget and Event."""
     resources = [made.resource(index) for index in range(count)]
+    for each in resources if tensor_parallel else ():
+        each["spec"]["placement"] = {"tensorParallel": tensor_parallel}
     waiting = {each["metadata"]["name"] for each in resources}
     async with asyncio.timeout(900), api.watch("InferenceDeployment") as changes:
         began = time.perf_counter()

@@ -65,3 +65,32 @@ def test_a_timer_is_replaced_or_cancelled():
         assert not len(queue)
 
     asyncio.run(scenario())
+
+
+def test_a_key_that_could_use_none_of_the_room_at_its_turn_is_dropped_unless_asked_for_otherwise():
+    async def scenario(ask_otherwise):
+        free = [1]
+        queue = WorkQueue(RANKS.get, lambda _: bool(free))
+        for key in RANKS:
+            queue.add_for_room(key)
+        ask_otherwise(queue)
+        queue.add_for_room("young")
+        assert await queue.take() == "urgent"
+        free.clear()
+        assert await asyncio.wait_for(queue.take(), 5) == "young"
+        assert not len(queue)
+
+    asyncio.run(scenario(lambda queue: queue.add("young")))
+    asyncio.run(scenario(lambda queue: queue.add("young", routine=True)))
+
+
+def test_a_key_that_is_put_off_goes_last_unless_it_wants_room():
+    queue = WorkQueue(RANKS.get)
+    queue.put_off("young")
+    assert not len(queue)
+    queue.add("urgent")
+    queue.add_for_room("old")
+    queue.add("young")
+    for key in ("urgent", "old"):
+        queue.put_off(key)
+    assert asyncio.run(drain(queue)) == ["old", "young", "urgent"]

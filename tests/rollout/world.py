@@ -98,6 +98,9 @@ class World:
         status = self.resource(name)["status"]
         return status["conditions"][0]["reason"], status.get("plan", {}).get("pool")
 
+    def wait_of(self, name):
+        return self._waits["default", name][0]
+
     def faults(self):
         """Rules that were broken at any step, and what is wrong now."""
         return [*self.rules.broken, *faults(*map(self.kubernetes.all, (NODE, POD, INFERENCE_DEPLOYMENT)))]

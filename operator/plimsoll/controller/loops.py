@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from plimsoll.api.kinds import GPU_POOL, INFERENCE_DEPLOYMENT
-from plimsoll.api.resource import Key
+from plimsoll.api.resource import Key, Resource
 from plimsoll.controller.autoscaler import Autoscaler
-from plimsoll.controller.cache import Cache
+from plimsoll.controller.cache import Cache, owner_for
 from plimsoll.controller.consolidator import Consolidator
 from plimsoll.controller.leadership import LeaseSettings
 from plimsoll.controller.lookups import Lookups
@@ -152,8 +152,11 @@ class Controller:
             await self._caches_current()
             self._busy_since[key] = time.monotonic()
             self._metrics.reconciles.inc()
+            new = None if self.cache.children.inventory(key) else self.cache.resources.get(key)
             try:
                 self._queue.add_after(key, await self._reconciler.reconcile(key))
+                if new and self._has_only_begun(new):
+                    self._queue.put_off(key)
                 self._failures.pop(key, None)
             except Exception as error:
                 self._retry(key, error)
@@ -162,6 +165,12 @@ class Controller:
                 self._queue.done(key)
             self._enqueue(())
             await asyncio.sleep(0)  # a reconcile that wrote nothing has not let the watches run
+
+    def _has_only_begun(self, resource: Resource) -> bool:
+        """Its first objects coming back tell nothing new, and others may still be waiting for theirs."""
+        workloads = self.cache.children.workloads(resource.key)
+        is_unchanged = self.cache.resources.get(resource.key) == resource
+        return bool(workloads) and is_unchanged and owner_for(resource.key) not in self.cache.pods
 
     def _retry(self, key: Key, error: Exception) -> None:
         failures = self._failures[key] = self._failures.get(key, 0) + 1

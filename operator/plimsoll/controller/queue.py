@@ -50,6 +50,12 @@ class WorkQueue:
         if is_only_for_room:
             self._only_for_room.add(key)
 
+    def put_off(self, key: Key) -> None:
+        """If it is queued, and not for room, it becomes routine until it is asked for again."""
+        if key in self._queued and key not in self._for_room:
+            del self._queued[key]
+            self.add(key, routine=True)
+
     def add_after(self, key: Key, seconds: float | None) -> None:
         """Replaces the key's timer; None only cancels it."""
         if timer := self._timers.pop(key, None):

@@ -1,0 +1,55 @@
+"""Who is planned again when room appears. The world also plans each one that it leaves asleep, to compare."""
+
+from random import Random
+
+import pytest
+
+from plimsoll.api.kinds import POD
+from tests.manifests import gpu_pod
+from tests.rollout.test_making_room import counts, model, start, world_of
+
+
+def filled(world, *sizes):
+    for node in list(world.cache.ledger.nodes):
+        for index, gpus in enumerate(sizes):
+            world.kubernetes.put(POD, gpu_pod(f"job-{node}-{index}", gpus, nodeName=node))
+    return [pod["metadata"]["name"] for pod in world.kubernetes.all(POD)]
+
+
+def test_freed_gpus_wake_only_the_first_that_they_hold():
+    world = world_of(h100=1)
+    small, _, _, _ = filled(world, 2, 2, 2, 2)
+    start(world, model("large", 1, tp=4), model("wide", 1, tp=8), model("a", 1, tp=2), model("b", 1, tp=2))
+    held = {owner[1] for owner in world.cache.ledger.holds}
+    world.left_asleep.clear()
+    world.kubernetes.delete(POD, small)
+    world.settle()
+    assert {"wide", "b"} <= set(world.left_asleep)
+    assert held.isdisjoint(world.left_asleep)
+
+
+def test_a_message_is_out_of_date_only_while_other_gpus_are_free():
+    world = world_of(h100=1)
+    job, _, _, _ = filled(world, 1, 1, 2, 4)
+    start(world, model("holder", 1, tp=8), model("chat", 1, tp=8))
+    wait, pod = world.wait_of("chat"), world.kubernetes.get(POD, job)
+    assert wait.is_up_to_date()
+    world.kubernetes.delete(POD, job)
+    assert (wait.could_end(), wait.is_up_to_date()) == (False, False)
+    world.kubernetes.put(POD, gpu_pod("another", 1, nodeName=pod["spec"]["nodeName"]))
+    assert wait.is_up_to_date()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_nobody_sleeps_through_room_in_a_cluster_that_empties(seed):
+    draw, world = Random(seed), world_of(seed, h100=2, h200=1)
+    jobs, names = filled(world, 1, 1, 2, 4), [f"model-{index}" for index in range(7)]
+    for name in names:
+        priority = draw.choice([None, None, "batch", "production", "polite"])
+        start(world, model(name, draw.choice([1, 1, 3]), tp=draw.choice([1, 2, 4, 8]), priority=priority))
+    for job in draw.sample(jobs, len(jobs)):
+        world.kubernetes.delete(POD, job)
+        world.settle()
+    assert world.left_asleep
+    assert sum(counts(world, *names))
+    assert not world.faults()
