@@ -19,19 +19,17 @@ def filled(world, *sizes):
 def test_freed_gpus_wake_only_the_first_that_they_hold():
     world = world_of(h100=1)
     small, _, _, _ = filled(world, 2, 2, 2, 2)
-    start(world, model("large", 1, tp=4), model("wide", 1, tp=8), model("a", 1, tp=2), model("b", 1, tp=2))
-    held = {owner[1] for owner in world.cache.ledger.holds}
+    start(world, model("a", 1, tp=2), model("b", 1, tp=2), model("wide", 1, tp=8))
     world.left_asleep.clear()
     world.kubernetes.delete(POD, small)
-    world.settle()
-    assert {"wide", "b"} <= set(world.left_asleep)
-    assert held.isdisjoint(world.left_asleep)
+    assert counts(world.settle(), "a", "b", "wide") == [1, 0, 0]
+    assert set(world.left_asleep) == {"b", "wide"}
 
 
 def test_a_message_is_out_of_date_only_while_other_gpus_are_free():
-    world = world_of(h100=1)
-    job, _, _, _ = filled(world, 1, 1, 2, 4)
-    start(world, model("holder", 1, tp=8), model("chat", 1, tp=8))
+    world = world_of(h100=1, h200=1)
+    job, *_ = filled(world, 1, 1, 2, 4)
+    start(world, model("chat", 1, tp=1, pools=["h200"]))
     wait, pod = world.wait_of("chat"), world.kubernetes.get(POD, job)
     assert wait.is_up_to_date()
     world.kubernetes.delete(POD, job)
@@ -50,6 +48,5 @@ def test_nobody_sleeps_through_room_in_a_cluster_that_empties(seed):
     for job in draw.sample(jobs, len(jobs)):
         world.kubernetes.delete(POD, job)
         world.settle()
-    assert world.left_asleep
     assert sum(counts(world, *names))
     assert not world.faults()

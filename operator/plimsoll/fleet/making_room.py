@@ -24,7 +24,7 @@ def with_room_made(snapshot: Snapshot, outcome: Outcome, before: Hold | None) ->
         return replace(outcome, hold=before)
     if outcome.state.notice.reason not in SHORT_OF_ROOM or not outcome.decision or snapshot.blip_until:
         return outcome
-    if not (wanting := [pair for pair in _wanting(snapshot, outcome) if _lacks_only_nodes(pair[0])]):
+    if not (wanting := [pair for pair in shapes_wanted(snapshot, outcome) if _lacks_only_nodes(pair[0])]):
         return outcome
     hold = _by_moving(snapshot, outcome, wanting, before) or _by_preempting(
         snapshot, outcome, wanting, before
@@ -42,7 +42,17 @@ def with_room_made(snapshot: Snapshot, outcome: Outcome, before: Hold | None) ->
     )
 
 
-def _wanting(snapshot: Snapshot, outcome: Outcome) -> list[tuple[Candidate, int]]:
+def could_make_room(snapshot: Snapshot, wanted: Sequence[tuple[Candidate, int]]) -> bool:
+    """False only where `with_room_made` is sure to find no way. This searches for none."""
+    ledger, wanting = snapshot.view.ledger, [pair for pair in wanted if _lacks_only_nodes(pair[0])]
+    return bool(wanting) and (
+        _could_preempt(ledger, snapshot)
+        or any(_could_repack(ledger, each) for each, _ in wanting)
+        or _by_waiting(snapshot, wanting, None) is not None
+    )
+
+
+def shapes_wanted(snapshot: Snapshot, outcome: Outcome) -> list[tuple[Candidate, int]]:
     """The shapes of which more would help, and how many more."""
     decision, plan = outcome.decision, outcome.plan_in_force
     assert decision
@@ -78,11 +88,11 @@ def _by_moving(
     ledger = snapshot.view.ledger
     if before and before.way is Way.MOVING and _is_under_way(ledger, before, wanting):
         return before
-    scattered = [(each, 1) for each, _ in wanting if could_repack(ledger, each)]
+    scattered = [(each, 1) for each, _ in wanting if _could_repack(ledger, each)]
     return _best(snapshot, outcome, scattered, Way.MOVING, before)
 
 
-def could_repack(ledger: Ledger, candidate: Candidate) -> bool:
+def _could_repack(ledger: Ledger, candidate: Candidate) -> bool:
     """Whether its pool has the free GPUs for a replica, wherever they are, and no move under way."""
     busy = (hold.pool for hold in ledger.holds.values() if hold.way is Way.MOVING and hold.rank)
     if candidate.gpus == 1 or candidate.pool.name in busy:
@@ -115,12 +125,12 @@ def _is_under_way(ledger: Ledger, hold: Hold, wanting: Sequence[tuple[Candidate,
 def _by_preempting(
     snapshot: Snapshot, outcome: Outcome, wanting: Sequence[tuple[Candidate, int]], before: Hold | None
 ) -> Hold | None:
-    if not could_preempt(snapshot.view.ledger, snapshot):
+    if not _could_preempt(snapshot.view.ledger, snapshot):
         return None
     return _best(snapshot, outcome, wanting, Way.PREEMPTING, before)
 
 
-def could_preempt(ledger: Ledger, snapshot: Snapshot) -> bool:
+def _could_preempt(ledger: Ledger, snapshot: Snapshot) -> bool:
     """Whether it is allowed to, and anybody has a lower priority."""
     return snapshot.may_preempt and any(each.priority < snapshot.priority for each in ledger.tenants.values())
 
@@ -186,7 +196,7 @@ def _by_waiting(snapshot: Snapshot, wanting: Sequence[tuple[Candidate, int]]) ->
     ):
         needs = candidate.room_query.needs
         own = defaultdict(Counter[str], by_node(ledger.pods_of(snapshot.owner)))
-        for node in ledger.usable_nodes(needs.constraints):
+        for node in ledger.nodes_with_gpus(needs, 1, {}):
             could_be = node.allocatable.get(needs.gpu_resource, 0) - own[node.name][needs.gpu_resource]
             if could_be >= needs.gpus > (free := ledger.free(node, needs.gpu_resource, {})) > 0:
                 options.append((free, node.name, candidate))

@@ -1,11 +1,9 @@
 """What a resource that is short of room waits for, so that it is planned again only if that has come."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
-from plimsoll.cluster.holds import Way
 from plimsoll.cluster.ledger import Ledger
-from plimsoll.fleet.making_room import SHORT_OF_ROOM, could_preempt, could_repack
+from plimsoll.fleet.making_room import SHORT_OF_ROOM, could_make_room, shapes_wanted
 from plimsoll.fleet.plan import passed_over_holds
 from plimsoll.planning.candidates import Candidate
 from plimsoll.rollout.outcome import Outcome
@@ -23,6 +21,8 @@ class Wait:
     def __init__(self, snapshot: Snapshot, outcome: Outcome) -> None:
         self._snapshot, self._ledger = snapshot, snapshot.view.ledger
         self._candidates = _asking(snapshot, outcome)
+        wanted = () if self._candidates is None else shapes_wanted(snapshot, outcome)
+        self._wanted = [(_on(self._ledger, each), missing) for each, missing in wanted]
         self._spare_when_planned = None if self._candidates is None else self._ledger.spare()
         self._spare_when_asked = self._spare_when_planned
         self._answers = self._ask()
@@ -43,8 +43,7 @@ class Wait:
         """Whether it would not differ even in those, whoever holds the GPUs now."""
         if self._candidates is None or self._has_quotas or self._ledger.spare() != self._spare_when_planned:
             return False
-        ledger = self._ledger_for_its_rank()
-        return not self._could_make_room(ledger, _on(ledger, self._candidates))
+        return not self._could_make_room(self._ledger_for_its_rank())
 
     @property
     def _has_quotas(self) -> bool:
@@ -58,24 +57,22 @@ class Wait:
             ledger.hold(holder, None)
         return ledger
 
-    def _could_make_room(self, ledger: Ledger, candidates: Iterable[Candidate]) -> bool:
-        snapshot = self._snapshot
-        return could_preempt(ledger, snapshot) or any(could_repack(ledger, each) for each in candidates)
+    def _could_make_room(self, ledger: Ledger) -> bool:
+        snapshot = replace(self._snapshot, view=replace(self._snapshot.view, ledger=ledger))
+        return could_make_room(snapshot, [(_on(ledger, each), missing) for each, missing in self._wanted])
 
     def _ask(self) -> object:
         if self._candidates is None:
             return None
         ledger = self._ledger_for_its_rank()
-        candidates = _on(ledger, self._candidates)
-        queries = [each.room_query for each in candidates]
+        queries = [_on(ledger, each).room_query for each in self._candidates]
         return (
             ledger.node_changes,
             [each.room(_ANY_NUMBER) for each in queries],
             [each.room_beside_others(_ANY_NUMBER) for each in queries if self._snapshot.workloads],
             [each.quota.replicas_now for each in queries if each.quota],
-            {hold.pool for hold in ledger.holds.values() if hold.way is Way.WAITING},
             # Any GPU that comes free may then be the one that lets a node be cleared.
-            self._could_make_room(ledger, candidates) and ledger.spare(),
+            self._could_make_room(ledger) and ledger.spare(),
         )
 
 
@@ -97,8 +94,9 @@ def _asking(snapshot: Snapshot, outcome: Outcome) -> list[Candidate] | None:
         or each is decision.chosen
         or (snapshot.speeds and each.sizing.doubtful)
     )
-    return _on(snapshot.view.ledger, usable)
+    return [_on(snapshot.view.ledger, each) for each in usable]
 
 
-def _on(ledger: Ledger, candidates: Iterable[Candidate]) -> list[Candidate]:
-    return [replace(each, view=replace(each.view, ledger=ledger)) for each in candidates]
+def _on(ledger: Ledger, candidate: Candidate) -> Candidate:
+    """The same shape, with nothing remembered of its room."""
+    return replace(candidate, view=replace(candidate.view, ledger=ledger))
