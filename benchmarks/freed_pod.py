@@ -68,7 +68,9 @@ async def run(options: argparse.Namespace) -> None:
         for name, checkout in (("operator", REPOSITORY), ("other-operator", options.beside)):
             if checkout:
                 print(f"The operator of {checkout} (goal: {GOAL_CPU_SECONDS} CPU s):", flush=True)
-                await measure(api, operator_of(name, checkout), nodes, options)
+                # A busy machine must not cost it the Lease, after which it would plan everything again.
+                operator = operator_of(name, checkout, "--lease-duration=2m")
+                await measure(api, operator, nodes, options)
 
 
 def main() -> None:

@@ -238,8 +238,8 @@ def remove_deployments(api: Api) -> None:
 
 
 @asynccontextmanager
-async def cluster(objects: list[Object]) -> AsyncIterator[tuple[Api, Callable[[str, Path], Operator]]]:
-    """An API server that holds these, and a maker of operators for it, by name and checkout."""
+async def cluster(objects: list[Object]) -> AsyncIterator[tuple[Api, Callable[..., Operator]]]:
+    """An API server that holds these, and a maker of operators for it, by name, checkout and flags."""
     with closing(Workspace()) as workspace:
         plane = ControlPlane(workspace)
         plane.start(custom_resource_definitions())

@@ -99,7 +99,9 @@ class Api:
 class Operator:
     """`plimsoll run` from a checkout, with what the kernel says of it."""
 
-    def __init__(self, workspace: Workspace, plane: ControlPlane, name: str, checkout: Path) -> None:
+    def __init__(
+        self, workspace: Workspace, plane: ControlPlane, name: str, checkout: Path, *flags: str
+    ) -> None:
         (port,) = free_ports(1)
         self._url = f"http://127.0.0.1:{port}"
         environment = {name: value for name, value in os.environ.items() if not is_ambient_setting(name)}
@@ -120,6 +122,7 @@ class Operator:
             "run",
             "--bind-address=127.0.0.1",
             f"--metrics-port={port}",
+            *flags,
         ]
         self.process = workspace.process(name, command, environment)
 

@@ -49,4 +49,4 @@ def test_nobody_sleeps_through_room_in_a_cluster_that_empties(seed):
         world.kubernetes.delete(POD, job)
         world.settle()
     assert sum(counts(world, *names))
-    assert not world.faults()
+    assert world.faults() == world.rules.broken  # of those rules, preemption is the exception

@@ -48,7 +48,7 @@ def could_make_room(snapshot: Snapshot, wanted: Sequence[tuple[Candidate, int]])
     return bool(wanting) and (
         _could_preempt(ledger, snapshot)
         or any(_could_repack(ledger, each) for each, _ in wanting)
-        or _by_waiting(snapshot, wanting, None) is not None
+        or _by_waiting(snapshot, wanting) is not None
     )
 
 
