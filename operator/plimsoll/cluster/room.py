@@ -166,6 +166,8 @@ class RoomQuery:
         if self.pool.unlimited and not on_a_new_node(self.ledger, self.pool, self.slice):
             return [Rejection(NoRoom.ALL_PARTITIONED)]
         if not (members := self.ledger.selected_nodes(self.pool.membership)):
+            if self.pool.spec.max_nodes and self.may_grow and self.pods_per_new_node():
+                return [Rejection(NoRoom.ADDED_NODES_FULL)]
             if not self._known_labels:
                 return [Rejection(NoRoom.NO_RESOURCE_SLICES)]
             return [Rejection(NoRoom.NO_NODES, labels=self._known_labels)]

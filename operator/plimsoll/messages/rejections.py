@@ -199,6 +199,7 @@ WORDING: Mapping[Cause, str] = {
     NoRoom.HELD: "free GPUs on {nodes:# node} are kept for an older or higher-priority deployment",
     NoRoom.ALL_PARTITIONED: "all the pool's GPUs are partitioned with MIG",
     NoRoom.NO_NODES: "no node has the labels {labels:labels}",
+    NoRoom.ADDED_NODES_FULL: "the nodes that the pool can add hold no more",
     NoRoom.NO_RESOURCE_SLICES: "no ResourceSlice offers its GPU",
     NoRoom.FEW_GPUS: "{gpus:# GPU} to be had{counts_own:own}, at most {most} on one node",
     NoRoom.FEW_SLICES: "{slices:# {profile} slice} to be had{counts_own:own}",

@@ -124,6 +124,11 @@ def _full_reservations(first: Plans, now: Plans) -> Iterator[_Shortage]:
     for key, held in now.costs.bill.holdings.items():
         if key in unplaced or held.keys() - reserved.keys():
             full |= reserved.keys() & {*held, *first.costs.bill.holdings.get(key, ())}
+    for each in now.deployments:  # one that found them taken has never held any
+        if (plan := each.outcome.plan) and plan.pool not in reserved and each.outcome.decision:
+            sound = [one for one in each.outcome.decision.candidates if not one.sizing.verdict]
+            with_room = {one.pool.name for one in sound if not one.lacks_room}
+            full |= reserved.keys() & {one.pool.name for one in sound} - with_room
     return (_Shortage("Reservation", name) for name in full)
 
 

@@ -144,6 +144,7 @@ class NoRoom(Cause):
 
     ALL_PARTITIONED = auto()
     NO_NODES = auto()
+    ADDED_NODES_FULL = auto()
     NO_RESOURCE_SLICES = auto()
     FEW_GPUS = auto()
     FEW_SLICES = auto()
