@@ -215,7 +215,7 @@ def hub():
 
 
 PLANNER_WITH_A_BUG = """
-from plimsoll.rollout import reconcile as module
+from plimsoll.fleet import plan as module
 
 sound = module.reconcile
 

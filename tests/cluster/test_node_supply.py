@@ -2,7 +2,17 @@
 
 from tests.cluster.autoscaler import NodeAutoscaler
 from tests.cluster.harness import values
-from tests.cluster.scenario import event, pod_uids, pools_of, ready, reconciling, stalled, status, workloads
+from tests.cluster.scenario import (
+    event,
+    nodes_of,
+    pod_uids,
+    pools_of,
+    ready,
+    reconciling,
+    stalled,
+    status,
+    workloads,
+)
 from tests.manifests import LLAMA_2_70B, infd, pool
 
 # Cheap enough that a whole new node beats two H100s that are there.
@@ -69,21 +79,16 @@ def test_an_avoided_pool_returns_as_advice(cluster, new_operator):
     cluster.wait_for(lambda: status(cluster, "first")["advice"][0]["reason"] == "CheaperPlan")
 
 
-def test_a_lost_node_is_waited_for_while_other_replicas_serve(cluster, operator, new_operator):
-    lost, _ = cluster.add_nodes("h100", 2)
+def test_a_lost_node_is_covered_from_another_pool(cluster, operator):
+    lost, kept = cluster.add_nodes("h100", 2)
     cluster.add_nodes("h200", 2)
     cluster.apply(infd("chat", tp=8, replicas=2))
     ready(cluster, "chat", pool="h100")
 
     cluster.remove_node(lost)
-    stalled(cluster, "chat", "ReplicasMissing")
-    cluster.add_nodes("h100")
-    ready(cluster, "chat", pool="h100")
-
-    lose_patience(operator, new_operator)
-    cluster.remove_node(lost)
-    ready(cluster, "chat", pool="h200", replicas=2)
-    assert pools_of(cluster, "chat") == {"h200"}
+    cluster.wait_for(lambda: len(status(cluster, "chat")["plan"]["groups"]) == 2, "a second group")
+    ready(cluster, "chat", replicas=2)
+    assert (pools_of(cluster, "chat"), kept in nodes_of(cluster, "chat")) == ({"h100", "h200"}, True)
 
 
 def test_pods_that_the_scheduler_refuses_for_its_own_reasons_try_another_pool(
@@ -101,5 +106,5 @@ def test_pods_that_the_scheduler_refuses_for_its_own_reasons_try_another_pool(
     cluster.apply(infd("apart", tp=1, replicas=2, podTemplate=apart))
     assert reconciling(cluster, "apart", "Unschedulable")["plan"]["pool"] == "h100"
     lose_patience(operator, new_operator)
-    ready(cluster, "apart", pool="h200")
-    assert len(pod_uids(cluster, "apart")) == 2
+    ready(cluster, "apart", replicas=2)
+    assert (len(pod_uids(cluster, "apart")), pools_of(cluster, "apart")) == (2, {"h100", "h200"})

@@ -170,7 +170,9 @@ def come_to_rest(sequence):
         ]:
             seen.update(versions=now, since=time.monotonic())
         pods = [*cluster.list("pods"), *cluster.list("pods", sequence.jobs)]
-        found = faults(cluster.list("nodes"), pods, cluster.list("infd"))
+        resources = cluster.list("infd")
+        assert all(each["status"].get("conditions") for each in resources)
+        found = faults(cluster.list("nodes"), pods, resources)
         assert not found, found
         return time.monotonic() - seen["since"] >= QUIET_SECONDS
 

@@ -140,7 +140,7 @@ def test_rendered_objects_are_accepted_and_their_pods_are_restricted(cluster):
         pod_metadata = template["metadata"] | {"name": f"pod-{index}", "namespace": namespace}
         made += [
             objects.workload(resource, RECORD, template, 1),
-            objects.placeholder(resource, template, 1),
+            objects.placeholder(resource, template, 1, 0),
             objects.service(resource),
             objects.disruption_budget(resource, index % 2),
             {"apiVersion": "v1", "kind": "Pod", **template, "metadata": pod_metadata},

@@ -95,7 +95,7 @@ def test_an_upgrade_restarts_no_model_and_finishes_what_was_under_way(cluster, o
             assert [(each["pool"], each["replicas"]) for each in plan["groups"]] == [
                 (plans[name]["pool"], plans[name]["replicas"])
             ]
-            assert plan["cost"] == plans[name]["cost"]
+            assert plan["cost"]["perHour"] == plans[name]["cost"]["perHour"]
         for name in UNDER_WAY:
             assert len(ready(cluster, name, timeout=60, replicas=2)["plan"]["groups"]) == 1
             assert begun[name] <= pod_uids(cluster, name)
