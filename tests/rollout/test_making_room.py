@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from plimsoll.api.kinds import NODE, POD, PRIORITY_CLASS, RESOURCE_QUOTA
+from plimsoll.cluster.holds import Way
 from tests.manifests import gpu_pod, infd, quota
 from tests.rollout.world import POLICY, World
 
@@ -123,7 +124,8 @@ def scattered(seed, per_node, **pool):
     for node in world.kubernetes.all(NODE):
         name = node["metadata"]["name"]
         world.kubernetes.put(POD, gpu_pod(f"job-{name}", 8 - per_node, nodeName=name))
-    start(world, model("small", 2 * per_node - 1), model("lone", 1))
+    spot = {"placement": {"tensorParallel": 1, "allowSpot": True}}
+    start(world, model("small", 2 * per_node - 1, None, **spot), model("lone", 1, None, **spot))
     for node in world.kubernetes.all(NODE):
         world.kubernetes.delete(POD, f"job-{node['metadata']['name']}")
     return world.settle()
@@ -172,7 +174,13 @@ def test_a_move_whose_replacement_does_not_start_is_given_up_for_a_while():
 
 @seeds
 @pytest.mark.parametrize(
-    ("pool", "nodes"), [({"maxNodes": 4}, 1), ({"maxNodes": 4, "reservedNodes": 2}, 2), ({}, 2)]
+    ("pool", "nodes"),
+    [
+        ({"maxNodes": 4}, 1),
+        ({"maxNodes": 4, "reservedNodes": 2}, 2),
+        ({"maxNodes": 4, "spot": True}, 2),
+        ({}, 2),
+    ],
 )
 def test_a_paid_node_is_emptied_once_the_gain_has_lasted(seed, pool, nodes):
     world = scattered(seed, 2, **pool)
@@ -204,3 +212,36 @@ def test_no_room_is_made_or_kept_for_a_replica_that_its_quota_would_refuse():
     world.kubernetes.put(RESOURCE_QUOTA, quota({"requests.nvidia.com/gpu": "6"}) | {"status": {}})
     start(world, model("large", 1, tp=8, priority="production"))
     assert (counts(world, "large", "batch"), world.cache.ledger.holds) == ([0, 4], {})
+
+
+def random_priorities(seed):
+    """At rest, no replica waits for GPUs that lower priorities hold, and the highest has lost no pod."""
+    world = world_of(seed, h100=2, h200=1)
+    random, asked = world.random, {}
+    for _ in range(8):
+        name = random.choice("abcde")
+        width, priority = asked.get(name, (random.choice((1, 1, 2, 4, 8)), random.choice([*CLASSES])))[:2]
+        asked[name] = width, priority, random.choice((1, 2, 3, 6, 10))
+        top = {n: len(world.serving(n)) for n, each in asked.items() if each[1] == "production" and n != name}
+        world.now += 1
+        world.apply(model(name, asked[name][2], width, priority))
+        for _ in range(random.choice((5, 30))):
+            world.step()
+        if random.random() < 0.3:
+            world.restart()
+        world.settle().survey().settle(WAIT).survey().settle(WAIT)
+        assert all(len(world.serving(n)) >= count for n, count in top.items())
+        for name, (width, priority, replicas) in asked.items():
+            held = Counter()
+            for other in (n for n in asked if CLASSES[asked[n][1]] >= CLASSES[priority]):
+                for pod in world.pods(other):
+                    held[pod["spec"].get("nodeName")] += asked[other][0]
+            nodes = [each["metadata"]["name"] for each in world.kubernetes.all(NODE)]
+            could_run = any(8 - held[node] >= width for node in nodes)
+            if len(world.serving(name)) < replicas and could_run:
+                assert any(hold.way is Way.WAITING for hold in world.cache.ledger.holds.values()), name
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2, 19])
+def test_random_priorities(seed):
+    random_priorities(seed)

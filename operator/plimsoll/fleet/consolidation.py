@@ -18,9 +18,10 @@ def holder_for(pool: Pool) -> Owner:
 def node_to_empty(ledger: Ledger, pool: Pool) -> Hold | None:
     """The hold that it has while that still stands, or else one on the node with the fewest GPUs in use."""
     members = ledger.selected_nodes(pool.membership)
+    fewest = 2 if pool.spec.spot else 1  # one spot node may go at any moment, with every replica on it
     if (
         not pool.spec.max_nodes
-        or len(members) <= max(1, pool.spec.reserved_nodes)
+        or len(members) <= max(fewest, pool.spec.reserved_nodes)
         or ledger.unseated(pool.name)
     ):
         return None

@@ -24,19 +24,19 @@ class Wait:
         wanted = () if self._candidates is None else shapes_wanted(snapshot, outcome)
         self._wanted = [(_on(self._ledger, each), missing) for each, missing in wanted]
         self._spare_when_planned = None if self._candidates is None else self._ledger.spare()
-        self._spare_when_asked = self._spare_when_planned
+        self._when_asked = self._spare_when_planned, self._outranked()
         self._answers = self._ask()
 
     def could_end(self) -> bool:
         """Whether a new plan could differ in more than the figures in its messages."""
         if self._candidates is None:
             return True
-        spare = self._ledger.spare()
-        if spare == self._spare_when_asked and not self._has_quotas:
+        now = self._ledger.spare(), self._outranked()
+        if now == self._when_asked and not self._has_quotas:
             return False
         if self._ask() != self._answers:
             return True
-        self._spare_when_asked = spare
+        self._when_asked = now
         return False
 
     def is_up_to_date(self) -> bool:
@@ -44,6 +44,10 @@ class Wait:
         if self._candidates is None or self._has_quotas or self._ledger.spare() != self._spare_when_planned:
             return False
         return not self._could_make_room(self._ledger_for_its_rank())
+
+    def _outranked(self) -> int:
+        """Resources that it could preempt. After a restart they are known only once they are planned."""
+        return sum(each.priority < self._snapshot.priority for each in self._ledger.tenants.values())
 
     @property
     def _has_quotas(self) -> bool:
