@@ -61,6 +61,8 @@ class Correction:
         return self._stretched(predict(replica, mix, offered, percentile=percentile))
 
     def _stretched(self, estimate: Prediction) -> Prediction:
+        if self.time == self.ttft == self.tpot == 1:
+            return estimate
         return replace(
             estimate,
             requests_per_second=estimate.requests_per_second / self.time,

@@ -34,6 +34,7 @@ _FLASHINFER_HEAD_SIZES = (64, 128, 256, 512)
 _ATTENTION_SINKS = ("gpt_oss", "mimo_v2")
 
 
+@lru_cache(maxsize=256)
 def why_illegal(replica: Replica) -> Rejection | None:
     """Why vLLM would refuse to start `replica` on any amount of memory, or None."""
     faults = chain(

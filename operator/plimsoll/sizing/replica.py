@@ -83,6 +83,13 @@ class Replica:
         1  # engines, each with its own requests, cache and batch limits; they share the experts
     )
 
+    def __hash__(self) -> int:
+        """Of what tells candidates apart. Caches ask thousands of times in a decision."""
+        engine = self.engine
+        limits = engine.max_context, engine.max_num_seqs, engine.max_num_batched_tokens
+        layout = self.tensor_parallel, self.pipeline_parallel, self.data_parallel, self.kv_dtype
+        return hash((self.model.weight_bytes, self.gpu.name, engine.gpu_memory_utilization, limits, layout))
+
     @property
     def gpus(self) -> int:
         """GPUs that one replica takes."""

@@ -71,6 +71,8 @@ def _group_size(counts: list[int]) -> int:
 def cache_layout(replica: Replica, stage: Stage) -> CacheLayout:
     """The cache of one of `stage`'s GPUs. Under decode context parallelism it has a part of each block."""
     whole, ways = _undivided_layout(replica, stage), replica.engine.context_parallel
+    if ways == 1:
+        return whole
     spans = tuple(span._replace(token_bytes=span.token_bytes / ways) for span in whole.spans)
     return replace(whole, spans=spans, block_tokens=whole.block_tokens * ways)
 

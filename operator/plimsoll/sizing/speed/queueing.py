@@ -127,8 +127,7 @@ class Server:
 
     def open_state(self, per_step: float, arrivals: Arrivals = "poisson") -> State:
         """The state in which `per_step` requests arrive in a mean step, whatever the server does."""
-        state = self._state(per_step, self._others(per_step, arrivals), arrivals)
-        return state._replace(unshared_seconds=per_step * self._unshared)
+        return self._state(per_step, self._others(per_step, arrivals), arrivals)
 
     def at_concurrency(self, requests: float) -> State:
         """The state with `requests` in flight, each replaced as it ends."""
@@ -261,6 +260,7 @@ class Server:
         return State(
             arrivals, per_step, others, decode, step, share, token, own,
             fixed, waits.launches, prefill_wait, slot_wait, prefill, ttft, latency,
+            0.0 if arrivals == "closed" else per_step * self._unshared,
         )  # fmt: skip
 
     def _waits(self, others: float, decode: float, step: float, share: float, arrivals: Arrivals) -> _Waits:
