@@ -57,6 +57,11 @@ async def measure(api: Api, operator: Operator, nodes: list[Object], options: ar
             f"{len(api.list('Deployment')) - placed} placed",
             flush=True,
         )
+    # The figures in the others' messages are brought up to date later, once for all the pods freed till then.
+    reconciles, cpu = await operator.until_quiet(), operator.cpu_seconds()
+    await asyncio.sleep(options.waiting / 2)
+    reconciles = await operator.until_quiet() - reconciles
+    print(f"afterwards: {operator.cpu_seconds() - cpu:.2f} CPU s, {reconciles} reconciles", flush=True)
     operator.process.stop(grace_seconds=30)
     await for_each(freed, api.create)
 

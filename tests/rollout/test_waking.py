@@ -31,11 +31,11 @@ def test_a_message_is_out_of_date_only_while_other_gpus_are_free():
     job, *_ = filled(world, 1, 1, 2, 4)
     start(world, model("chat", 1, tp=1, pools=["h200"]))
     wait, pod = world.wait_of("chat"), world.kubernetes.get(POD, job)
-    assert wait.is_up_to_date()
+    assert not wait.has_old_figures()
     world.kubernetes.delete(POD, job)
-    assert (wait.could_end(), wait.is_up_to_date()) == (False, False)
+    assert (wait.could_end(), wait.has_old_figures()) == (False, True)
     world.kubernetes.put(POD, gpu_pod("another", 1, nodeName=pod["spec"]["nodeName"]))
-    assert wait.is_up_to_date()
+    assert not wait.has_old_figures()
 
 
 @pytest.mark.parametrize("seed", range(6))

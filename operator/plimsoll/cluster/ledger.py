@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from plimsoll.cluster.admission import Admission, Booking
 from plimsoll.cluster.holds import Hold, Tenant, Way
@@ -26,6 +27,16 @@ class Claim:
     rank: tuple[int, str] = (0, "")  # the lowest is served first
     slice: Slice | None = None
     quota_pods: tuple[int, int] | None = None  # now, and at the end of a change; None: `count`
+
+
+class Spare(NamedTuple):
+    """For comparing two moments."""
+
+    node_changes: int
+    free: Mapping[str, Resources]  # what is used of each node that has a free GPU
+    held: Mapping[str, Resources | None]  # and of each that is kept for somebody
+    holds: Counter[tuple[Way, str, tuple[int, str] | None, int]]  # by way, pool, rank and count of nodes
+    unseated: Mapping[_ClaimKey, int]
 
 
 def _booking(claim: Claim) -> Booking:
@@ -397,8 +408,8 @@ class Ledger:
             ]
         return nodes
 
-    def spare(self) -> object:
-        """Equal at two moments only if the same room is free or held, and the same pods lack a seat."""
+    def spare(self) -> Spare:
+        """All that a resource with no pods of its own could be given, or be kept from."""
         self._settle()
         if self._spare is None:
             self._spare = {
@@ -408,8 +419,8 @@ class Ledger:
                 or (node.slices and any(self._left(node, each.resource) > 0 for each in node.slices))
             }
         held = {name: self._used.get(name) for hold in self.holds.values() for name in hold.nodes}
-        holds = Counter((hold.way, hold.pool, hold.rank) for hold in self.holds.values())
-        return self.node_changes, self._spare, held, holds, dict(self._unseated)
+        holds = Counter((hold.way, hold.pool, hold.rank, len(hold.nodes)) for hold in self.holds.values())
+        return Spare(self.node_changes, self._spare, held, holds, dict(self._unseated))
 
     def free(self, node: Node, resource: str, returned: ByNode) -> int:
         """What the node would have left of one resource, if `returned` were given back."""

@@ -32,6 +32,8 @@ WATCHED_BY_KOPF = (INFERENCE_DEPLOYMENT, GPU_POOL)
 _WORKERS = 16
 _SURVEY_SECONDS = 0.5
 _ADVICE_SECONDS_PER_RESOURCE = 0.1  # keeps rethinking all plans to a few percent of a core
+_REWORDING_SECONDS_PER_WAIT = 0.5  # likewise for the free GPUs that waiting resources' messages quote
+_SHORTEST_PAUSE_SECONDS = 2.0
 _MAX_RETRY_SECONDS = 30
 
 _logger = logging.getLogger(__name__)
@@ -186,6 +188,7 @@ class Controller:
     async def _survey(self) -> None:
         """Keeps pools' status and metrics, and every plan's advice, in step with the cluster."""
         advised, advised_at = self._cluster_state(), time.monotonic()
+        unreworded_since: float | None = None
         consolidator, consolidated_at = Consolidator(self.cache, self._settings.policy), advised_at
         while True:
             await self._caches_current()
@@ -196,16 +199,31 @@ class Controller:
             self._enqueue(())
             await self._report_pools()
             export_plans(self._fleet_metrics, self.cache.resources.values())
-            pause_seconds = max(2.0, _ADVICE_SECONDS_PER_RESOURCE * len(self.cache.resources))
+            pause_seconds = max(
+                _SHORTEST_PAUSE_SECONDS, _ADVICE_SECONDS_PER_RESOURCE * len(self.cache.resources)
+            )
             if advised != self._cluster_state() and time.monotonic() - advised_at >= pause_seconds:
                 is_restocked = advised[1] != self._cluster_state()[1]
                 advised, advised_at = self._cluster_state(), time.monotonic()
-                for key in self.cache.resources:
-                    if not (wait := self._reconciler.waits.get(key)):
+                self._think_again(is_restocked=is_restocked)
+                unreworded_since = unreworded_since or advised_at
+            delay_seconds = (
+                _REWORDING_SECONDS_PER_WAIT * len(self._reconciler.waits) - _SHORTEST_PAUSE_SECONDS
+            )
+            if unreworded_since and time.monotonic() - unreworded_since >= delay_seconds:
+                unreworded_since = None
+                for key, wait in self._reconciler.waits.items():
+                    if wait.has_old_figures():
                         self._queue.add(key, routine=True)
-                    elif is_restocked or not wait.is_up_to_date():
-                        self._queue.add(key, routine=not (is_restocked or wait.could_end()))
             await asyncio.sleep(_SURVEY_SECONDS * (1 + len(self.cache.ledger.nodes) / 250))
+
+    def _think_again(self, *, is_restocked: bool) -> None:
+        for key in self.cache.resources:
+            wait = self._reconciler.waits.get(key)
+            if wait and (is_restocked or wait.could_end()):
+                self._queue.add(key)
+            elif not wait or wait.could_make_room():
+                self._queue.add(key, routine=True)
 
     def _cluster_state(self) -> tuple[int, list[bool]]:
         now = time.time()

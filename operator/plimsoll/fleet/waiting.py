@@ -23,8 +23,8 @@ class Wait:
         self._candidates = _asking(snapshot, outcome)
         wanted = () if self._candidates is None else shapes_wanted(snapshot, outcome)
         self._wanted = [(_on(self._ledger, each), missing) for each, missing in wanted]
-        self._spare_when_planned = None if self._candidates is None else self._ledger.spare()
-        self._when_asked = self._spare_when_planned, self._outranked()
+        self._when_asked = None if self._candidates is None else (self._ledger.spare(), self._outranked())
+        self._quoted = None if self._candidates is None else self._figures()
         self._answers = self._ask()
 
     def could_end(self) -> bool:
@@ -39,11 +39,18 @@ class Wait:
         self._when_asked = now
         return False
 
-    def is_up_to_date(self) -> bool:
-        """Whether it would not differ even in those, whoever holds the GPUs now."""
-        if self._candidates is None or self._has_quotas or self._ledger.spare() != self._spare_when_planned:
-            return False
-        return not self._could_make_room(self._ledger_for_its_rank())
+    def could_make_room(self) -> bool:
+        """Whether it also matters whose pods hold the GPUs."""
+        return self._could_make_room(self._ledger_for_its_rank())
+
+    def has_old_figures(self) -> bool:
+        """Whether its messages may quote other free GPUs than there are now."""
+        return self._candidates is not None and (self._has_quotas or self._figures() != self._quoted)
+
+    def _figures(self) -> object:
+        spare = self._ledger_for_its_rank().spare()
+        can_grow = any(pool.spec.max_nodes for pool in self._snapshot.view.pools)
+        return spare.free, spare.holds, can_grow and spare.unseated
 
     def _outranked(self) -> int:
         """Resources that it could preempt. After a restart they are known only once they are planned."""
