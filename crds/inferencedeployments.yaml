@@ -411,6 +411,40 @@ spec:
                     x-kubernetes-validations:
                     - message: must be longer than zero
                       rule: self.matches('[1-9]')
+                  schedule:
+                    description: Times at which more replicas must be ready, in Planned and Headroom mode.
+                    items:
+                      description: A floor under the replica count, from the times that a cron expression names.
+                      properties:
+                        cron:
+                          description: 'When the replicas must be ready, as in a CronJob: "0 8 * * 1-5". With *
+                            for the minute, the hours in which they must be: "* 8-17 * * 1-5".'
+                          maxLength: 200
+                          type: string
+                        timeZone:
+                          description: 'An IANA name, such as Europe/Berlin. Default: UTC.'
+                          maxLength: 64
+                          type: string
+                        minReplicas:
+                          description: The fewest replicas from then on. It never lowers scaling.minReplicas.
+                          maximum: 10000
+                          minimum: 0
+                          type: integer
+                        duration:
+                          maxLength: 40
+                          pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h))+$
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be longer than zero
+                            rule: self.matches('[1-9]')
+                          description: 'How long it holds. Default: until another entry with no duration fires or,
+                            if there is none, until midnight.'
+                      required:
+                      - cron
+                      - minReplicas
+                      type: object
+                    maxItems: 32
+                    type: array
                 type: object
                 x-kubernetes-validations:
                 - rule: '!has(self.minReplicas) || !has(self.maxReplicas) || self.minReplicas <= self.maxReplicas'
@@ -880,6 +914,28 @@ spec:
                     items:
                       type: string
                     type: array
+                  schedule:
+                    description: What scaling.schedule asks for.
+                    properties:
+                      minReplicas:
+                        description: The floor now.
+                        type: integer
+                      readyBy:
+                        type: string
+                        description: Set while replicas are started early, for this time.
+                      nextMinReplicas:
+                        type: integer
+                        description: The floor after that.
+                      nextAt:
+                        type: string
+                        description: When that one holds, in UTC.
+                      summary:
+                        description: The entries, and what ends each.
+                        type: string
+                    required:
+                    - minReplicas
+                    - summary
+                    type: object
                 required:
                 - pool
                 - gpu
@@ -1107,6 +1163,26 @@ spec:
                   - weights
                   - kvCache
                   - engine
+                  type: object
+                type: array
+              recentStarts:
+                description: The latest starts, by which a schedule and Headroom mode act early.
+                items:
+                  description: How long one replica took to start.
+                  properties:
+                    pod:
+                      description: Its name.
+                      type: string
+                    readyAt:
+                      description: When it got ready.
+                      type: string
+                    seconds:
+                      description: From its creation until then, with the wait for a node.
+                      type: integer
+                  required:
+                  - pod
+                  - readyAt
+                  - seconds
                   type: object
                 type: array
               endpoint:

@@ -177,3 +177,20 @@ def test_a_slow_engine_gets_replicas_and_what_was_learnt_outlives_the_operator(c
     cluster.apply(manifest)
     assert ready(cluster, "same")["plan"]["confidence"]["learntTimeFactor"] == pytest.approx(1.6, rel=0.1)
     assert first < pod_uids(cluster, "chat")
+
+
+def test_a_schedule_raises_the_count_and_a_bad_one_is_refused(cluster, operator):
+    cluster.add_nodes("h100")
+    cluster.apply(infd("chat", tp=1))
+    assert ready(cluster, "chat", replicas=1)["recentStarts"][0]["seconds"] < 60
+    first = pod_uids(cluster, "chat")
+    always = {"cron": "* * * * *", "timeZone": "Europe/Berlin", "minReplicas": 3}
+    edit(cluster, "chat", scaling={"schedule": [always]})
+    assert ready(cluster, "chat", replicas=3)["plan"]["schedule"]["minReplicas"] == 3
+    raised = pod_uids(cluster, "chat")
+    assert first < raised
+
+    edit(cluster, "chat", scaling={"schedule": [always | {"timeZone": "Berlin", "minReplicas": 5}]})
+    refusal = cluster.wait_for(lambda: condition(cluster.get("infd", "chat"), "Stalled"))
+    assert "did you mean Europe/Berlin" in refusal["message"]
+    assert pod_uids(cluster, "chat") == raised

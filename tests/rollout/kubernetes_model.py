@@ -10,7 +10,7 @@ from itertools import count
 
 from plimsoll.api import names
 from plimsoll.api.kinds import DEPLOYMENT, GPU_POOL, NODE, POD, RESOURCE_QUOTA
-from plimsoll.rollout.status import timestamp
+from plimsoll.api.units import timestamp
 from plimsoll.sandbox.nodes import simulated_node
 from tests.manifests import POOL_LABEL
 from tests.placement_oracle import GPU, gpus, is_ready_node, owner, serves

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from plimsoll.api.base import DNS_NAME_PATTERN, Count, Duration, Input, Passthrough, Rule
+from plimsoll.api.cron import checked_cron, checked_zone
 from plimsoll.api.units import SECONDS_PER_DAY, parse_duration_seconds
 from plimsoll.sizing.traffic import SLO, Load, Mix, RequestClass
 
@@ -211,6 +212,21 @@ class Placement(Input):
     """Lets MIG slices be used."""
 
 
+class ScheduleEntry(Input):
+    """A floor under the replica count, from the times that a cron expression names."""
+
+    cron: Annotated[str, Field(max_length=200), AfterValidator(checked_cron)]
+    """When the replicas must be ready, as in a CronJob: "0 8 * * 1-5". With * for the minute, the
+    hours in which they must be: "* 8-17 * * 1-5"."""
+    time_zone: Annotated[str, Field(max_length=64), AfterValidator(checked_zone)] = "UTC"
+    """An IANA name, such as Europe/Berlin."""
+    min_replicas: Annotated[int, Field(ge=0, le=_MAX_REPLICAS)]
+    """The fewest replicas from then on. It never lowers scaling.minReplicas."""
+    duration: Duration | None = None
+    """How long it holds. Default: until another entry with no duration fires or, if there is none,
+    until midnight."""
+
+
 class Scaling(Input):
     """Who sets the replica count."""
 
@@ -223,6 +239,8 @@ class Scaling(Input):
     """The most replicas that we choose."""
     scale_down_after: Duration = "15m"
     """In Headroom mode, replicas go only once they have not been needed for this long."""
+    schedule: Annotated[list[ScheduleEntry], Field(max_length=32)] = []
+    """Times at which more replicas must be ready, in Planned and Headroom mode."""
 
     rules = (
         Rule(

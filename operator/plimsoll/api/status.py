@@ -169,6 +169,21 @@ class PlanGroup(ReplicaLayout, Place):
     """Set on a group that a move is replacing."""
 
 
+class ScheduleStatus(Output):
+    """What scaling.schedule asks for, before the ceilings."""
+
+    min_replicas: int
+    """The floor now."""
+    ready_by: str | None = None
+    """Set while replicas are started early, for this time."""
+    next_min_replicas: int | None = None
+    """The floor after that."""
+    next_at: str | None = None
+    """When that one holds, in UTC."""
+    summary: str
+    """The entries, and what ends each."""
+
+
 class Plan(ReplicaLayout, Place):
     """What runs, and why. Replicas and cost are totals; the pool, GPU and layout are the largest group's."""
 
@@ -206,6 +221,8 @@ class Plan(ReplicaLayout, Place):
     """Why this plan, in one sentence."""
     warnings: list[str] = []
     """What may go wrong with it."""
+    schedule: ScheduleStatus | None = None
+    """What scaling.schedule asks for."""
 
     def with_groups(self, groups: list[PlanGroup]) -> "Plan":
         """Its totals count them all, and its layout is the largest one's."""
@@ -358,6 +375,17 @@ class LearntSpeed(Output):
         return self.model_dump(exclude={"time_factor", "ttft_factor"})
 
 
+class ReplicaStart(Output):
+    """How long one replica took to start."""
+
+    pod: str
+    """Its name."""
+    ready_at: str
+    """When it got ready."""
+    seconds: int
+    """From its creation until then, with the wait for a node."""
+
+
 class InferenceDeploymentStatus(Output):
     """The plan, its rivals, and how it is doing."""
 
@@ -377,6 +405,8 @@ class InferenceDeploymentStatus(Output):
     """The observed peak of each recent day, on which traffic advice rests."""
     learnt_speeds: list[LearntSpeed] = []
     """Of the shapes that it has run in, the latest first. Plans of this model in the namespace use them."""
+    recent_starts: list[ReplicaStart] = []
+    """The latest starts, by which a schedule and Headroom mode act early."""
     endpoint: str | None = None
     """The OpenAI-compatible base URL inside the cluster."""
     replicas: int = 0

@@ -1,6 +1,7 @@
 """Durations, counts and Kubernetes quantities as people write them."""
 
 import re
+from datetime import UTC, datetime
 
 from plimsoll.errors import PlimsollError
 
@@ -79,3 +80,8 @@ def quantity_text(resource: str, amount: int) -> str:
 def significant(value: float, digits: int = 4) -> float:
     """Rounded to this many digits, for figures that are stored or printed."""
     return float(f"{value:.{digits}g}")
+
+
+def timestamp(unix_seconds: float) -> str:
+    """As Kubernetes writes times."""
+    return datetime.fromtimestamp(unix_seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

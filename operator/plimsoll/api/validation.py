@@ -22,7 +22,7 @@ _FORMS = {
     "claimName": "a Kubernetes name of lower-case letters, digits, - and .",
     "namespaces": "a namespace's whole name, in lower case",
 }
-_DURATION_FIELDS = ("ttft", "tpot", "latency", "scaleDownAfter")
+_DURATION_FIELDS = ("ttft", "tpot", "latency", "scaleDownAfter", "duration")
 
 
 class SpecError(PlimsollError):

@@ -1,5 +1,6 @@
 """Remembers each deployment's recommended replicas, for those that follow them."""
 
+import time
 from collections.abc import Callable, Mapping
 
 from plimsoll.api.resource import Key
@@ -8,6 +9,7 @@ from plimsoll.controller.cache import Cache
 from plimsoll.headroom.report import Headroom
 from plimsoll.headroom.scaling import Recommendations
 from plimsoll.rollout.replicas import counted_in, current_replicas
+from plimsoll.rollout.scheduled import floor_of
 from plimsoll.workload.observed import Workload
 
 
@@ -30,7 +32,7 @@ class Autoscaler:
                 )
                 resource = self._cache.in_force(self._cache.resources[key])
                 scaling = resource.spec.scaling
-                wanted = max(self.replicas(key) or 0, scaling.min_replicas)
+                wanted = max(self.replicas(key) or 0, floor_of(resource, time.time()).replicas)
                 is_limited = any(
                     each["type"] == "ScalingLimited" for each in resource.status.get("conditions", ())
                 )

@@ -8,6 +8,7 @@ from plimsoll.api.hashing import short_hash
 from plimsoll.api.kinds import CLAIM_TEMPLATE, EVENT, INFERENCE_DEPLOYMENT, NETWORK_POLICY, POD, Kind
 from plimsoll.api.names import MANAGER
 from plimsoll.api.resource import Key, Resource
+from plimsoll.api.units import timestamp
 from plimsoll.controller.cache import Cache, owner_for
 from plimsoll.controller.children import CHILD_KINDS, Child, spec_version_of
 from plimsoll.errors import PlimsollError
@@ -15,7 +16,6 @@ from plimsoll.kube.client import ApiError, Client
 from plimsoll.kube.list_watch import Ref
 from plimsoll.rollout.drift import covers
 from plimsoll.rollout.outcome import Notice, Outcome
-from plimsoll.rollout.status import timestamp
 from plimsoll.workload.observed import DELETION_COST_ANNOTATION
 
 _MAX_EVENT_CHARACTERS = 1024

@@ -78,7 +78,7 @@ def afresh(request: PlanRequest, view: ClusterView, *, may_split: bool) -> Price
 def at_the_declared_load(plan: Priced) -> Priced:
     """The groups of a plan that an autoscaler counts are those of the moment, so they are found again."""
     request = plan.weakest.request
-    if not plan.split or (request.replicas.external is None and request.replicas.observed is None):
+    declared = replace(request, replicas=replace(request.replicas, external=None, observed=None, scheduled=0))
+    if not plan.split or declared.replicas == request.replicas:
         return plan
-    declared = replace(request, replicas=replace(request.replicas, external=None, observed=None))
     return afresh(declared, plan.weakest.view, may_split=True) or plan

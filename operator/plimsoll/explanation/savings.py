@@ -228,3 +228,5 @@ def _notes(search: _Search) -> Iterator[str]:
         yield "Savings are of the bill: reserved GPUs that come free are still paid for."
     if (rule := plan.weakest.request.replicas).external is not None or rule.observed is not None:
         yield "The replica count follows an autoscaler, so the bill will differ from these figures."
+    elif rule.scheduled:
+        yield "The replica count follows scaling.schedule too, so the bill will differ from these figures."

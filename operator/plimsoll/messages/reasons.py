@@ -40,6 +40,16 @@ def _turned_words(chosen: Candidate) -> str:
     return f" To make it fit, {' and '.join(turned)}." if turned else ""
 
 
+def _count_setter(chosen: Candidate) -> str | None:
+    """None for the declared traffic."""
+    rule = chosen.request.replicas
+    if chosen.sufficient_replicas > rule.unscheduled(chosen.sizing.needed_replicas, chosen.shape.whole_gpus):
+        return "scaling.schedule"
+    if rule.observed is not None:
+        return "observed traffic"
+    return None if rule.external is None else "spec.replicas"
+
+
 def _why_chosen(decision: Decision, chosen: Candidate) -> str:
     request, load = decision.request, load_asked(chosen)
     if chosen.wanted_replicas and not chosen.room.replicas:
@@ -54,8 +64,7 @@ def _why_chosen(decision: Decision, chosen: Candidate) -> str:
     if chosen.share < 1:
         limit = "that the spec allows" if chosen.load_share < 1 else "that there is room for"
         return f"nothing {limit} carries {load}{with_margin(chosen)}, and this comes closest"
-    if request.replicas.external is not None or request.replicas.observed is not None:
-        setter = "spec.replicas" if request.replicas.observed is None else "observed traffic"
+    if setter := _count_setter(chosen):
         declared = f"{counted(chosen.planned_replicas, 'replica')} at {per_hour(chosen.list_cost)}"
         return f"{setter} sets the count, and the shape is the best for {load} ({declared})"
     limits = _limits(decision, chosen)

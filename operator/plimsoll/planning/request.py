@@ -28,6 +28,8 @@ class ReplicaRule:
     external: int | None = None  # an autoscaler's count of the moment, which must not sway the shape
     observed: float | None = None  # replicas wanted for the observed load, for each that the declared needs
     observed_gpus: float = math.inf  # the most that the observed load may take
+    scheduled: int = 0  # the schedule's floor of the moment, which must not sway the shape either
+    scheduled_gpus: float = math.inf  # the most that it may take
 
     def planned(self, needed: float) -> int:
         """The count for the declared load."""
@@ -41,6 +43,11 @@ class ReplicaRule:
 
     def to_run(self, needed: float, gpus_per_replica: float) -> int:
         """The count to run now."""
+        floor = min(self.scheduled, self.maximum or math.inf, self.scheduled_gpus / gpus_per_replica + 1e-9)
+        return max(self.unscheduled(needed, gpus_per_replica), int(floor))
+
+    def unscheduled(self, needed: float, gpus_per_replica: float) -> int:
+        """The same, were there no schedule."""
         if self.observed is not None:
             most = max(self.minimum, self.observed_gpus / gpus_per_replica + 1e-9)
             return int(min(self._within_bounds(needed * self.observed), most))

@@ -140,6 +140,7 @@ def snapshots_of(inventory: Inventory, view: ClusterView, policy: Policy) -> lis
             resource,
             view,
             policy,
+            is_timeless=True,
             profiles=inventory.profiles_in(resource.namespace),
             allowed_accounts=frozenset(service_accounts(resource.spec)),
         )

@@ -14,6 +14,7 @@ from plimsoll.messages.figures import (
     time_range_words,
     time_words,
 )
+from plimsoll.messages.schedule import floor_words
 from plimsoll.preview.plans import Plans
 from plimsoll.reports.model import Column, Fact, warning
 
@@ -28,10 +29,19 @@ def plan_facts(plan: Plan) -> Iterator[Fact]:
     cache = f"{memory.kv_cache_gib:.1f} KV cache ({memory.kv_cache_tokens:,} tokens)"
     where = f" in pool {plan.pool}" * (len(plan.groups) > 1)
     yield Fact("Plan", plan.reason)
+    yield from schedule_facts(plan)
     yield from layout_facts(plan)
     yield Fact("Memory", f"{spent} + {cache} of {memory.total_gib:.1f} GiB a GPU{where}")
     yield from speed_and_cost_facts(plan)
     yield Fact("Trust", "; ".join([trust_words(plan.confidence), *plan.confidence.extrapolations]))
+
+
+def schedule_facts(plan: Plan) -> Iterator[Fact]:
+    """One line, if it has a schedule."""
+    if schedule := plan.schedule:
+        yield Fact(
+            "Schedule", schedule.summary + f". That is {floor_words(schedule)}" * bool(schedule.next_at)
+        )
 
 
 def layout_facts(plan: Plan) -> Iterator[Fact]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from plimsoll.messages.figures import counted, first_names
+from plimsoll.messages.schedule import floor_words
 from plimsoll.reports.bill import bill_table, bill_words
 from plimsoll.reports.model import Block, Column, Fact, Gap, Note, Report, Row, Strong, Table, Tone
 from plimsoll.status.model import Attention, DeploymentSummary, FleetStatus, PoolSummary
@@ -130,6 +131,9 @@ def _notes(fleet: FleetStatus) -> Iterator[str]:
         yield "There is no GPUPool, so the nodes form pools by their labels."
     if _has_placeholders(fleet):
         yield "~ marks placeholder prices: state yours in a GPUPool's pricePerGPUHour."
+    for each in fleet.deployments:
+        if each.schedule:
+            yield f"The schedule of {each.namespace}/{each.name} asks for {floor_words(each.schedule)}."
     yield from fleet.notes
 
 

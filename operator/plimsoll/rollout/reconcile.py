@@ -11,7 +11,7 @@ from plimsoll.messages.plan import plan_of
 from plimsoll.messages.refusal import refusal
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.groups import ReplicaGroup, Shape, with_outgoing
-from plimsoll.rollout import bookings, giving_way, learnt, notices, progress, withdrawal
+from plimsoll.rollout import bookings, giving_way, learnt, notices, progress, scheduled, withdrawal
 from plimsoll.rollout.last_good import last_good
 from plimsoll.rollout.name_clash import NameClashError, clashes
 from plimsoll.rollout.outcome import Notice, Outcome, reconciling, stalled
@@ -128,6 +128,8 @@ def _carrying_out(
     over = [progress.ceiling_words(snapshot, chosen.wanted_replicas, gpus)] * is_over
     warnings = [*over, *notices.warnings(snapshot, target, chosen, record)]
     plan = plan_of(decision, chosen, image=record.image, model_source=record.model_source, warnings=warnings)
+    if floor := scheduled.floor_in(snapshot):
+        plan = plan.model_copy(update={"schedule": scheduled.schedule_status(snapshot, floor)})
     outcome = Outcome(
         progress.progress(snapshot, chosen, step),
         plan,
@@ -154,6 +156,7 @@ def _carrying_out(
         snapshot.look_again_at,
         snapshot.blip_until,
         stays_until,
+        floor and floor.look_again_at,
         live and withdrawal.deadline(snapshot, live),
     )
     moves, preemptions = giving_way.notices(snapshot, chosen, step)

@@ -78,6 +78,7 @@ class Snapshot:
     view: ClusterView
     policy: Policy = Policy()
     now: float = 0.0  # Unix time
+    is_timeless: bool = False  # a plan of files, which must be the same at any hour
     # Or why its spec cannot be carried out, as far as I/O shows. None while it is being looked up.
     model: ModelInput | PlimsollError | None = None
     workloads: Sequence[Workload] = ()

@@ -1,11 +1,12 @@
 """An outcome as the resource's status."""
 
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
 
 from plimsoll.api.base import Object
 from plimsoll.api.resource import Resource
+from plimsoll.api.units import timestamp
 from plimsoll.rollout.outcome import Notice, Outcome, State
+from plimsoll.rollout.starts import recent_starts
 from plimsoll.workload.names import pod_selector, server_selector
 from plimsoll.workload.objects import endpoint
 from plimsoll.workload.observed import EnginePod
@@ -13,11 +14,6 @@ from plimsoll.workload.observed import EnginePod
 _MAX_MESSAGE_CHARACTERS = 2000
 Conditions = Mapping[str, tuple[bool | None, Notice]]  # by type; None is Unknown
 _STATUSES = {True: "True", False: "False", None: "Unknown"}
-
-
-def timestamp(unix_seconds: float) -> str:
-    """As Kubernetes writes times."""
-    return datetime.fromtimestamp(unix_seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def kstatus_conditions(state: State) -> dict[str, tuple[bool, Notice]]:
@@ -79,6 +75,7 @@ def status_of(
         "alternatives": alternatives,
         "advice": [advice.to_object() for advice in outcome.advice] or None,
         "headroom": headroom,
+        "recentStarts": [each.to_object() for each in recent_starts(previous, living)] or None,
         "endpoint": endpoint(resource) if plan or has_workloads else None,
         "replicas": len(living),
         "readyReplicas": ready,

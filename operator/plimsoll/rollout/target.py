@@ -17,6 +17,7 @@ from plimsoll.rollout.identity import Identity, identify
 from plimsoll.rollout.learnt import with_learnt_count
 from plimsoll.rollout.outcome import Notice
 from plimsoll.rollout.replicas import with_live_count
+from plimsoll.rollout.scheduled import with_schedule
 from plimsoll.rollout.setbacks import (
     WANT_OF_ROOM,
     Setbacks,
@@ -196,6 +197,7 @@ def _request(
         pod_version=pod_version,
     )
     request = replace(request, allotted=snapshot.siblings.allotted if snapshot.siblings else None)
+    request = with_schedule(snapshot, request)
     check_gpu_names(request, list(snapshot.view.pools))
     demand, gpus = request.demand, {pool.gpu.name: pool.gpu for pool in snapshot.view.pools}
     corrections, unused = calibrate(_profiles(snapshot), demand.model, demand.engine.version, gpus)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from plimsoll.api.base import Output
 from plimsoll.api.pool import PoolCounts
-from plimsoll.api.status import PoolBill
+from plimsoll.api.status import PoolBill, ScheduleStatus
 from plimsoll.fleet.statement import Statement
 
 Severity = Literal["Problem", "Warning", "Advice"]
@@ -58,6 +58,7 @@ class DeploymentSummary(Output):
     bottleneck: str | None = None
     groups: list[Group] | None = None  # where there are several; pool, gpu and layout are the largest's
     outgoing: list[Outgoing] | None = None
+    schedule: ScheduleStatus | None = None
 
 
 class Attention(Output):

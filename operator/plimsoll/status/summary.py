@@ -148,6 +148,7 @@ def _planned(stored: Plan) -> Object:
         "cost_per_month": _monthly(plan.cost.per_hour),
         "reference_prices": plan.cost.reference_prices,
         "outgoing": outgoing or None,
+        "schedule": plan.schedule,
     }
 
 

@@ -112,6 +112,7 @@ class EnginePod:
     restarted_at: str = ""
     created_at: float | None = None
     scheduled_at: float | None = None
+    ready_at: float | None = None
     unschedulable: str | None = None  # the scheduler's message
     lacks_room: bool = False  # the scheduler refuses it for want of GPUs, CPU or memory
     is_gated: bool = False  # by a queue such as Kueue, so the scheduler has not seen it
@@ -161,7 +162,8 @@ def engine_pod_from_object(pod: Object, index: int | None) -> EnginePod:
         or {}
     )
     scheduling, node = conditions.get("PodScheduled", {}), pod["spec"].get("nodeName")
-    refusal = scheduler_refusal(pod)
+    refusal, readiness = scheduler_refusal(pod), conditions.get("Ready", {})
+    is_ready = readiness.get("status") == "True"
     # Without a startup probe, a kubelet calls a container started as soon as it runs.
     is_probed = any(
         "startupProbe" in each for each in pod["spec"]["containers"] if each["name"] == engine.get("name")
@@ -173,12 +175,13 @@ def engine_pod_from_object(pod: Object, index: int | None) -> EnginePod:
         template_hash=annotations.get(names.TEMPLATE_HASH_ANNOTATION, ""),
         node=node,
         address=status.get("podIP"),
-        ready=conditions.get("Ready", {}).get("status") == "True",
+        ready=is_ready,
         started=is_probed and bool(engine.get("started")),
         terminating="deletionTimestamp" in metadata,
         restarted_at=annotations.get(_RESTARTED_ANNOTATION, ""),
         created_at=unix_time(metadata.get("creationTimestamp")),
         scheduled_at=unix_time(scheduling.get("lastTransitionTime")) if node else None,
+        ready_at=unix_time(readiness.get("lastTransitionTime")) if is_ready else None,
         unschedulable=refusal,
         lacks_room=is_for_room(refusal),
         is_gated=bool(pod["spec"].get("schedulingGates")),

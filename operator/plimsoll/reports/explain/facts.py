@@ -14,6 +14,7 @@ from plimsoll.reports.plan_facts import (
     engine_words,
     layout_facts,
     limit_words,
+    schedule_facts,
     speed_and_cost_facts,
     throughput_words,
 )
@@ -23,7 +24,10 @@ def opening_facts(explanation: Explanation) -> Iterator[Facts]:
     """The question and where things stand, the plan's figures, and what qualifies them."""
     yield Facts(list(_leading(explanation)))
     if plan := explanation.plan:
-        yield Facts([*layout_facts(plan), *speed_and_cost_facts(plan)], tiles=list(_tiles(plan)))
+        yield Facts(
+            [*schedule_facts(plan), *layout_facts(plan), *speed_and_cost_facts(plan)],
+            tiles=list(_tiles(plan)),
+        )
     yield Facts(list(_trailing(explanation)))
 
 
