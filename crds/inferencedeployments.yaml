@@ -275,6 +275,29 @@ spec:
                           maximum: 99
                           minimum: 0
                           type: integer
+                        images:
+                          description: The images in each request. Their tokens are added to inputTokens, which
+                            is then the text alone.
+                          properties:
+                            count:
+                              description: 'Images in a request. Default: 1.'
+                              maximum: 10000
+                              minimum: 1
+                              type: integer
+                            width:
+                              description: In pixels, as sent.
+                              maximum: 100000
+                              minimum: 1
+                              type: integer
+                            height:
+                              description: In pixels, as sent.
+                              maximum: 100000
+                              minimum: 1
+                              type: integer
+                          required:
+                          - width
+                          - height
+                          type: object
                       type: object
                     maxItems: 32
                     minItems: 1

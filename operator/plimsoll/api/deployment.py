@@ -1,5 +1,6 @@
 """The spec of an InferenceDeployment. Field docstrings become `kubectl explain` text."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
@@ -7,10 +8,11 @@ from pydantic import AfterValidator, Field
 from plimsoll.api.base import DNS_NAME_PATTERN, Count, Duration, Input, Passthrough, Rule
 from plimsoll.api.cron import checked_cron, checked_zone
 from plimsoll.api.units import SECONDS_PER_DAY, parse_duration_seconds
-from plimsoll.sizing.traffic import SLO, Load, Mix, RequestClass
+from plimsoll.sizing.traffic import SLO, Images, Load, Mix, RequestClass
 
 _DEFAULT_CONCURRENCY = 8
 _MAX_REPLICAS = 10_000
+MOST_EDGE_PIXELS = 100_000
 
 # These reach vLLM's command line, so none may start with a dash.
 _ID_PART = r"[A-Za-z0-9_][A-Za-z0-9_.-]*"
@@ -112,7 +114,7 @@ class Precision(Input):
     """The same choice for the KV cache."""
 
 
-class Request(Input):
+class TextRequest(Input):
     """One kind of request."""
 
     weight: Annotated[float, Field(gt=0, le=1e9)] = 1
@@ -125,6 +127,34 @@ class Request(Input):
     """Lengths vary evenly by this much either side of their means."""
     shared_prefix_percent: Annotated[int, Field(ge=0, le=99)] = 0
     """The part of the prompt that all these requests have in common."""
+
+    def request_class(self) -> RequestClass:
+        """In the sizing engine's terms."""
+        spread, shared = self.spread_percent / 100, self.shared_prefix_percent / 100
+        return RequestClass(self.input_tokens, self.output_tokens, self.weight, spread, shared)
+
+
+class RequestImages(Input):
+    """The images in each request. Their tokens are added to inputTokens, which is then the text alone."""
+
+    count: Annotated[int, Field(ge=1, le=10_000)] = 1
+    """Images in a request."""
+    width: Annotated[int, Field(ge=1, le=MOST_EDGE_PIXELS)]
+    """In pixels, as sent."""
+    height: Annotated[int, Field(ge=1, le=MOST_EDGE_PIXELS)]
+    """In pixels, as sent."""
+
+
+class Request(TextRequest):
+    """One kind of request."""
+
+    images: RequestImages | None = None
+    """The images in each request. Their tokens are added to inputTokens, which is then the text alone."""
+
+    def request_class(self) -> RequestClass:
+        """In the sizing engine's terms. The images' tokens depend on the model, so they are not yet in it."""
+        text, images = super().request_class(), self.images
+        return replace(text, images=Images(images.count, images.width, images.height)) if images else text
 
 
 class Traffic(Input):
@@ -150,16 +180,7 @@ class Traffic(Input):
 
     def mix(self) -> Mix:
         """The requests, in the sizing engine's terms."""
-        return tuple(
-            RequestClass(
-                request.input_tokens,
-                request.output_tokens,
-                request.weight,
-                request.spread_percent / 100,
-                request.shared_prefix_percent / 100,
-            )
-            for request in self.requests or [Request()]
-        )
+        return tuple(request.request_class() for request in self.requests or [Request()])
 
     def load(self, mix: Mix | None = None) -> Load:
         """The load on all replicas together. `mix` stands in for the declared one."""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from plimsoll.api.base import Input, Rule
-from plimsoll.api.deployment import Request, Traffic, VllmVersion
+from plimsoll.api.deployment import TextRequest, VllmVersion
 from plimsoll.sizing.traffic import Load, Mix
 
 _Positive = Annotated[float, Field(gt=0, le=1e9)]
@@ -19,7 +19,7 @@ class ProfileStage(Input):
     """Requests kept in flight."""
     requests_per_second: _Positive | None = None
     """The rate of random arrivals that was offered."""
-    requests: Annotated[list[Request], Field(min_length=1, max_length=32)]
+    requests: Annotated[list[TextRequest], Field(min_length=1, max_length=32)]
     """The lengths of the requests."""
     request_count: Annotated[int, Field(ge=1, le=10**9)] | None = None
     """Requests in a run that was timed from an idle server to the last answer. Default: a steady state."""
@@ -46,7 +46,7 @@ class ProfileStage(Input):
 
     def mix(self) -> Mix:
         """The requests, likewise."""
-        return Traffic(requests=self.requests).mix()
+        return tuple(each.request_class() for each in self.requests)
 
 
 class PerformanceProfileSpec(Input):

@@ -47,6 +47,11 @@ def read_demand(paths: list[str], name: str | None) -> Demand:
         )
         if spec.model.task in ("embed", "score") or not all(each.output_tokens for each in mix):
             raise PlimsollError("this model embeds or scores, and bench loads only models that generate")
+        if any(each.images for each in mix):
+            raise PlimsollError(
+                "this traffic has images, and bench sends only text: to measure the language model alone, "
+                "leave out -f and give --input-tokens and --output-tokens"
+            )
     return Demand(mix, spec.slo.targets(), tuple(spec.model.served_names or [spec.model.id]))
 
 

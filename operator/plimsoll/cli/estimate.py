@@ -49,6 +49,10 @@ def estimate(
     shared_prefix_percent: Annotated[
         float | None, panel_option("Traffic", "0-99", "The part that all prompts begin with. Default: 0.")
     ] = None,
+    images: Annotated[
+        str | None,
+        panel_option("Traffic", "[N:]WxH", "Images in a request beside its text, as in 2:1024x768."),
+    ] = None,
     concurrency: Annotated[
         str | None, panel_option("Traffic", "N", "Requests in flight. Default: 8.")
     ] = None,

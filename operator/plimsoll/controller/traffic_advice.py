@@ -19,6 +19,7 @@ from plimsoll.planning.choice import COST_TIE, Decision
 from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.sizing.architecture.model import shape_from_json, with_task
+from plimsoll.sizing.images import as_declared
 from plimsoll.sizing.replica import Replica
 from plimsoll.sizing.traffic import Load, Mix, RequestClass
 from plimsoll.workload.request import ModelInput, declared_mix
@@ -172,17 +173,19 @@ def _shape_words(replica: Replica) -> str:
 
 def _block(mix: Mix, load: Load) -> Object:
     def request(each: RequestClass) -> Object:
+        images = each.images
         fields = {
             "weight": _plain(each.weight) if len(mix) > 1 else None,
             "inputTokens": each.input_tokens,
             "outputTokens": each.output_tokens,
             "spreadPercent": round(100 * each.spread),
             "sharedPrefixPercent": round(100 * each.shared_prefix),
+            "images": images and {"count": images.count, "width": images.width, "height": images.height},
         }
         return {name: value for name, value in fields.items() if value}
 
     key = "requestsPerSecond" if load.kind == "rate" else "concurrency"
-    return {key: _plain(load.amount), "requests": [request(each) for each in mix]}
+    return {key: _plain(load.amount), "requests": [request(as_declared(each)) for each in mix]}
 
 
 def _plain(number: float) -> float:

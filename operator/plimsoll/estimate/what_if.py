@@ -2,16 +2,20 @@
 
 import math
 import os
+import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from plimsoll.api.deployment import MOST_EDGE_PIXELS
 from plimsoll.api.units import parse_count, parse_duration_seconds, significant
 from plimsoll.arguments import parse_option
 from plimsoll.errors import PlimsollError
+from plimsoll.explanation.conversions import image_load
 from plimsoll.messages.cautions import cautions
 from plimsoll.messages.figures import gib
+from plimsoll.messages.images import fewer_image_tokens, image_cautions, images_in_length, why_refused
 from plimsoll.messages.plan import memory_plan, predicted_times
 from plimsoll.messages.rejections import rejection_words
 from plimsoll.models.own_token import resolve_with_own_token
@@ -21,11 +25,12 @@ from plimsoll.planning.margin import margin_of
 from plimsoll.planning.sizing import unset_engine, with_settings
 from plimsoll.sizing.architecture.model import ModelShape, with_weight_dtype
 from plimsoll.sizing.hardware.gpus import GIB, GPU, find_gpu
+from plimsoll.sizing.images import with_image_tokens
 from plimsoll.sizing.legality import why_illegal
 from plimsoll.sizing.memory.estimate import Memory, estimate_memory
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Replica
 from plimsoll.sizing.speed.serving import Prediction, predict
-from plimsoll.sizing.traffic import SLO, Load, RequestClass
+from plimsoll.sizing.traffic import SLO, Images, Load, RequestClass
 from plimsoll.sizing.trust import extrapolations
 from plimsoll.vllm.engine_args import engine_with_flags, replica_from_flags
 from plimsoll.vllm.flags import read_flags, split_args
@@ -59,6 +64,7 @@ class Question:
     output_tokens: str = "250"
     spread_percent: float = 0.0
     shared_prefix_percent: float = 0.0
+    images: str | None = None
     concurrency: str | None = None
     rate: float | None = None
     ttft: str | None = None
@@ -86,12 +92,17 @@ def answer(question: Question) -> Answer:
         "traffic": {
             "inputTokens": requests.input_tokens,
             "outputTokens": requests.output_tokens,
+            **({"images": images.to_object()} if (images := image_load(requests, replica)) else {}),
             "requestsPerSecond" if load.kind == "rate" else "concurrency": load.amount,
         },
         "problem": rejection_words(illegal)
         if (illegal := why_illegal(replica))
         else _why_no_room(replica, memory),
-        "warnings": [*cautions(replica), *_warm_up_warning(replica, memory)],
+        "warnings": [
+            *cautions(replica),
+            *image_cautions(replica, mix, "--images"),
+            *_warm_up_warning(replica, memory),
+        ],
         "memory": None if memory.outcome == "invalid_tp" else _memory_json(memory),
         "predicted": None,
         "capacity": None,
@@ -152,12 +163,29 @@ def _requests(question: Question, model: ModelShape) -> RequestClass:
         if not 0 <= percent < 100:
             raise PlimsollError(f"--{name}-percent is {percent:g}: give a number from 0 to 99")
     output_tokens = question.read("output_tokens", parse_count) or 1
-    return RequestClass(
+    text = RequestClass(
         question.read("input_tokens", parse_count) or min(1000, model.max_context // 2),
         output_tokens if model.task == "generate" else 0,
         spread=question.spread_percent / 100,
         shared_prefix=question.shared_prefix_percent / 100,
     )
+    if (images := question.read("images", _parse_images)) is None:
+        return text
+    flags = read_flags(question.read("engine_args", split_args) or [])
+    engine = engine_with_flags(unset_engine(model.max_context, DEFAULT_VLLM_VERSION), flags)
+    if why := why_refused(images, model, engine):
+        raise PlimsollError(f"--images: {why}")
+    return with_image_tokens((replace(text, images=images),), model, engine.media)[0]
+
+
+def _parse_images(text: str) -> Images:
+    found = re.fullmatch(r"(?:([0-9]{1,6})[:x])?([0-9]{1,6})x([0-9]{1,6})", text.strip().lower())
+    figures = [int(each) for each in found.groups("1")] if found else [0]
+    if not all(0 < each <= MOST_EDGE_PIXELS for each in figures):
+        raise PlimsollError(
+            f"{text!r:.40} is not a count and a size in pixels: write 1024x768, or 2:1024x768"
+        )
+    return Images(*figures)
 
 
 def _gpu(question: Question) -> GPU:
@@ -184,8 +212,9 @@ def _replica(question: Question, model: ModelShape, requests: RequestClass) -> R
     replica = replica_from_flags(shape, gpu, flags, version)
     if longest > replica.engine.max_context:
         raise PlimsollError(
-            f"the longest request has {longest:,} tokens, and the context holds"
-            f" {replica.engine.max_context:,}: shorten the requests or raise --max-context"
+            f"the longest request has {longest:,} tokens{images_in_length(requests)}, and the context holds"
+            f" {replica.engine.max_context:,}: shorten the requests{fewer_image_tokens(requests)}"
+            " or raise --max-context"
         )
     if question.kv_cache is not None:
         if question.kv_cache.lower() not in ("bf16", "fp16", "fp8"):

@@ -138,7 +138,8 @@ def _detailed(explanation: Explanation, resource: Resource, decision: Decision |
     if plan and (layout := stored_split(plan)):
         more["memory"] = gpu_memory(plan.memory, plan.gpu, layout)
     if resource.is_valid:
-        asked = asked_of(resource.spec, decision.request.demand.mix if decision else _mix(resource, plan))
+        mix = decision.request.demand.mix if decision else _mix(resource, plan)
+        asked = asked_of(resource.spec, mix, chosen.sizing.replica if chosen else None)
         weakest = decision.split.weakest if decision and decision.split else chosen
         carried = weakest and (weakest.sizing.missed or weakest.sizing.capacity)
         more |= {"model": resource.spec.model.id, "asked": asked}

@@ -3,14 +3,17 @@
 from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.status import Alternative, MemoryPlan, Plan, PlanGroup, ReplicaLayout
 from plimsoll.api.units import significant
-from plimsoll.explanation.model import Asked, GPUMemory, RequestLengths, Split, Times
+from plimsoll.explanation.model import Asked, GPUMemory, ImageLoad, RequestLengths, Split, Times
 from plimsoll.messages.figures import split_name
 from plimsoll.messages.plan import memory_plan
 from plimsoll.planning.sizing import Layout
+from plimsoll.sizing.hardware.gpus import GIB
 from plimsoll.sizing.memory.estimate import estimate_memory
+from plimsoll.sizing.memory.overhead import encoder_cache_bytes, encoder_peak_bytes
 from plimsoll.sizing.replica import Replica
+from plimsoll.sizing.speed.encoder import encoder_cost
 from plimsoll.sizing.speed.serving import Prediction
-from plimsoll.sizing.traffic import Mix
+from plimsoll.sizing.traffic import Mix, RequestClass
 
 
 def milliseconds(seconds: float | None) -> float | None:
@@ -27,7 +30,21 @@ def times_of(prediction: Prediction) -> Times:
     )
 
 
-def asked_of(spec: InferenceDeploymentSpec, mix: Mix) -> Asked:
+def image_load(requests: RequestClass, replica: Replica | None) -> ImageLoad | None:
+    """None for text alone."""
+    if (images := requests.images) is None:
+        return None
+    sent = ImageLoad(
+        count=images.count, width=images.width, height=images.height, tokens=requests.image_tokens or None
+    )
+    if replica is None:
+        return sent
+    held_bytes = encoder_peak_bytes(replica) + encoder_cache_bytes(replica)
+    encoder_ms = significant(encoder_cost(replica, images).seconds * 1000)
+    return sent.model_copy(update={"encoder_ms": encoder_ms, "encoder_gib": round(held_bytes / GIB, 2)})
+
+
+def asked_of(spec: InferenceDeploymentSpec, mix: Mix, replica: Replica | None = None) -> Asked:
     """`mix` is the requests as the model serves them."""
     load, slo, weight = spec.traffic.load(mix), spec.slo.targets(), sum(each.weight for each in mix)
     return Asked(
@@ -38,6 +55,7 @@ def asked_of(spec: InferenceDeploymentSpec, mix: Mix) -> Asked:
                 share=significant(each.weight / weight),
                 input_tokens=each.input_tokens,
                 output_tokens=each.output_tokens,
+                images=image_load(each, replica),
             )
             for each in mix
         ],

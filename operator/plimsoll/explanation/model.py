@@ -9,6 +9,23 @@ from plimsoll.fleet.change import Change
 SavingKind = Literal["fp8Weights", "fp8KVCache", "fp8Both", "fourBit", "shorterContext", "looserSLO"]
 
 
+class ImageLoad(Output):
+    """The images in a request, and what they cost."""
+
+    count: int
+    """Images in a request."""
+    width: int
+    """In pixels."""
+    height: int
+    """In pixels."""
+    tokens: int | None = None
+    """Of them all, which are part of inputTokens. Absent where the model is not known."""
+    encoder_ms: float | None = None
+    """The encoder's time for them all, before any correction. Absent where no layout is chosen."""
+    encoder_gib: float | None = None
+    """What vLLM sets aside on a GPU for the encoder's peak and its cache, whatever is sent."""
+
+
 class RequestLengths(Output):
     """One class of the declared requests."""
 
@@ -18,6 +35,8 @@ class RequestLengths(Output):
     """Mean prompt length."""
     output_tokens: int
     """Mean answer length."""
+    images: ImageLoad | None = None
+    """Its images."""
 
 
 class Asked(Output):

@@ -59,7 +59,10 @@ def observed_mix(declared: Mix, activity: Activity, max_context: int) -> Mix:
 def stretched_mix(
     declared: Mix, inputs: float | None, outputs: float | None, hits: float | None, max_context: int
 ) -> Mix:
-    """The declared mix with these mean lengths and this share of prefix cache hits."""
+    """The declared mix with these mean lengths and this share of prefix cache hits.
+
+    Both the observed and the declared prompts hold their images' tokens.
+    """
     weight = sum(each.weight for each in declared)
     declared_inputs = sum(each.weight * each.input_tokens for each in declared) / weight
     declared_outputs = sum(each.weight * each.output_tokens for each in declared) / weight
@@ -77,7 +80,8 @@ def stretched_mix(
         # vLLM serves nothing that long, so the declared shape cannot be the real one.
         inputs, outputs = declared_inputs * input_scale, declared_outputs * output_scale
         fit = min(1.0, (max_context - 2) / (inputs + outputs))
-        mix = (RequestClass(_stretched(inputs, fit), _stretched(outputs, fit)),)
+        images = max(declared, key=lambda each: each.weight * each.image_tokens).images
+        mix = (RequestClass(_stretched(inputs, fit), _stretched(outputs, fit), images=images),)
     return _with_prefix_hits(mix, hits)
 
 

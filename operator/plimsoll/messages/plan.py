@@ -6,6 +6,7 @@ from plimsoll.api.status import Confidence, Cost, MemoryPlan, Plan, Predicted, P
 from plimsoll.api.units import SECONDS_PER_DAY, significant
 from plimsoll.messages.cautions import cautions
 from plimsoll.messages.figures import counted
+from plimsoll.messages.images import image_cautions
 from plimsoll.messages.reasons import plan_reason
 from plimsoll.messages.rejections import rejection_words
 from plimsoll.messages.shapes import load_asked, misses_words, why_doubtful, with_margin
@@ -192,6 +193,7 @@ def _warnings(chosen: Candidate) -> Iterator[str]:
         )
     yield from _of_the_slo(chosen)
     yield from cautions(sizing.replica)
+    yield from image_cautions(sizing.replica, request.demand.mix, "traffic.requests[].images")
 
 
 def _of_the_slo(chosen: Candidate) -> Iterator[str]:

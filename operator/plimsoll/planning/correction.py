@@ -31,8 +31,9 @@ class Correction:
     learnt: bool = False  # from live traffic, and not from a profile
 
     def error(self, replica: Replica, mix: Mix, kind: LoadKind) -> SpeedError:
-        """How far off the corrected estimate may still be."""
-        return speed_error(Evidence.OWN if self.profile or self.learnt else evidence_for(replica, mix), kind)
+        """How far off the corrected estimate may still be. A benchmark sends no images."""
+        is_measured = self.learnt or (self.profile and not any(each.images for each in mix))
+        return speed_error(Evidence.OWN if is_measured else evidence_for(replica, mix), kind)
 
     def scaled(self, by: Factors) -> "Correction":
         """For an engine at one end of that error."""

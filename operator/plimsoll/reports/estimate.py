@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from plimsoll.estimate.what_if import Answer
+from plimsoll.explanation.model import ImageLoad
 from plimsoll.messages.figures import LIMIT_NAMES, counted, duration, time_range_words
+from plimsoll.reports.images import images_fact
 from plimsoll.reports.model import (
     Block,
     Column,
@@ -61,6 +63,8 @@ def _facts(found: Answer) -> Iterator[Fact]:
         traffic, limit = found["traffic"], LIMIT_NAMES[most["limitedBy"]]
         answers = f" and {traffic['outputTokens']:,} out" if traffic["outputTokens"] else ""
         yield Fact("Traffic", f"{_load(traffic)} of {traffic['inputTokens']:,} tokens in{answers}")
+        if "images" in traffic:
+            yield images_fact(ImageLoad.model_validate(traffic["images"]))
         if _carries_any(most):
             if_slow = _load(most["ifSlow"]) if _carries_any(most["ifSlow"]) else "none"
             less = f"; {if_slow} at the slow end of the range" * (if_slow != _load(most))

@@ -20,6 +20,7 @@ from plimsoll.messages.rejections import rejection_words
 from plimsoll.planning.correction import Correction
 from plimsoll.sandbox import controls, failures
 from plimsoll.sandbox.dcgm import GPUActivity
+from plimsoll.sizing.images import with_image_tokens
 from plimsoll.sizing.legality import why_illegal
 from plimsoll.sizing.memory.estimate import estimate_memory
 from plimsoll.sizing.replica import Replica
@@ -145,6 +146,9 @@ class SimulatedEngine:
 
     def set_traffic(self, traffic: Traffic | None) -> None:
         """Serve this from now on."""
+        if traffic:
+            mix = with_image_tokens(traffic.mix, self.replica.model, self.replica.engine.media)
+            traffic = replace(traffic, mix=mix)
         if traffic != self._traffic:
             self.advance()
             self._traffic = traffic

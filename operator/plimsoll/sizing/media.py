@@ -6,6 +6,7 @@ from functools import lru_cache
 from plimsoll.sizing.architecture.layers import Tower
 from plimsoll.sizing.architecture.model import ModelShape
 
+MOST_IMAGES = 999  # vLLM's limit for a prompt, unless it is told another
 _SKIPS_TOWERS = (0, 15, 0)  # earlier releases may load a tower that nothing can reach
 # Language models whose multimodal wrappers take no video.
 _IMAGES_ONLY = frozenset({"gemma3_text", "llama", "llama4_text", "ministral3", "mistral", "mistral4", "phi3"})
@@ -21,6 +22,9 @@ class Media:
     image_tokens: int | None = None  # of the largest image; None: the processor's default
     video_frames: int | None = None
     whole_items: bool = False  # an item may not be split between steps
+    most_images: int = MOST_IMAGES  # in a prompt
+    processor_settings: tuple[tuple[str, int], ...] = ()  # the numbers in --mm-processor-kwargs
+    encoder_data_parallel: bool = False  # the GPUs of a replica are dealt whole images
 
 
 @lru_cache(maxsize=1024)

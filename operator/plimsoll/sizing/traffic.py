@@ -8,19 +8,35 @@ TARGETS = ("ttft", "tpot", "latency")  # of an SLO, as the spec and a capacity's
 
 
 @dataclass(frozen=True, slots=True)
-class RequestClass:
-    """Requests whose lengths are uniform within `spread` (0.5 is ±50%) of their means."""
+class Images:
+    """The images in one request. Their size is in pixels, as sent."""
 
-    input_tokens: int
+    count: int
+    width: int
+    height: int
+    tokens_each: int = 0  # 0 until they are counted for a model: see sizing/images.py
+
+
+@dataclass(frozen=True, slots=True)
+class RequestClass:
+    """Requests whose text is uniform in length within `spread` (0.5 is ±50%) of its mean."""
+
+    input_tokens: int  # with those of its images, once they are counted
     output_tokens: int
     weight: float = 1.0
     spread: float = 0.0
     shared_prefix: float = 0.0  # the part of each prompt that all of this class have in common
+    images: Images | None = None
+
+    @property
+    def image_tokens(self) -> int:
+        """The part of the prompt that is images. An observed prompt may be too short for all of them."""
+        return min(self.input_tokens, self.images.count * self.images.tokens_each) if self.images else 0
 
     @property
     def longest_tokens(self) -> float:
         """Prompt and answer together, at the top of the spread."""
-        return (self.input_tokens + self.output_tokens) * (1 + self.spread)
+        return (self.input_tokens + self.output_tokens) * (1 + self.spread) - self.image_tokens * self.spread
 
 
 Mix = tuple[RequestClass, ...]

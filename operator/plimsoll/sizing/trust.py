@@ -135,6 +135,7 @@ def _with_no_runs(replica: Replica, mix: Mix) -> list[str]:
         "no measured runs of embedding or scoring": model.task != "generate",
         "no measured runs with data-parallel attention": replica.data_parallel > 1,
         "no measured runs with decode context parallelism": engine.context_parallel > 1,
+        "no measured runs with images": any(each.images for each in mix),
         "no measured runs with LoRA adapters": engine.lora,
         "speculative decoding's acceptance rate is assumed": engine.speculation,
         "no measured runs with a shared prefix": engine.prefix_caching and any(c.shared_prefix for c in mix),

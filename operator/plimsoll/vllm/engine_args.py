@@ -9,7 +9,7 @@ from plimsoll.sizing.architecture.layers import Recurrent
 from plimsoll.sizing.architecture.model import ModelShape, with_weight_dtype
 from plimsoll.sizing.hardware.gpus import GIB, GPU
 from plimsoll.sizing.legality import whole_item_tokens
-from plimsoll.sizing.media import Media
+from plimsoll.sizing.media import MOST_IMAGES, Media
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Engine, KVDtype, Lora, Replica, Speculation, Version
 from plimsoll.vllm.flags import (
     Flags,
@@ -65,7 +65,7 @@ def data_parallel(flags: Flags, model: ModelShape) -> int:
 
 def model_with_flags(model: ModelShape, flags: Flags) -> ModelShape:
     """The model with the types of recurrent state and the split of encoders that are asked for."""
-    if flags.get("mm-encoder-tp-mode") == "data" or flags.get("enable-multimodal-encoder-data-parallel"):
+    if _is_encoder_data_parallel(flags):
         model = replace(model, towers=tuple(replace(tower, sharded=False) for tower in model.towers))
     both, state = state_types(flags)
     if not both and state is None:
@@ -135,7 +135,7 @@ def engine_with_flags(engine: Engine, flags: Flags, draft: ModelShape | None = N
         if "block-size" in flags
         else engine.stated_block_size,
         text_only=switch_flag(flags, "language-model-only", engine.text_only),
-        media=_media(flags),
+        media=media_of(flags),
         context_parallel=count_flag(flags, "decode-context-parallel-size", engine.context_parallel),
         graph_sizes=_graph_sizes(flags),
         unmeasured_flags=tuple(name for name in UNMEASURED if flags.get(name, False) not in (False, "auto")),
@@ -145,8 +145,16 @@ def engine_with_flags(engine: Engine, flags: Flags, draft: ModelShape | None = N
     )
 
 
-def _media(flags: Flags) -> Media:
+def _is_encoder_data_parallel(flags: Flags) -> bool:
+    return flags.get("mm-encoder-tp-mode") == "data" or bool(
+        flags.get("enable-multimodal-encoder-data-parallel")
+    )
+
+
+def media_of(flags: Flags) -> Media:
+    """What the flags say of images, video and audio."""
     limits = settings_flag(flags, "limit-mm-per-prompt")
+    most_images = number(limits.get("image", limits.get("image.count")))
     processor = {
         path.rpartition(".")[2]: number(text) or 0
         for path, text in settings_flag(flags, "mm-processor-kwargs").items()
@@ -159,6 +167,9 @@ def _media(flags: Flags) -> Media:
         image_tokens=math.ceil(image_tokens) or None,
         video_frames=int(number(limits.get("video.num_frames")) or 0) or None,
         whole_items=flags.get("disable-chunked-mm-input") is True,
+        most_images=MOST_IMAGES if most_images is None else int(most_images),
+        processor_settings=tuple((key, int(value)) for key, value in processor.items() if value >= 1),
+        encoder_data_parallel=_is_encoder_data_parallel(flags),
     )
 
 

@@ -13,14 +13,16 @@ from plimsoll.cluster.needs import Needs, Selector, needs_of
 from plimsoll.cluster.pools import Pool
 from plimsoll.cluster.slices import meaning_selector
 from plimsoll.errors import PlimsollError
+from plimsoll.messages.images import fewer_image_tokens, images_in_length, why_refused
 from plimsoll.planning.request import PlanRequest, ReplicaRule
 from plimsoll.planning.sizing import Demand, Layout, unset_engine
 from plimsoll.sizing.architecture.model import ModelShape, shape_from_json, with_task
 from plimsoll.sizing.hardware.gpus import find_gpu, known_gpu
+from plimsoll.sizing.images import with_image_tokens
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, KVDtype
 from plimsoll.sizing.traffic import Mix
-from plimsoll.vllm.engine_args import engine_with_flags, model_with_flags
-from plimsoll.vllm.flags import Flags, count_flag
+from plimsoll.vllm.engine_args import engine_with_flags, media_of, model_with_flags
+from plimsoll.vllm.flags import Flags, count_flag, read_flags
 from plimsoll.vllm.image import Image
 from plimsoll.vllm.pooling import takes_prompts_in_parts
 from plimsoll.workload.args import check_release
@@ -163,6 +165,8 @@ def _demand(
         with_task(shape, spec.model.task or shape.task), flags, spec.model.max_context
     )
     shape = model_with_flags(shape, flags)
+    if any(each.images for each in spec.traffic.requests or ()):
+        _check_images(spec.traffic.mix(), shape, flags)
     mix = declared_mix(spec, shape)
     context = _max_context(spec, shape, mix, running_context)
     draft = shape_from_json(model.draft_shape) if model.draft_shape else None
@@ -181,11 +185,20 @@ def _demand(
     return Demand(shape, engine, mix, spec.traffic.load(mix), spec.slo.targets(), spec.headroom_percent / 100)
 
 
+def _check_images(mix: Mix, model: ModelShape, flags: Flags) -> None:
+    engine = engine_with_flags(unset_engine(model.max_context, DEFAULT_VLLM_VERSION), flags)
+    for index, each in enumerate(mix):
+        if each.images and (why := why_refused(each.images, model, engine)):
+            raise SpecError(("spec", "traffic", "requests", index, "images"), why)
+
+
 def declared_mix(spec: InferenceDeploymentSpec, model: ModelShape) -> Mix:
     """The requests as this model serves them."""
     mix = spec.traffic.mix()
     if model.task != "generate":
         mix = tuple(replace(each, output_tokens=0) for each in mix)
+    if any(each.images for each in mix):
+        return with_image_tokens(mix, model, media_of(read_flags(spec.engine.args or ())))
     if spec.traffic.requests:
         return mix
     # Nobody asked for the default lengths, so they yield to a short context.
@@ -215,7 +228,8 @@ def _max_context(spec: InferenceDeploymentSpec, model: ModelShape, mix: Mix, run
             )
             raise SpecError(
                 ("spec", "traffic", "requests", index),
-                f"{tokens:,} tokens in and out do not fit a context of {limit:,}: shorten it, or {fix}",
+                f"{tokens:,} tokens in and out{images_in_length(each)} do not fit a context of {limit:,}: "
+                f"shorten it{fewer_image_tokens(each)}, or {fix}",
             )
     if stated:
         return stated

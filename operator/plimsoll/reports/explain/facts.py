@@ -7,6 +7,7 @@ from plimsoll.explanation.bottleneck import as_load
 from plimsoll.explanation.model import Asked, Explanation
 from plimsoll.messages.figures import counted, load_words, per_hour, plan_split_words, time_words
 from plimsoll.messages.observed import observed_times
+from plimsoll.reports.images import images_fact
 from plimsoll.reports.model import Fact, Facts, Tile, problem, warning
 from plimsoll.reports.plan_facts import (
     change_facts,
@@ -34,6 +35,9 @@ def opening_facts(explanation: Explanation) -> Iterator[Facts]:
 def _leading(explanation: Explanation) -> Iterator[Fact]:
     if explanation.asked:
         yield Fact("Asked", _asked_words(explanation.asked))
+        yield from (
+            images_fact(each.images, each.share) for each in explanation.asked.requests if each.images
+        )
     if explanation.change:
         yield from change_facts(explanation.change)
     if state := explanation.state:

@@ -69,6 +69,21 @@ def _first(config: Fields, keys: tuple[str, ...], default: int) -> int:
     )
 
 
+def projector_parameters(wrapper: Wrapper, hidden: int, text_hidden: int, side_outputs: int) -> int:
+    """Of what turns merged patches into tokens."""
+    merged = hidden * wrapper.patches_per_token
+    return {
+        "linear": hidden * text_hidden,
+        "mlp": (merged + text_hidden) * text_hidden,
+        "merger": merged * (merged + text_hidden) * (1 + side_outputs),
+    }[wrapper.projector]
+
+
+def block_parameters(hidden: int, intermediate: int, attention_size: int, *, gated: bool) -> int:
+    """Of one layer of an image encoder."""
+    return (4 * attention_size + (3 if gated else 2) * intermediate + 9) * hidden + intermediate
+
+
 def _vision(vision: Fields, wrapper: Wrapper, text_hidden: int) -> Tower:
     # What a saved vision_config leaves out is that of CLIP ViT-L or Pixtral, which agree.
     hidden = _first(vision, ("embed_dim", "vt_hidden_size", "hidden_size"), 1024)
@@ -76,18 +91,13 @@ def _vision(vision: Fields, wrapper: Wrapper, text_hidden: int) -> Tower:
     intermediate = _first(vision, ("vt_intermediate_size", "intermediate_size"), 4 * hidden)
     merged = hidden * wrapper.patches_per_token
     side_outputs = len(vision.items("deepstack_visual_indexes"))
-    projector = {
-        "linear": hidden * text_hidden,
-        "mlp": (merged + text_hidden) * text_hidden,
-        "merger": merged * (merged + text_hidden) * (1 + side_outputs),
-    }[wrapper.projector]
+    projector = projector_parameters(wrapper, hidden, text_hidden, side_outputs)
     if wrapper.text_family.startswith("glm4v"):
         # GLM's intermediate_size is its projector's; the blocks' MLPs are as wide as the language model.
         projector = (merged + text_hidden + 3 * intermediate) * text_hidden
         intermediate = text_hidden
     gated = wrapper.gated or vision.text("model_type") == "pixtral"
-    attention = 4 * hidden * _first(vision, ("qkv_hidden_size",), hidden)
-    block = attention + (3 if gated else 2) * hidden * intermediate + 9 * hidden + intermediate
+    block = block_parameters(hidden, intermediate, _first(vision, ("qkv_hidden_size",), hidden), gated=gated)
     patch = _first(vision, ("patch_size",), 14)
     inputs = 3 * patch**2 * vision.size("temporal_patch_size", 1)
     positions = _first(

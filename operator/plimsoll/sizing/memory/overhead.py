@@ -145,10 +145,20 @@ def _block_values(replica: Replica, group: LayerGroup) -> float:
 
 
 def encoder_bytes(replica: Replica, stage: Stage) -> float:
+    """Only the first stage runs the towers."""
+    return encoder_peak_bytes(replica) if stage.first else 0
+
+
+def encoder_cache_bytes(replica: Replica) -> float:
+    """The towers' outputs wait here for their step: as many tokens as a step takes, or the largest input."""
+    step = replica.engine.max_num_batched_tokens
+    rows = (max(step, tower.max_item_tokens) * (1 + tower.side_outputs) for tower in replica.towers)
+    return max(rows, default=0) * replica.model.hidden_size * _value_bytes(replica)
+
+
+def encoder_peak_bytes(replica: Replica) -> float:
     """The towers' peak on as many of the largest inputs as one step takes."""
     engine, peak = replica.engine, 0.0
-    if not stage.first:
-        return 0
     for tower in replica.towers:
         positions = max(engine.max_num_batched_tokens, tower.max_item_tokens) * tower.patches_per_token
         inner = 2 * shard(tower.intermediate_size, replica.tensor_parallel if tower.sharded else 1)
@@ -203,7 +213,7 @@ def activation_bytes(replica: Replica, stage: Stage) -> float:
     if replica.pipeline_parallel > 1:
         kept += 2 * hidden_state  # the hidden state and residual that pass between stages
     if encoder := encoder_bytes(replica, stage):
-        kept += 2 * hidden_state  # the towers' cached output, and the merged input
+        kept += encoder_cache_bytes(replica) + hidden_state  # and the merged input
     sampler = sampler_bytes(replica) + hidden_state if stage.last else 0
     return kept + max(encoder, _compiler_bytes(replica, stage), _layer_peak_bytes(replica, stage), sampler)
 

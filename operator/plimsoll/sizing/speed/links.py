@@ -68,6 +68,12 @@ def gather_seconds(replica: Replica, fit: Calibration) -> float:
     return replica.model.vocab_size * byte_seconds
 
 
+def all_reduce_seconds(replica: Replica, tensor_bytes: float, fit: Calibration) -> float:
+    """One all-reduce of a large tensor among a stage's GPUs."""
+    link, (floor, byte_seconds) = _all_reduce_in_node(replica, fit), _ring_across_nodes(replica)
+    return link.floor_seconds + floor + tensor_bytes * (1 / link.bytes_per_second + byte_seconds)
+
+
 def step_links(replica: Replica, all_reduces: int, fit: Calibration) -> Links:
     """A step's `all_reduces`, and its hand-overs from stage to stage."""
     token_bytes = 2 * replica.model.hidden_size

@@ -9,6 +9,7 @@ from plimsoll.errors import PlimsollError
 from plimsoll.sizing.memory.estimate import estimate_memory, request_cache_bytes
 from plimsoll.sizing.memory.kv_cache import block_tokens
 from plimsoll.sizing.replica import Replica
+from plimsoll.sizing.speed.encoder import encoder_cost
 from plimsoll.sizing.speed.step import Cost, StepModel
 from plimsoll.sizing.traffic import Mix, RequestClass
 
@@ -20,7 +21,7 @@ _DRAFT_ACCEPTANCE = 0.6
 
 
 class Prompt(NamedTuple):
-    """The tokens of a prompt that are not cached, and the attention that they need."""
+    """A prompt's tokens that are not cached, and the time of their attention and of its images' encoder."""
 
     tokens: float
     attention_seconds: float
@@ -145,7 +146,15 @@ def _cached_tokens(replica: Replica, requests: RequestClass) -> int:
 def _prompt(replica: Replica, requests: RequestClass, step: StepModel, stretch: float) -> tuple[float, Cost]:
     cached = _cached_tokens(replica, requests)
     fresh = max(1.0, (requests.input_tokens - cached) * stretch)
-    return fresh, step.prefill_attention(cached + fresh, cached)
+    images = requests.images
+    if images is None or not images.tokens_each:
+        return fresh, step.prefill_attention(cached + fresh, cached)
+    # Images come after the shared text, and do not vary in size. One whose tokens are cached is not encoded.
+    encoded = min(requests.image_tokens, requests.input_tokens - cached)
+    fresh = max(1.0, encoded + (requests.input_tokens - cached - encoded) * stretch)
+    share = encoded / (images.count * images.tokens_each)
+    attention = step.prefill_attention(cached + fresh, cached)
+    return fresh, _mean_cost([(1.0, attention), (share, encoder_cost(replica, images, step.calibration))])
 
 
 def _class(

@@ -69,6 +69,7 @@ class StepModel:
     def __init__(self, replica: Replica, calibration: Calibration = CALIBRATION) -> None:
         model, engine = replica.model, replica.engine
         self._replica, self._fit, self._gpu = replica, calibration, replica.gpu
+        self.calibration = calibration
         self._kernels = _kernels_of_release(replica, calibration)
         self._bandwidth = replica.gpu.bandwidth_bytes_per_second
         self._work = work = count_work(
