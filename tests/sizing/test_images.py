@@ -135,6 +135,11 @@ def test_tensor_parallelism_splits_an_image_and_data_mode_deals_out_whole_ones()
     assert seconds(served(*gemma, "--mm-encoder-tp-mode=data"), eight) == seconds(served(*gemma), eight)
 
 
+def test_kimi_deals_out_whole_images_where_its_heads_do_not_divide():
+    flops = {tp: encoder_cost(served("moonshotai/Kimi-K3", f"-tp={tp}"), PHOTO).flops for tp in (1, 4, 8)}
+    assert flops[1] == 4 * flops[4] == flops[8]
+
+
 def test_the_encoder_delays_the_first_token_and_the_others_and_lowers_capacity():
     replica = served()
     mix = counted(replica, PHOTOS)

@@ -28,6 +28,7 @@ class Vision:
 
     rule: ImageRule
     data_parallel: bool = True  # vLLM honours --mm-encoder-tp-mode data
+    heads: int = 0  # set where vLLM turns to that mode by itself if TP does not divide them
     windowed_share: float = 0.0  # of its layers, whose patches see only `window_patches` others
     window_patches: int = 0
     layers: int = 0  # where the tower's parameters do not give them
@@ -38,7 +39,7 @@ _QWEN2 = Vision(PixelBounds(28, 4 * 28**2, 16384 * 28**2))
 _QWEN3 = Vision(PixelBounds(32, 64 * 32**2, 16384 * 32**2))
 _GLM = Vision(PixelBounds(28, 8 * 28**2, 6144 * 28**2), layers=24)
 _INTERNVL = Vision(Tiles(448, 256, 12, by_shape=True))
-_KIMI = Vision(PatchLimit(14, 16384, 512))
+_KIMI = Vision(PatchLimit(14, 16384, 512), heads=16)
 
 # By the wrapper's model_type. In any other, each image counts as the largest.
 VISIONS = {
@@ -50,7 +51,7 @@ VISIONS = {
     "internvl": _INTERNVL,
     "internvl_chat": _INTERNVL,
     "kimi_k25": _KIMI,
-    "kimi_k3": replace(_KIMI, layers=27, attention_size=1536),
+    "kimi_k3": replace(_KIMI, heads=12, layers=27, attention_size=1536),
     "llama4": Vision(Tiles(336, 144, 16, markers=3, tile_markers=1)),
     "minimax_m3_vl": Vision(PixelBounds(28, 4 * 28**2, 576 * 28**2)),
     "mistral3": Vision(LongestEdge(28, 1540), data_parallel=False),

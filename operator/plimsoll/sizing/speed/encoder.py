@@ -25,7 +25,7 @@ def encoder_cost(replica: Replica, images: Images, fit: Calibration = CALIBRATIO
     tower, vision, gpu, media = encoder.tower, encoder.vision, replica.gpu, replica.engine.media
     cut, tp = cut_image(vision.rule, media, images.width, images.height), replica.tensor_parallel
     # GPUs either split each matrix, or are dealt whole tiles, or all do the same work.
-    is_dealt = media.encoder_data_parallel and vision.data_parallel
+    is_dealt = (media.encoder_data_parallel and vision.data_parallel) or vision.heads % tp != 0
     ways = tp if encoder.sharded and not is_dealt else 1
     tiles = math.ceil(images.count * cut.tiles / (tp if is_dealt else 1))
     tokens = tiles * cut.tokens / cut.tiles
