@@ -480,6 +480,54 @@ spec:
                       when there are no spare GPUs. Otherwise it waits for room, and the resource says Stalled.
                       Default: false.'
                     type: boolean
+                  maxSurge:
+                    description: 'New replicas that an edit starts at a time on spare GPUs, once its first one serves.
+                      Default: 1.'
+                    maximum: 10000
+                    minimum: 1
+                    type: integer
+                  canary:
+                    description: Tries each edit on a share of the traffic first.
+                    properties:
+                      percent:
+                        description: 'Its share of the replicas, and so of the traffic. At least one replica is
+                          started. Default: 10.'
+                        maximum: 50
+                        minimum: 1
+                        type: integer
+                      duration:
+                        description: 'How long it must serve before it can pass. Default: 10m.'
+                        maxLength: 40
+                        pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h))+$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be longer than zero
+                          rule: self.matches('[1-9]')
+                      minRequests:
+                        description: 'Requests that it must answer before it can pass. Default: 100.'
+                        maximum: 1000000000
+                        minimum: 1
+                        type: integer
+                      maxSlowdownPercent:
+                        description: 'How much longer its mean TTFT and TPOT may be than the running pods'', at
+                          like load. Default: 20.'
+                        maximum: 10000
+                        minimum: 0
+                        type: number
+                      maxExtraErrorPercent:
+                        description: 'The share of requests that it may fail, beyond the share that the running
+                          pods fail. Default: 1.'
+                        maximum: 100
+                        minimum: 0
+                        type: number
+                      promotion:
+                        description: 'Manual waits for the annotation plimsoll.dev/promote. One that fails is withdrawn
+                          either way. Default: Automatic.'
+                        enum:
+                        - Automatic
+                        - Manual
+                        type: string
+                    type: object
                 type: object
               engine:
                 description: The vLLM image, arguments and environment.

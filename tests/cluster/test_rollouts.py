@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.cluster.harness import condition
+from tests.cluster.harness import condition, values
 from tests.cluster.scenario import (
     edit,
     event,
@@ -10,6 +10,7 @@ from tests.cluster.scenario import (
     pod_uids,
     pools_of,
     ready,
+    reconciling,
     serving,
     stalled,
     status,
@@ -290,3 +291,26 @@ def test_other_failures_are_named_and_cause_no_replan(cluster, operator):
         assert fix in stalled(cluster, name, reason)
         assert (status(cluster, name)["plan"]["pool"], len(workloads(cluster, name))) == ("h100", 1)
         assert "Moving" not in {each["reason"] for each in cluster.events(name)}
+
+
+def test_a_canary_that_fails_requests_is_withdrawn_and_a_sound_one_promoted(cluster, new_operator):
+    operator = new_operator("--scrape-interval=300ms").start()
+    cluster.add_nodes("h100")
+    rollout = {"maxSurge": 2, "canary": {"duration": "2s", "minRequests": 10}}
+    cluster.apply(infd("chat", tp=1, replicas=2, traffic={"requestsPerSecond": 30}, rollout=rollout))
+    ready(cluster, "chat")
+    first = pod_uids(cluster, "chat")
+
+    failing = {"sandbox.plimsoll.dev/error-percent": "50"}
+    edit(cluster, "chat", podTemplate={"metadata": {"annotations": failing}})
+    assert "and the old pods 0.0%" in stalled(cluster, "chat", "CanaryFailed")
+    cluster.wait_for(lambda: pod_uids(cluster, "chat") == first, "the canary to go")
+
+    rollout["canary"]["promotion"] = "Manual"
+    edit(cluster, "chat", podTemplate=None, rollout=rollout, engine={"env": [{"name": "A", "value": "b"}]})
+    reconciling(cluster, "chat", "AwaitingPromotion")
+    assert len(values(operator.metrics(), "plimsoll_canary_latency_ratio", namespace=cluster.namespace)) == 2
+    cluster.annotate("infd", "chat", {"plimsoll.dev/promote": "now"})
+    ready(cluster, "chat")
+    assert "passed" in event(cluster, "chat", "Promoted")["message"]
+    assert not first & pod_uids(cluster, "chat")

@@ -119,7 +119,7 @@ def test_every_series_that_we_read_is_there(server):
 def test_the_stand_ins_series_have_the_real_labels_and_buckets(chat, simulated_chat):
     ours, real = (scrape(f"{each.url}/metrics") for each in (simulated_chat, chat))
     settings = "vllm:cache_config_info"
-    for name in {each.name for each in ours} - {settings}:
+    for name in {each.name for each in ours} - {settings, "http_requests_total"}:  # it has a series a path
         our_labels, real_labels = (
             {frozenset(each.labels.items()) for each in samples if each.name == name}
             for samples in (ours, real)
@@ -144,6 +144,17 @@ def test_a_request_is_counted(cluster, server):
     before = counts()
     server.request(COMPLETIONS, ONCE)
     assert [new - old for old, new in zip(before, counts(), strict=True)] == [1, 1, 2, 3]
+
+
+def test_a_refused_request_counts_as_failed(chat):
+    def counts():
+        counters = read_vllm(chat.request("/metrics").data.decode(), 0).counters
+        return [counters["answered"], counters["failed"]]
+
+    chat.request(COMPLETIONS, ONCE)
+    before = counts()
+    assert [chat.request(COMPLETIONS, ONCE | more).status for more in ({}, {"model": "none"})] == [200, 404]
+    assert [new - old for old, new in zip(before, counts(), strict=True)] == [2, 1]
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ class LiveWorld(World):
 
     def __init__(self, engine=SimulatedEngine, load_seconds=300, **nodes):
         self.time_factor, self.load_factor, self.length_factor = lambda _: 1.0, 1.0, 1.0
+        self.error_share = lambda _: 0.0
         self.gpus = {}  # by node: DCGM's readings
         self.engines = {}
         self._new_engine, self._load_seconds, self._started = engine, 0, {}
@@ -33,6 +34,10 @@ class LiveWorld(World):
         monitor = Monitor(clock=lambda: self.now, source=self)
         self.metrics = FleetMetrics(clock=lambda: self.now)
         self.observer = Observer(self.cache, monitor, self.metrics, self._queued.add, lambda: self.now)
+
+    def snapshot(self, name):
+        snapshot = super().snapshot(name)
+        return replace(snapshot, canary=self.observer.canary(snapshot.resource))
 
     def _is_loading(self, pod):
         return self.now < self._started.setdefault(pod["metadata"]["name"], self.now + self._load_seconds)
@@ -50,8 +55,9 @@ class LiveWorld(World):
                 engine = self.engines[pod.name]
                 samples[pod.uid] = read_vllm(render_vllm(engine, "model"), self.now)
                 load = Load(served.load.kind, served.load.amount * self.load_factor / len(ready))
-                factor = self.time_factor(list(self.engines).index(pod.name))
-                engine.set_traffic(Traffic(mix, load, factor) if load.amount else None)
+                number = list(self.engines).index(pod.name)
+                traffic = Traffic(mix, load, self.time_factor(number), self.error_share(number))
+                engine.set_traffic(traffic if load.amount else None)
         return samples, self.gpus
 
     def run(self, minutes):

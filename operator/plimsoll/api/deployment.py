@@ -272,12 +272,33 @@ class Scaling(Input):
     )
 
 
+class Canary(Input):
+    """A trial of each edit that replaces the pods, on a few replicas beside the running ones."""
+
+    percent: Annotated[int, Field(ge=1, le=50)] = 10
+    """Its share of the replicas, and so of the traffic. At least one replica is started."""
+    duration: Duration = "10m"
+    """How long it must serve before it can pass."""
+    min_requests: Annotated[int, Field(ge=1, le=10**9)] = 100
+    """Requests that it must answer before it can pass."""
+    max_slowdown_percent: Annotated[float, Field(ge=0, le=10_000)] = 20
+    """How much longer its mean TTFT and TPOT may be than the running pods', at like load."""
+    max_extra_error_percent: Annotated[float, Field(ge=0, le=100)] = 1
+    """The share of requests that it may fail, beyond the share that the running pods fail."""
+    promotion: Literal["Automatic", "Manual"] = "Automatic"
+    """Manual waits for the annotation plimsoll.dev/promote. One that fails is withdrawn either way."""
+
+
 class Rollout(Input):
     """How changes reach the pods."""
 
     allow_downtime: bool = False
     """Lets a change or a node drain stop the last serving replica, or several at once, when there are
     no spare GPUs. Otherwise it waits for room, and the resource says Stalled."""
+    max_surge: Annotated[int, Field(ge=1, le=_MAX_REPLICAS)] = 1
+    """New replicas that an edit starts at a time on spare GPUs, once its first one serves."""
+    canary: Canary | None = None
+    """Tries each edit on a share of the traffic first."""
 
 
 class EnvVar(Input):

@@ -54,7 +54,7 @@ class Served(Output):
 
 
 class Withdrawal(Output):
-    """A change whose pods never got ready."""
+    """A change whose pods never got ready, or whose canary failed."""
 
     attempt: str  # a hash of what was asked for; any other spec is tried afresh
     workload_id: str
@@ -63,6 +63,15 @@ class Withdrawal(Output):
     since: float  # Unix time
     retry_at: float | None = None
     tries: int = 1
+    was_canary: bool | None = None  # so its pods' being ready proves nothing
+
+
+class Trial(Output):
+    """A canary that has yet to be promoted."""
+
+    since: float  # Unix time
+    promote: str | None = None  # the annotations as they were then
+    withdraw: str | None = None
 
 
 class PlanRecord(Output):
@@ -110,6 +119,7 @@ class PlanRecord(Output):
     stays_until: float | None = None  # Unix time; a replacement for one of its pods would not start
     served: Served | None = None
     withdrawn: Withdrawal | None = None
+    trial: Trial | None = None
     out_of_stock: dict[str, float] = {}  # pools not to grow, until a Unix time
 
     def to_annotation(self) -> str:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from plimsoll.api.base import Object
 from plimsoll.api.deployment import InferenceDeploymentSpec
-from plimsoll.api.names import REPLAN_ANNOTATION
+from plimsoll.api.names import PROMOTE_ANNOTATION, REPLAN_ANNOTATION, WITHDRAW_ANNOTATION
 from plimsoll.api.validation import SpecError, parse_spec
 
 Key = tuple[str, str]  # namespace, name
@@ -24,11 +24,14 @@ class Resource:
     replan: str | None = None
     deleting: bool = False
     status: Object = field(default_factory=dict, compare=False)
+    promote: str | None = None  # like `replan`, annotations whose every new value is an order
+    withdraw: str | None = None
 
     @classmethod
     def from_object(cls, resource: Object, default_namespace: str = "default") -> "Resource":
         """Reads the metadata; the spec may yet turn out to be invalid."""
         metadata = resource["metadata"]
+        annotations = metadata.get("annotations") or {}
         return cls(
             namespace=metadata.get("namespace") or default_namespace,
             name=metadata["name"],
@@ -36,7 +39,9 @@ class Resource:
             uid=metadata.get("uid", ""),
             generation=metadata.get("generation", 0),
             created=str(metadata.get("creationTimestamp") or ""),
-            replan=(metadata.get("annotations") or {}).get(REPLAN_ANNOTATION),
+            replan=annotations.get(REPLAN_ANNOTATION),
+            promote=annotations.get(PROMOTE_ANNOTATION),
+            withdraw=annotations.get(WITHDRAW_ANNOTATION),
             deleting="deletionTimestamp" in metadata,
             status=resource.get("status") or {},
         )

@@ -13,6 +13,7 @@ from plimsoll.controller.cache import Cache, owner_for
 from plimsoll.controller.scrape_targets import served_deployment
 from plimsoll.controller.traffic_advice import observed_advice
 from plimsoll.headroom import drift, faults, slo
+from plimsoll.headroom.canary import evidence
 from plimsoll.headroom.fleet import ServedDeployment
 from plimsoll.headroom.learning import SpeedWatch
 from plimsoll.headroom.peaks import PeakWatch
@@ -22,7 +23,7 @@ from plimsoll.headroom.summary import summary_of
 from plimsoll.rollout.diagnosis import Diagnosis, read_log
 from plimsoll.rollout.outcome import Notice, Outcome
 from plimsoll.rollout.replicas import counted_in
-from plimsoll.rollout.snapshot import Snapshot
+from plimsoll.rollout.snapshot import CanaryVerdict, Snapshot
 from plimsoll.sizing.replica import Replica
 from plimsoll.telemetry.exporter import FleetMetrics
 from plimsoll.telemetry.monitor import Monitor
@@ -47,6 +48,7 @@ class _Memory:
     watched_since: float
     slo: SLOVerdict | None = None
     slo_words: Notice = _MEASURED  # that stand for it
+    canary: CanaryVerdict | None = None
     oom_runs: dict[str, set[int]] = field(default_factory=dict)  # by pod uid; the first run is 0
 
 
@@ -87,6 +89,7 @@ class Observer:
             planned = {each.key: each.planned for each in served}
             for resource in self._cache.resources.values():
                 is_news = self._remember(resource, reports.get(resource.key), planned.get(resource.key))
+                is_news |= self._judge_canary(resource, reports.get(resource.key))
                 if is_news or self.summary(resource) != _as_written(resource):
                     self._wake(resource.key)
         return reports
@@ -102,6 +105,18 @@ class Observer:
             if workloads and (record := counted_in(workloads).record) and (spec := record.spec):
                 memory.speed.take_in(report.lesson, spec["model"]["id"], planned)
         return before != (memory.peaks.days, memory.speed.speeds)
+
+    def _judge_canary(self, resource: Resource, report: Headroom | None) -> bool:
+        """Returns whether the verdict is another than in the last round."""
+        memory, found = self._memory(resource), report.canary if report else None
+        before, memory.canary = memory.canary, None
+        if found and (found.has_passed or found.failed_on):
+            memory.canary = CanaryVerdict(found.since, found.has_passed, evidence(found))
+        return (before and before[:2]) != (memory.canary and memory.canary[:2])
+
+    def canary(self, resource: Resource) -> CanaryVerdict | None:
+        """None while the scrapes cannot tell."""
+        return self._memory(resource).canary
 
     def summary(self, resource: Resource) -> _Summary:
         """`status.headroom` and its conditions."""

@@ -124,6 +124,7 @@ class Reconciler:
         snapshot = replace(
             snapshot,
             log_diagnoses=causes,
+            canary=self._observer.canary(resource),
             is_reading_logs=resource.key in self._lookups.reading_logs,
             observed_replicas=self._autoscaler.replicas(resource.key),
         )

@@ -6,9 +6,10 @@ from functools import lru_cache
 from plimsoll.api import names
 from plimsoll.api.base import Object
 from plimsoll.api.resource import Resource
+from plimsoll.api.units import parse_duration_seconds
 from plimsoll.cluster.pools import Pool, pool_from_spec
 from plimsoll.errors import PlimsollError
-from plimsoll.headroom.fleet import Exporter, ServedDeployment, ServingPod, Worker
+from plimsoll.headroom.fleet import CanaryTerms, Exporter, ServedDeployment, ServingPod, Worker
 from plimsoll.planning.sizing import Layout
 from plimsoll.rollout.multi_node import as_replicas
 from plimsoll.rollout.replicas import counted_in
@@ -56,6 +57,8 @@ def served_deployment(
         shapes = {each.workload_id: _shape_facts(resource, each, pools) for each in recorded}
     except PlimsollError:
         return None  # edited by hand into something that we cannot read; the reconcile puts it back
+    newest = max(recorded, key=lambda each: each.sequence)
+    terms = _canary_terms(resource, newest)
     replicas = tuple(
         ServingPod(
             pod.name,
@@ -67,6 +70,7 @@ def served_deployment(
             *shapes[pod.workload_id],
             oom_restarts=sum(oom_restarts.get(each.uid, 0) for each in pod.pods),
             workers=tuple(Worker(each.name, each.node) for each in pod.members[1:]),
+            is_canary=bool(terms) and pod.workload_id == newest.workload_id,
         )
         for pod in as_replicas(pods, workloads)
         if pod.workload_id in shapes
@@ -88,6 +92,20 @@ def served_deployment(
         confidence.get("learntTimeFactor"),
         record.needed_replicas * (1 - spec.headroom_percent / 100),
         is_split=len({each.group for each in recorded}) > 1,
+        canary=terms,
+    )
+
+
+def _canary_terms(resource: Resource, workload: Workload) -> CanaryTerms | None:
+    settings, trial = resource.spec.rollout.canary, workload.record and workload.record.trial
+    if not (settings and trial):
+        return None
+    return CanaryTerms(
+        trial.since,
+        parse_duration_seconds(settings.duration),
+        settings.min_requests,
+        1 + settings.max_slowdown_percent / 100,
+        settings.max_extra_error_percent / 100,
     )
 
 

@@ -10,7 +10,6 @@ from plimsoll.fleet.plan import plan_fleet
 from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.snapshot import Snapshot
 
-_ALL_AT_ONCE = 1_000_000  # the pace of a rollout changes nothing about its end
 _MOST_ROUNDS = 10_000
 
 
@@ -35,7 +34,7 @@ def forecast(
     """With `waits`, the operator's patience for missing nodes runs out too."""
     snapshots = {
         each.resource.key: replace(
-            each, policy=replace(each.policy, surge_replicas=_ALL_AT_ONCE), blip_until=None, preempts=False
+            each, policy=replace(each.policy, skips_to_the_end=True), blip_until=None, preempts=False
         )
         for each in resources
     }

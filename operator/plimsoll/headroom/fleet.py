@@ -34,6 +34,7 @@ class ServingPod:
     cost_per_hour: float
     oom_restarts: int = 0
     workers: tuple[Worker, ...] = ()
+    is_canary: bool = False
 
     @property
     def members(self) -> tuple[Worker, ...]:
@@ -56,6 +57,16 @@ class ServingPod:
         return self.cost_per_hour * sum(1 for each in self.members if each.node) / self.size
 
 
+class CanaryTerms(NamedTuple):
+    """What a canary must do to pass."""
+
+    since: float  # tells one trial from the next
+    seconds: float
+    requests: int
+    most_slowdown: float  # its time over the old pods'
+    most_extra_errors: float  # a share of requests
+
+
 @dataclass(frozen=True, slots=True)
 class ServedDeployment:
     """A deployment's pods, which may be of two shapes during a move, and what was declared for it."""
@@ -72,6 +83,7 @@ class ServedDeployment:
     learnt_factor: float | None = None  # the same, from live traffic
     needed_replicas: float = 0  # for the declared load, with no headroom
     is_split: bool = False  # its shapes stay side by side, and each pod gets the same share
+    canary: CanaryTerms | None = None
 
     def expected_slowdown(self, replica: Replica) -> float:
         """How much slower than the estimate such a replica was measured to be."""

@@ -105,6 +105,19 @@ class PodHeadroom:
 
 
 @dataclass(frozen=True, slots=True)
+class Comparison:
+    """A canary beside the old pods, over all its trial so far."""
+
+    since: float
+    requests: float
+    slowdowns: Mapping[LatencyKind, float]  # its mean over theirs, at like load
+    errors: float  # as a share of its requests
+    old_errors: float
+    has_passed: bool = False
+    failed_on: LatencyKind | Literal["errors"] | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Headroom:
     """One deployment over the latest window."""
 
@@ -136,6 +149,7 @@ class Headroom:
     faults: tuple[Fault, ...] = ()
     faulty: Finding | None = None
     slo: SLOVerdict | None = None
+    canary: Comparison | None = None
     lesson: Lesson | None = None  # in one round of each window
 
     @property

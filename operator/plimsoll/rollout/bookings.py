@@ -41,7 +41,9 @@ def claims(snapshot: Snapshot, chosen: Candidate, step: Step, *, is_refused: boo
 
     `is_refused` says that the node autoscaler would not supply its nodes.
     """
-    is_moving = not (step.hold or step.is_edit) and chosen.pool.admits(snapshot.resource.namespace)
+    is_moving = not (step.hold or step.is_edit or step.is_trial) and chosen.pool.admits(
+        snapshot.resource.namespace
+    )
     count = max(step.replicas, chosen.room.replicas * is_moving) * chosen.layout.nodes
     if live := snapshot.workload_of(chosen.workload_id):
         count = _bookable(live, count)
@@ -57,7 +59,10 @@ def claims(snapshot: Snapshot, chosen: Candidate, step: Step, *, is_refused: boo
     }
     own = Claim(chosen.room_query.needs, count, chosen.pool.name, rank, chosen.layout.slice)
     if quota := chosen.room_query.quota:
-        counts = min(step.replicas, quota.replicas_beside_others), 0 if step.hold else chosen.room.replicas
+        counts = (
+            min(step.replicas, quota.replicas_beside_others),
+            0 if step.hold or step.is_trial else chosen.room.replicas,
+        )
         now, at_the_end = (n * chosen.layout.nodes for n in counts)
         is_refused = live is not None and live.creation_failure is not None
         own = replace(own, quota_pods=(min(now, count), 0) if is_refused else (now, at_the_end))

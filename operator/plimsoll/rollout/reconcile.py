@@ -11,7 +11,7 @@ from plimsoll.messages.plan import plan_of
 from plimsoll.messages.refusal import refusal
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.groups import ReplicaGroup, Shape, with_outgoing
-from plimsoll.rollout import bookings, giving_way, learnt, notices, progress, scheduled, withdrawal
+from plimsoll.rollout import bookings, canary, giving_way, learnt, notices, progress, scheduled, withdrawal
 from plimsoll.rollout.last_good import last_good
 from plimsoll.rollout.name_clash import NameClashError, clashes
 from plimsoll.rollout.outcome import Notice, Outcome, reconciling, stalled
@@ -72,7 +72,7 @@ def _as_specified(snapshot: Snapshot, model: ModelInput) -> Outcome:
         blocked = Outcome(state, alternatives=alternatives, wants_room=True, decision=target.decision)
         return replace(blocked, kept={}, claims={}) if gives_back else frozen(snapshot, blocked)
     live = snapshot.workload_of(chosen.workload_id)
-    if live and (failed := withdrawal.new_withdrawal(snapshot, live)):
+    if live and (failed := canary.failure(snapshot, live) or withdrawal.new_withdrawal(snapshot, live)):
         outcome = _withdrawn(_at_what_serves(snapshot), failed)
         if outcome.plan_in_force:  # or no good spec is on record
             return replace(
@@ -101,6 +101,8 @@ def _with_step(snapshot: Snapshot, target: Target, *, keep: bool) -> tuple[Targe
     if may_look and (elsewhere := beside_what_runs(snapshot, target)):
         target, chosen = elsewhere, _chosen(elsewhere)
         step = next_step(snapshot, chosen)
+    if canary.trial_of(snapshot, chosen):
+        step = canary.within_trial(snapshot, chosen, step)
     return target, within_access(snapshot, chosen, step)
 
 
@@ -120,8 +122,9 @@ def _carrying_out(
     stays_until = newest.stays_until if newest and (newest.stays_until or 0) > snapshot.now else None
     if step.cannot_move and not stays_until:
         stays_until = snapshot.now + snapshot.policy.pool_avoid_seconds
+    trial = canary.trial_of(snapshot, chosen)
     record = target.identity.record.model_copy(
-        update={"served": step.served, "withdrawn": withdrawn, "stays_until": stays_until}
+        update={"served": step.served, "withdrawn": withdrawn, "stays_until": stays_until, "trial": trial}
     )
     gpus = chosen.wanted_replicas * chosen.shape.whole_gpus
     is_over = not snapshot.siblings and chosen.wanted_replicas > 1 and gpus > gpu_ceiling(snapshot) + 1e-9
@@ -130,8 +133,9 @@ def _carrying_out(
     plan = plan_of(decision, chosen, image=record.image, model_source=record.model_source, warnings=warnings)
     if floor := scheduled.floor_in(snapshot):
         plan = plan.model_copy(update={"schedule": scheduled.schedule_status(snapshot, floor)})
+    state = progress.progress(snapshot, chosen, step)
     outcome = Outcome(
-        progress.progress(snapshot, chosen, step),
+        canary.state_of(snapshot, chosen, trial, state) if trial else state,
         plan,
         declared_cost_per_hour=chosen.list_cost,
         alternatives=reasons.alternatives(decision),
@@ -156,6 +160,7 @@ def _carrying_out(
         snapshot.look_again_at,
         snapshot.blip_until,
         stays_until,
+        trial and canary.patience_ends(snapshot, trial),
         floor and floor.look_again_at,
         live and withdrawal.deadline(snapshot, live),
     )
@@ -181,7 +186,7 @@ def _carrying_out(
         first_to_go=step.first_to_go,
         nominations=step.nominations,
         seed_replicas=record.followed_replicas if is_unseeded else None,
-        events=moves if step.moving else list(events),
+        events=moves if step.moving else [*events, *canary.events(snapshot, chosen, trial)],
         warnings=[*[notices.DOWNTIME] * step.downtime, *preemptions],
         downtime=step.downtime,
         claims=claims,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from plimsoll.api.names import DEFAULT_MAX_GPUS, OPERATOR_NAMESPACE
 from plimsoll.api.record import Failure, PlanRecord
@@ -35,7 +36,7 @@ class Policy:
     scraper_namespaces: tuple[str, ...] = ()  # let through NetworkPolicies, as the operator is
     max_gpus: int = DEFAULT_MAX_GPUS
     holds_at_max_gpus: bool = True  # a preview only warns, so that it can show the whole cost
-    surge_replicas: int = 1  # that an edit starts at a time
+    skips_to_the_end: bool = False  # a forecast has no use for a rollout's pace or its canary
 
     @property
     def blip_seconds(self) -> float:
@@ -54,6 +55,14 @@ class Volumes:
 
     selectors: tuple[Selector, ...] = ()
     single_node_claims: tuple[str, ...] = ()
+
+
+class CanaryVerdict(NamedTuple):
+    """What the scrapes say of a trial."""
+
+    since: float  # of the trial
+    has_passed: bool
+    evidence: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +106,7 @@ class Snapshot:
     # The pods that ask for nodes in their stead, and the group of each.
     placeholders: Mapping[str, int] = field(default_factory=dict)
     observed_replicas: int | None = None  # what the observed traffic asks of the newest shape
+    canary: CanaryVerdict | None = None
     volumes: Volumes = Volumes()
     allowed_accounts: frozenset[str] = frozenset()  # the namespace's ServiceAccounts that carry our label
     log_diagnoses: Mapping[str, Diagnosis] = field(default_factory=dict)  # by pod uid

@@ -42,6 +42,7 @@ class Step:
     placeholders: int = 0  # more replicas, for which only a node is asked
     moving: int = 0  # replicas that are leaving their node, beside their replacements
     cannot_move: bool = False
+    is_trial: bool = False  # a canary, which may never take more than this
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,7 +161,8 @@ def _beside_older(rollout: _Rollout) -> Step:
     }
     replicas, room = min(placed, beside.replicas + 1), beside.replicas
     if is_edit:
-        surge = min(ready + snapshot.policy.surge_replicas, max(beside.present, ready) + 1)
+        at_a_time = wanted if snapshot.policy.skips_to_the_end else snapshot.resource.spec.rollout.max_surge
+        surge = min(ready + at_a_time, max(beside.present, ready) + 1)
         # Until one is ready, it starts only with what the edit itself adds.
         added = wanted - sum(outgoing.values()) + (not ready) if ready or not rollout.asked else 0
         replicas, room = min(replicas, max(surge, added)), beside.present

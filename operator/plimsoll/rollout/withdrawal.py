@@ -94,7 +94,7 @@ def _has_a_ready_pod(snapshot: Snapshot, workload_id: str) -> bool:
 def standing_withdrawal(snapshot: Snapshot) -> Withdrawal | None:
     """The withdrawal of this very spec, unless its pod has got ready after all or it is due another try."""
     found = _recorded(snapshot)
-    if found is None or _has_a_ready_pod(snapshot, found.workload_id):
+    if found is None or (_has_a_ready_pod(snapshot, found.workload_id) and not found.was_canary):
         return None
     is_due = found.retry_at is not None and found.retry_at <= snapshot.now
     # While the good pods are away, another try would take their place.
@@ -126,5 +126,7 @@ def new_withdrawal(snapshot: Snapshot, workload: Workload) -> Withdrawal | None:
 
 def lingers_until(snapshot: Snapshot, withdrawal: Withdrawal) -> float:
     """One pod stays on spare GPUs, in case the cause passes. For longer if only its log can tell."""
+    if withdrawal.was_canary:
+        return withdrawal.since
     policy, is_unknown = snapshot.policy, withdrawal.reason in ("Crashing", "ProgressDeadlineExceeded")
     return withdrawal.since + (policy.node_wait_seconds if is_unknown else policy.blip_seconds / 2)

@@ -11,6 +11,7 @@ DCGM_SWITCH_LABEL = "nvidia.com/gpu.deploy.dcgm-exporter"  # on a Node, as for t
 # On a pod, or on a Node for all its pods.
 LOAD_SECONDS = "sandbox.plimsoll.dev/load-seconds"
 DRAIN_SECONDS = "sandbox.plimsoll.dev/drain-seconds"
+ERROR_PERCENT = "sandbox.plimsoll.dev/error-percent"
 FAIL = "sandbox.plimsoll.dev/fail"
 TIME_FACTOR = "sandbox.plimsoll.dev/time-factor"  # or on the InferenceDeployment
 

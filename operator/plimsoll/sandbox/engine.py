@@ -49,6 +49,7 @@ class Traffic:
     mix: Mix
     load: Load
     time_factor: float = 1.0  # how many times as long as predicted the engine takes over it
+    error_share: float = 0.0  # of further requests, which get a 5xx
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +128,7 @@ class SimulatedEngine:
             "request_generation_tokens": Histogram(token_bounds),
         }
         self.running = 0  # requests of real clients, which come on top of the declared traffic
+        self.failed_requests = 0.0
         self._held_tokens = 0
         self._traffic: Traffic | None = None
         self._backlog = 0.0
@@ -189,6 +191,7 @@ class SimulatedEngine:
         rate = predicted.requests_per_second
         excess = max(0, self._traffic.load.amount - rate) * seconds
         self._backlog = min(self._backlog + excess, rate * _CLIENT_PATIENCE_SECONDS) * predicted.saturated
+        self.failed_requests += self._traffic.error_share * rate * seconds
         self._count_tokens(self._traffic.mix, rate * seconds)
         self._count_times(predicted, rate * seconds, self._backlog / rate)
         waiting = predicted.waiting_requests + self._backlog

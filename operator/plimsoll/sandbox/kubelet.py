@@ -220,7 +220,8 @@ class Kubelet:
             if pod.engine:
                 objects = pod.manifest, pod.node.manifest, self._resources.get(key, pod.manifest)
                 factor = controls.number(controls.TIME_FACTOR, 1, *objects) or 1
-                pod.engine.set_traffic(traffic and replace(traffic, time_factor=factor))
+                errors = controls.number(controls.ERROR_PERCENT, 0, *objects) / 100
+                pod.engine.set_traffic(traffic and replace(traffic, time_factor=factor, error_share=errors))
 
 
 def _wants_exporter(node: Object) -> bool:

@@ -33,6 +33,10 @@ class _Scrape(Collector):
                 yield self._split(CounterMetricFamily, name, "finished_reason", ends)
             else:
                 yield self._single(CounterMetricFamily, name, count)
+        answers = CounterMetricFamily("http_requests", _HELP, labels=["handler", "method", "status"])
+        for status, count in (("2xx", engine.counters["request_success"]), ("5xx", engine.failed_requests)):
+            answers.add_metric(["/v1/completions", "POST", status], count)
+        yield answers
         rejections = CounterMetricFamily("vllm:admission_rejections", _HELP, labels=["model_name", "reason"])
         for reason in ("max_num_queued_reqs", "max_num_queued_tokens"):
             rejections.add_metric([self.model_name, reason], 0)

@@ -90,6 +90,7 @@ class FleetMetrics(Collector):
         yield from _latency_families(reports)
         yield from _scalar_families(reports)
         yield from _drift_families(reports)
+        yield from _canary_families(reports)
         yield from _plan_families(self._plans)
         yield _state_family(self._states)
         yield from _pool_families(self._pools)
@@ -193,6 +194,18 @@ def _drift_families(reports: Mapping[DeploymentKey, Headroom]) -> Iterator[Metri
         for fault in report.faults:
             faults.add_metric((*key, *fault), 1)
     yield from (drift, faults)
+
+
+def _canary_families(reports: Mapping[DeploymentKey, Headroom]) -> Iterator[Metric]:
+    times = _gauge("canary_latency_ratio", "A canary's mean over the old pods'.", *_DEPLOYMENT, "latency")
+    errors = _gauge("canary_error_ratio", "Share of requests failed during a canary.", *_DEPLOYMENT, "pods")
+    for key, report in reports.items():
+        if found := report.canary:
+            for kind, ratio in found.slowdowns.items():
+                times.add_metric((*key, kind), ratio)
+            errors.add_metric((*key, "canary"), found.errors)
+            errors.add_metric((*key, "old"), found.old_errors)
+    yield from (times, errors)
 
 
 def _plan_families(plans: Mapping[DeploymentKey, PlanInfo]) -> Iterator[Metric]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from plimsoll.headroom import missing
 from plimsoll.headroom.assess import assess
+from plimsoll.headroom.canary import CanaryWatch
 from plimsoll.headroom.drift import DriftWatch
 from plimsoll.headroom.faults import FaultWatch
 from plimsoll.headroom.fleet import DeploymentKey, Exporter, ServedDeployment
@@ -30,6 +31,7 @@ class _Memory:
     drift: DriftWatch = field(default_factory=DriftWatch)
     faults: FaultWatch = field(default_factory=FaultWatch)
     slo: SLOWatch = field(default_factory=SLOWatch)
+    canary: CanaryWatch | None = None
     taught_at: float | None = None
 
 
@@ -86,7 +88,13 @@ class Monitor:
         memory.taught_at = now if memory.taught_at is None else memory.taught_at
         if now - memory.taught_at >= _LESSON_WINDOWS * self.window_seconds:
             memory.taught_at, unwell = now, {fault.pod for fault in memory.faults.latches}
-            report = replace(report, lesson=lesson(deployment, readings, unwell))
+            on_trial = {pod.name for pod in deployment.pods if pod.is_canary}
+            report = replace(report, lesson=lesson(deployment, readings, unwell | on_trial))
+        if terms := deployment.canary:
+            if not (memory.canary and memory.canary.since == terms.since):
+                memory.canary = CanaryWatch(terms.since)
+            memory.canary.take_in(deployment, history, self.window_seconds)
+            report = replace(report, canary=memory.canary.comparison(terms))
         return replace(
             report,
             slo=memory.slo.verdict,

@@ -45,6 +45,9 @@ def engine_sample(samples: Iterable[Sample], at_seconds: float) -> EngineSample:
     ]
     latencies = {kind: _histogram(series, names) for kind, names in _LATENCIES.items()}
     config: Mapping[str, str] = next((labels for labels, _ in series[metrics.CACHE_CONFIG]), {})
+    counters = {
+        ours: sum(found) for ours, names in metrics.COUNTERS.items() if (found := _values(series, *names))
+    }
     return EngineSample(
         at_seconds=at_seconds,
         running=sum(running),
@@ -52,9 +55,7 @@ def engine_sample(samples: Iterable[Sample], at_seconds: float) -> EngineSample:
         kv_cache_usage=max(
             (usage for usage in _values(series, *metrics.KV_CACHE_USAGE) if usage <= 1), default=None
         ),
-        counters={
-            ours: sum(found) for ours, names in metrics.COUNTERS.items() if (found := _values(series, *names))
-        },
+        counters=counters | {"failed": _failed(series)},
         latencies={kind: histogram for kind, histogram in latencies.items() if histogram},
         process_started=max(_values(series, metrics.STARTED), default=None),
         kv_cache_tokens=_size(config, "kv_cache_size_tokens") or None,
@@ -62,6 +63,13 @@ def engine_sample(samples: Iterable[Sample], at_seconds: float) -> EngineSample:
         kv_cache_block_tokens=_size(config, "num_gpu_blocks") * _size(config, "block_size") / len(running)
         or None,
     )
+
+
+def _failed(series: _Series) -> float:
+    """A 4xx counts, as after an edit that shortens the context. A stream that breaks has had its 200."""
+    (answers,), (ends,) = metrics.COUNTERS["answered"], metrics.COUNTERS["finished"]
+    refused = sum(value for labels, value in series[answers] if labels.get("status", "2") >= "4")
+    return refused + sum(value for labels, value in series[ends] if labels.get("finished_reason") == "error")
 
 
 def _size(labels: Mapping[str, str], name: str) -> int:

@@ -14,6 +14,8 @@ CounterName = Literal[
     "sized_output_tokens",
     "prefix_queries",  # tokens
     "prefix_hits",
+    "answered",  # HTTP requests, but for probes and scrapes
+    "failed",
 ]
 
 RUNNING = "vllm:num_requests_running"
@@ -34,6 +36,7 @@ COUNTERS: Mapping[CounterName, tuple[str, ...]] = {
     "sized_output_tokens": ("vllm:request_generation_tokens_sum",),
     "prefix_queries": ("vllm:prefix_cache_queries_total", "vllm:gpu_prefix_cache_queries_total"),
     "prefix_hits": ("vllm:prefix_cache_hits_total", "vllm:gpu_prefix_cache_hits_total"),
+    "answered": ("http_requests_total",),
 }
 
 # A TPOT target is about each request's mean. The other two count single tokens.
