@@ -68,15 +68,19 @@ class Wait:
             ledger.hold(holder, None)
         return ledger
 
+    def _fresh(self, ledger: Ledger, candidate: Candidate) -> Candidate:
+        """A room query remembers only what was left of a quota, so most can be asked again as they are."""
+        return candidate if ledger is self._ledger and not self._has_quotas else _on(ledger, candidate)
+
     def _could_make_room(self, ledger: Ledger) -> bool:
         snapshot = replace(self._snapshot, view=replace(self._snapshot.view, ledger=ledger))
-        return could_make_room(snapshot, [(_on(ledger, each), missing) for each, missing in self._wanted])
+        return could_make_room(snapshot, [(self._fresh(ledger, each), n) for each, n in self._wanted])
 
     def _ask(self) -> object:
         if self._candidates is None:
             return None
         ledger = self._ledger_for_its_rank()
-        queries = [_on(ledger, each).room_query for each in self._candidates]
+        queries = [self._fresh(ledger, each).room_query for each in self._candidates]
         return (
             ledger.node_changes,
             [each.room(_ANY_NUMBER) for each in queries],
