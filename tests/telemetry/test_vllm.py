@@ -12,7 +12,7 @@ def test_a_real_idle_server():
     sample = read_vllm(capture("vllm-idle.prom"), 12.0)
     assert (sample.at_seconds, sample.running, sample.waiting, sample.kv_cache_usage) == (12, 0, 0, 0)
     assert sample.process_started == 1.7740113846e9
-    assert len(sample.counters) == 9  # all but the rejections, which are newer
+    assert len(sample.counters) == 10  # all but the rejections, which are newer, and HTTP answers
     assert {kind: len(each.bounds) for kind, each in sample.latencies.items()} == {
         "ttft": 23,
         "tpot": 20,

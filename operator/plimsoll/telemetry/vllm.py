@@ -55,7 +55,8 @@ def engine_sample(samples: Iterable[Sample], at_seconds: float) -> EngineSample:
         kv_cache_usage=max(
             (usage for usage in _values(series, *metrics.KV_CACHE_USAGE) if usage <= 1), default=None
         ),
-        counters=counters | {"failed": _failed(series)},
+        counters=counters
+        | ({"failed": _failed(series)} if counters.keys() & {"answered", "finished"} else {}),
         latencies={kind: histogram for kind, histogram in latencies.items() if histogram},
         process_started=max(_values(series, metrics.STARTED), default=None),
         kv_cache_tokens=_size(config, "kv_cache_size_tokens") or None,
