@@ -23,6 +23,7 @@ from plimsoll.cli.run import run
 from plimsoll.cli.sandbox import sandbox
 from plimsoll.cli.schema import schema
 from plimsoll.cli.status import status
+from plimsoll.cli.traffic import traffic
 
 _PLAN, _OPERATE, _MEASURE = "Plan", "Operate", "Measure"
 _TRY, _SET_UP = "Try it without GPUs", "Set up"
@@ -34,6 +35,7 @@ app = typer.Typer(
     context_settings={"help_option_names": HELP_OPTIONS},
 )
 app.command(rich_help_panel=_PLAN)(init)
+app.command(rich_help_panel=_PLAN)(traffic)
 app.command(rich_help_panel=_PLAN)(reads_cluster(plan))
 app.command(rich_help_panel=_PLAN)(reads_cluster(explain))
 app.command(rich_help_panel=_PLAN)(estimate)

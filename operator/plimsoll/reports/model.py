@@ -48,6 +48,13 @@ class Note:
 
 
 @dataclass(frozen=True, slots=True)
+class Listing:
+    """Lines to copy, which keep their spaces and never wrap."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class Gap:
     """An empty line in the terminal. The other formats space all blocks."""
 
@@ -164,7 +171,9 @@ class Article:
     flag: str = ""  # beside its title in a page's contents
 
 
-Block: TypeAlias = Note | Gap | Facts | Bullets | Table | Charts | Gauges | MemoryBar | Section | Article
+Block: TypeAlias = (
+    Note | Listing | Gap | Facts | Bullets | Table | Charts | Gauges | MemoryBar | Section | Article
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,13 +1,15 @@
-"""Instant queries to a Prometheus, within limits, and with a token that no message ever holds."""
+"""Queries to a Prometheus, within limits, and with a token that no message ever holds."""
 
 import asyncio
 import json
+import math
 import re
 import ssl
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -18,6 +20,8 @@ from plimsoll.telemetry.exposition import Sample
 
 _TOKEN = re.compile(rb"[\x21-\x7e]{1,65536}")
 _URL_FIX = "check --prometheus-url, which is the part before /api/v1/query"
+
+_Answer = TypeVar("_Answer")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,10 +69,20 @@ class PrometheusAPI:
 
     async def query(self, expression: str) -> tuple[float, list[Sample]]:
         """The time on Prometheus's clock, and the series. One without a name has the name ""."""
+        return await self._ask("query", {"query": expression}, _vector)
+
+    async def query_range(self, expression: str, start: float, end: float, step: float) -> dict[float, float]:
+        """The finite values of an expression that gives one series, by Unix time."""
+        form = {"query": expression, "start": f"{start:.3f}", "end": f"{end:.3f}", "step": f"{step:g}"}
+        return await self._ask("query_range", form, _points)
+
+    async def _ask(
+        self, endpoint: str, form: dict[str, str], parse: Callable[[bytearray], _Answer]
+    ) -> _Answer:
         seconds = self._settings.query_seconds
         try:
             async with asyncio.timeout(seconds):
-                body = await self._post({"query": expression, "timeout": f"{seconds:g}"})
+                body = await self._post(endpoint, form | {"timeout": f"{seconds:g}"})
         except TimeoutError:
             raise self._unreachable(f"gave no full answer within {seconds:g} s: check its load") from None
         except aiohttp.ClientConnectorCertificateError:
@@ -82,11 +96,11 @@ class PrometheusAPI:
                 "NetworkPolicy"
             ) from None
         try:
-            return await asyncio.to_thread(_vector, body)
+            return await asyncio.to_thread(parse, body)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise self._failed(f"did not answer as its query API does: {_URL_FIX}") from None
 
-    async def _post(self, form: dict[str, str]) -> bytearray:
+    async def _post(self, endpoint: str, form: dict[str, str]) -> bytearray:
         # The files are read and the connection made anew each time, so what rotates is in use at once.
         headers, trust = _headers(self._settings.token_file), _trust(self._settings.ca_file)
         async with (
@@ -94,7 +108,7 @@ class PrometheusAPI:
                 headers=headers, timeout=aiohttp.ClientTimeout(), trust_env=False
             ) as session,
             session.post(
-                f"{self._url}/api/v1/query", data=form, ssl=trust, allow_redirects=False
+                f"{self._url}/api/v1/{endpoint}", data=form, ssl=trust, allow_redirects=False
             ) as response,
         ):
             self._check_status(response.status)
@@ -173,3 +187,11 @@ def _vector(body: bytearray) -> tuple[float, list[Sample]]:
     if answer["status"] != "success" or not all(isinstance(each, tuple) for each in samples):
         raise ValueError
     return float(now), samples
+
+
+def _points(body: bytearray) -> dict[float, float]:
+    answer = json.loads(body)
+    if answer["status"] != "success":
+        raise ValueError
+    points = ((float(at), float(value)) for each in answer["data"]["result"] for at, value in each["values"])
+    return {at: value for at, value in points if math.isfinite(value)}

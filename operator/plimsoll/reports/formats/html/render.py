@@ -18,6 +18,7 @@ from plimsoll.reports.model import (
     Charts,
     Fact,
     Facts,
+    Listing,
     Note,
     Report,
     Section,
@@ -98,6 +99,8 @@ def _block(block: Block) -> Content:
             return _section(block)
         case Note(words, tone):
             return tag("p", _inline(words), class_=_class(tone))
+        case Listing():
+            return tag("pre", block.text)
         case Facts():
             return _tiles(block.tiles) if block.tiles else _facts(block.facts)
         case Bullets(items, tone) if items:

@@ -13,6 +13,7 @@ from plimsoll.reports.model import (
     Cut,
     Fact,
     Facts,
+    Listing,
     Note,
     Report,
     Section,
@@ -53,6 +54,8 @@ class _Comment:
                     self.add(block.blocks, level + 1)
                 case Note():
                     self.lines += ["", inline(block.words)]
+                case Listing():
+                    self.lines += ["", *(f"    {each}" for each in block.text.splitlines())]
                 case Bullets():
                     self._list([_bullet(each) for each in block.items], block.cut)
                 case Table():

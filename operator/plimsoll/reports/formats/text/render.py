@@ -13,6 +13,7 @@ from plimsoll.reports.model import (
     Bullets,
     Facts,
     Gap,
+    Listing,
     Note,
     Report,
     Section,
@@ -74,6 +75,9 @@ class _Printer:
                 console.line()
             case Note(words, tone):
                 print_row(console, indent, plain(words), "bold " * isinstance(words, Strong) + STYLES[tone])
+            case Listing():
+                lines = (indent + printable(each) for each in block.text.split("\n"))
+                console.print(Text("\n".join(lines)), soft_wrap=True)
             case Facts():
                 for label, text, tone in block.facts:
                     print_row(console, indent + label.ljust(block.label_width), text, STYLES[tone])

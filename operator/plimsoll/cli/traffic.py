@@ -1,0 +1,147 @@
+"""`plimsoll traffic`."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from plimsoll.cli.options import panel_option
+from plimsoll.cli.process import print_message
+from plimsoll.errors import PlimsollError
+
+if TYPE_CHECKING:
+    from plimsoll.api.deployment import Request
+    from plimsoll.traffic.observed import Observed
+
+_LOGS, _HISTORY = "Logs", "Prometheus"
+
+
+def traffic(
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="FILE...", help="CSV or JSON, plain, gzipped or in a tar. `-` is standard input."
+        ),
+    ] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="Only requests for this model.")] = None,
+    output: Annotated[
+        Literal["text", "json"], typer.Option("--output", "-o", help="How to print it.")
+    ] = "text",
+    column: Annotated[
+        list[str] | None,
+        panel_option(
+            _LOGS, "ROLE=NAME", "The column or key of time, input, output and others. May be repeated."
+        ),
+    ] = None,
+    time_unit: Annotated[
+        Literal["s", "ms", "us", "ns", "min", "h", "d"] | None,
+        panel_option(_LOGS, "UNIT", "Of times that are numbers: s, ms, us, ns, min, h or d."),
+    ] = None,
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None, panel_option(_LOGS, "dmy|mdy", "Of dates like 01/02/2025.")
+    ] = None,
+    input_tokens: Annotated[
+        str | None, panel_option(_LOGS, "TOKENS", "For a table that has no lengths.")
+    ] = None,
+    output_tokens: Annotated[str | None, panel_option(_LOGS, "TOKENS", "Likewise.")] = None,
+    prometheus_url: Annotated[str | None, panel_option(_HISTORY, "URL", "Read vLLM's history here.")] = None,
+    prometheus_token_file: Annotated[
+        Path | None, panel_option(_HISTORY, "FILE", "A bearer token for it.")
+    ] = None,
+    prometheus_ca_file: Annotated[
+        Path | None, panel_option(_HISTORY, "FILE", "The CA to trust it by.")
+    ] = None,
+    selector: Annotated[
+        list[str] | None,
+        panel_option(
+            _HISTORY, "LABEL=VALUE", "Only series with this label, as namespace=chat. May be repeated."
+        ),
+    ] = None,
+    days: Annotated[float | None, panel_option(_HISTORY, "N", "How far back to look. Default: 7.")] = None,
+) -> None:
+    """Turn request logs, or vLLM's history in Prometheus, into the traffic of a spec."""
+    from plimsoll.reports.formats.output import print_report
+    from plimsoll.reports.traffic import traffic_report
+    from plimsoll.request_logs.columns import parse_choices
+    from plimsoll.request_logs.reading import Hints, read_logs
+    from plimsoll.traffic.summary import summarise
+
+    if bool(files) == bool(prometheus_url):
+        raise PlimsollError("give either log files or --prometheus-url")
+    if files and (prometheus_token_file or prometheus_ca_file or selector or days is not None):
+        raise PlimsollError(
+            "--selector, --days and the --prometheus flags need --prometheus-url, and no file"
+        )
+    if prometheus_url and (column or time_unit or date_order):
+        raise PlimsollError("--column, --time-unit and --date-order are for files: drop them")
+    lengths, logs = _lengths(input_tokens, output_tokens), None
+    if prometheus_url:
+        labels = [*(selector or ()), *([f"model_name={model}"] if model else ())]
+        observed = _history(prometheus_url, prometheus_token_file, prometheus_ca_file, labels, days)
+    else:
+        hints = Hints(parse_choices(column or ()), time_unit, date_order, model)
+        with _progress(files or ()) as on_bytes:
+            logs = read_logs(files or (), hints, on_bytes)
+        observed = logs.observed
+    summary = summarise(observed, lengths)
+    if lengths and summary.input_tokens:
+        raise PlimsollError("this has lengths of its own: drop --input-tokens and --output-tokens")
+    report = traffic_report(summary, logs, has_given_lengths=bool(lengths))
+    print_report(report, output)
+    for each in report.findings if output == "json" else ():
+        print_message(f"warning: {each.text}")
+
+
+def _lengths(input_tokens: str | None, output_tokens: str | None) -> "Request | None":
+    from plimsoll.api.deployment import Request
+    from plimsoll.api.units import parse_count
+    from plimsoll.arguments import parse_option
+
+    if input_tokens is None and output_tokens is None:
+        return None
+    if input_tokens is None or output_tokens is None:
+        raise PlimsollError("--input-tokens and --output-tokens go together: give both")
+    return Request.model_validate(
+        {
+            "inputTokens": parse_option("--input-tokens", input_tokens, parse_count),
+            "outputTokens": parse_option("--output-tokens", output_tokens, parse_count),
+        }
+    )
+
+
+def _history(
+    url: str, token_file: Path | None, ca_file: Path | None, labels: Sequence[str], days: float | None
+) -> "Observed":
+    import asyncio
+
+    from plimsoll.telemetry.history import DEFAULT_DAYS, MOST_DAYS, label_is, read_history
+    from plimsoll.telemetry.prometheus_api import PrometheusAPI, PrometheusSettings
+
+    settings = PrometheusSettings(url, token_file, ca_file, query_seconds=120)
+    settings.check()
+    if days is not None and not 0 < days <= MOST_DAYS:
+        raise PlimsollError(f"--days must be above 0 and at most {MOST_DAYS}")
+    if unsplit := [each for each in labels if "=" not in each]:
+        raise PlimsollError(f"--selector {unsplit[0]} must be LABEL=VALUE, such as namespace=chat")
+    matchers = [label_is(*each.split("=", 1)) for each in labels]
+    return asyncio.run(read_history(PrometheusAPI(settings), matchers, days or DEFAULT_DAYS))
+
+
+@contextmanager
+def _progress(paths: Sequence[str]) -> Iterator[Callable[[str, int], None] | None]:
+    """A bar on standard error, if that is a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
+
+    sizes = [Path(each).stat().st_size if Path(each).is_file() else 0 for each in paths]
+    before = {path: sum(sizes[:at]) for at, path in enumerate(paths)}
+    columns = ("Reading", BarColumn(), DownloadColumn(binary_units=True), TimeRemainingColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
+        task = bar.add_task("", total=sum(sizes) if all(sizes) else None)
+        yield lambda path, count: bar.update(task, completed=before[path] + count)

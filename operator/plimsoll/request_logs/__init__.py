@@ -1,0 +1,1 @@
+"""Request logs and tables of rates, read as a stream."""

@@ -1,0 +1,1 @@
+"""Requests, from logs or history, turned into the traffic to size for."""
