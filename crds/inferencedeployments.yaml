@@ -608,6 +608,13 @@ spec:
                         maxItems: 64
                         type: array
                     type: object
+                  routing:
+                    description: 'Service spreads connections at random. CacheAware runs vllm-router behind the
+                      same name, which sends a prompt to the replica that has its prefix cached. Default: Service.'
+                    enum:
+                    - Service
+                    - CacheAware
+                    type: string
                 type: object
               podTemplate:
                 type: object

@@ -11,6 +11,7 @@ from plimsoll.manifests.inventory import take_inventory
 from plimsoll.manifests.kubectl_yaml import as_yaml
 from plimsoll.manifests.reading import read_manifests
 from plimsoll.workload import objects
+from plimsoll.workload.names import server_selector
 from tests.api.mutations import MODELS, mutations
 from tests.api.specs import BAD, GOOD, METADATA, YAML_VALUES, manifest
 from tests.cluster.harness import REPOSITORY, RESTRICTED
@@ -141,7 +142,7 @@ def test_rendered_objects_are_accepted_and_their_pods_are_restricted(cluster):
         made += [
             objects.workload(resource, RECORD, template, 1),
             objects.placeholder(resource, template, 1, 0),
-            objects.service(resource),
+            objects.service(resource, server_selector(resource.name)),
             objects.disruption_budget(resource, index % 2),
             {"apiVersion": "v1", "kind": "Pod", **template, "metadata": pod_metadata},
         ]

@@ -11,7 +11,7 @@ from plimsoll.api.resource import Resource
 from plimsoll.api.validation import SpecError
 from plimsoll.workload import objects
 from plimsoll.workload.merge import merged
-from plimsoll.workload.names import label_value, service_name
+from plimsoll.workload.names import label_value, server_selector, service_name
 from plimsoll.workload.templates import claim_names
 from tests.workload.rendering import RECORD, container, in_container, official, render, spec_of
 
@@ -189,7 +189,7 @@ def test_the_service_selects_every_shape_and_the_deployment_one():
     resource, template = Resource("team", "chat", {}, uid="u"), render()
     deployment, service = (
         objects.workload(resource, RECORD, template, 1),
-        objects.service(resource),
+        objects.service(resource, server_selector(resource.name)),
     )
     selector = deployment["spec"]["selector"]["matchLabels"]
     assert service["spec"]["selector"].items() < selector.items() <= template["metadata"]["labels"].items()

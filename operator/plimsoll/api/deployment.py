@@ -357,6 +357,9 @@ class EndpointSpec(Input):
     """The bearer token that every path but those of health and metrics demands."""
     network_policy: NetworkPolicySpec | None = None
     """Makes a NetworkPolicy for the pods. The cluster's network plugin must enforce it."""
+    routing: Literal["Service", "CacheAware"] = "Service"
+    """Service spreads connections at random. CacheAware runs vllm-router behind the same name, which
+    sends a prompt to the replica that has its prefix cached."""
 
 
 class InferenceDeploymentSpec(Input):

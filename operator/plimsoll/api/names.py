@@ -12,6 +12,8 @@ SHAPE_LABEL = f"{GROUP}/shape"
 ROLE_LABEL = f"{GROUP}/role"  # "server", or "worker" on the pods of a replica's other nodes
 GROUP_LABEL = f"{GROUP}/group"  # on the placeholders of all but a plan's first group
 PLACEHOLDER_LABEL = f"{GROUP}/placeholder-for"  # on pods that only ask for a node
+HELPER_LABEL = f"{GROUP}/helper"  # "router" or "waker", on a helper's objects and pods
+HELPED_LABEL = f"{GROUP}/helper-for"  # on its pods
 ACCOUNT_LABEL = f"{GROUP}/allow-models"  # "true" on a ServiceAccount that resources may name
 OPERATOR_LABEL = f"{GROUP}/operator"  # "true" on the operator's pods, for NetworkPolicies to let them in
 

@@ -394,6 +394,8 @@ class Cache:
             may_preempt=resource.is_valid and self.related.may_preempt(priority_class(resource.spec)),
             preempts=resource.is_valid and self.related.preempts(priority_class(resource.spec)),
             placeholders=placeholders,
+            helpers=self.children.helpers(resource.key),
+            front=self.children.front(resource.key),
             volumes=self.related.volumes(resource.namespace, claim_names(resource.spec))
             if resource.is_valid
             else Volumes(),

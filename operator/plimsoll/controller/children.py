@@ -7,6 +7,7 @@ from plimsoll.api import names
 from plimsoll.api.base import Object
 from plimsoll.api.kinds import (
     CLAIM_TEMPLATE,
+    DEPLOYMENT,
     DISRUPTION_BUDGET,
     INFERENCE_DEPLOYMENT,
     NETWORK_POLICY,
@@ -16,6 +17,7 @@ from plimsoll.api.kinds import (
 from plimsoll.api.resource import Key
 from plimsoll.kube.list_watch import Ref
 from plimsoll.workload.claims import is_template_name
+from plimsoll.workload.helpers import Helper, HelperState, helper_name, helper_of
 from plimsoll.workload.kinds import WORKLOAD_KINDS
 from plimsoll.workload.names import label_value, placeholder_group, placeholder_name, service_name
 from plimsoll.workload.observed import Workload
@@ -42,6 +44,7 @@ class Child:
     deleting: bool = False
     body: Object | None = None
     workload: Workload | None = None
+    helper: tuple[Helper, HelperState] | None = None  # of a helper's Deployment
 
 
 def spec_version_of(body: Object) -> str:
@@ -72,7 +75,10 @@ def _parent_of(kind: Kind, body: Object) -> Key | None:
     if kind == CLAIM_TEMPLATE:
         return (metadata["namespace"], name) if is_template_name(name, metadata["name"]) else None
     expected = service_name(name)
-    if adapter := WORKLOAD_KINDS.get(kind.name):
+    helpers = {helper_name(name, each) for each in Helper}  # by name, as a label may have been edited away
+    if metadata["name"] in helpers:
+        expected = metadata["name"]
+    elif adapter := WORKLOAD_KINDS.get(kind.name):
         workload_id = adapter.read(body).workload_id
         labels = (body["spec"].get("selector") or {}).get("matchLabels") or {}
         placeholder = placeholder_name(name, placeholder_group(labels))
@@ -106,6 +112,15 @@ class Children:
         found = (child.workload for child in self.inventory(key).values() if child.workload)
         return sorted(found, key=lambda each: (each.sequence, each.name))
 
+    def helpers(self, key: Key) -> dict[Helper, HelperState]:
+        """How a resource's helpers stand."""
+        return dict(child.helper for child in self.inventory(key).values() if child.helper)
+
+    def front(self, key: Key) -> Helper | None:
+        """The helper that its Service selects."""
+        service = self.inventory(key).get((SERVICE, service_name(key[1])))
+        return helper_of(service.body["spec"].get("selector")) if service and service.body else None
+
     def update(self, kind: Kind, ref: Ref, body: Object | None) -> set[Key | None]:
         """Returns the parents that it had and has."""
         key = (kind.name, ref.namespace, ref.name)
@@ -133,6 +148,7 @@ def _child(kind: Kind, body: Object) -> Child:
     deleting = "deletionTimestamp" in metadata
     adapter = WORKLOAD_KINDS.get(kind.name)
     workload = adapter.read(body) if adapter and not deleting else None
+    helper = helper_of(metadata.get("labels")) if kind == DEPLOYMENT and not deleting else None
     return Child(
         uid=metadata["uid"],
         parent=parent,
@@ -144,4 +160,5 @@ def _child(kind: Kind, body: Object) -> Child:
             "spec": body["spec"],
         },
         workload=workload if workload and workload.workload_id else None,  # a placeholder is none
+        helper=(helper, HelperState.of(body)) if helper else None,
     )

@@ -20,6 +20,7 @@ from plimsoll.fleet.plan import plan_fleet
 from plimsoll.fleet.waiting import Wait
 from plimsoll.kube.list_watch import Ref
 from plimsoll.models.selection import select_model
+from plimsoll.rollout.front import with_helpers_reported
 from plimsoll.rollout.name_clash import NameClashError
 from plimsoll.rollout.outcome import Notice, Outcome, stalled
 from plimsoll.rollout.snapshot import Policy, Snapshot
@@ -148,6 +149,7 @@ class Reconciler:
         if isinstance(outcome.error, NameClashError):
             self._cache.name_clashes.add(resource.key)
             return outcome
+        outcome = with_helpers_reported(snapshot, outcome)
         return replace(outcome, advice=self._observer.advice(snapshot, outcome))
 
     async def _report(self, snapshot: Snapshot, outcome: Outcome) -> None:

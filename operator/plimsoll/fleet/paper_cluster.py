@@ -11,7 +11,7 @@ from plimsoll.cluster.view import ClusterView
 from plimsoll.rollout.multi_node import as_replicas
 from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.workload.kinds import WORKLOAD_KINDS, read_workload
+from plimsoll.workload.kinds import is_workload, read_workload
 from plimsoll.workload.observed import EnginePod, Workload
 
 
@@ -129,10 +129,7 @@ def _widest(outcome: Outcome) -> int:
 
 
 def _workloads(snapshot: Snapshot, outcome: Outcome) -> Iterator[Workload]:
-    applied = {
-        each.name: each
-        for each in map(read_workload, (o for o in outcome.objects if o["kind"] in WORKLOAD_KINDS))
-    }
+    applied = {each.name: each for each in map(read_workload, filter(is_workload, outcome.objects))}
     for live in snapshot.workloads:
         if written := applied.pop(live.name, None):
             yield replace(live, record=written.record, replicas=written.replicas)

@@ -5,13 +5,13 @@ from dataclasses import replace
 from plimsoll.cluster.dra.request import GPURequest
 from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.workload.kinds import WORKLOAD_KINDS
+from plimsoll.workload.kinds import WORKLOAD_KINDS, is_workload
 from plimsoll.workload.objects import claim_template
 
 
 def with_claim_templates(snapshot: Snapshot, outcome: Outcome) -> Outcome:
     """The outcome, and the templates of the workloads that it writes or keeps."""
-    written = (each for each in outcome.objects if each["kind"] in WORKLOAD_KINDS)
+    written = (each for each in outcome.objects if is_workload(each))
     pod_specs = (
         *(WORKLOAD_KINDS[each["kind"]].pod_template(each)["spec"] for each in written),
         *(each.pod_spec for each in snapshot.workloads if each.name in (outcome.kept or ())),

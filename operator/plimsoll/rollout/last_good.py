@@ -10,6 +10,7 @@ from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.workload.request import ModelInput
 
 _COUNT_FIELDS = ("replicas", "scaling", "rollout")
+_CALLER_FIELDS = ("networkPolicy", "routing")
 
 
 def last_good(snapshot: Snapshot, besides: str | None) -> Iterator[Snapshot]:
@@ -38,7 +39,7 @@ def last_good(snapshot: Snapshot, besides: str | None) -> Iterator[Snapshot]:
     )
     written = snapshot.resource.raw_spec if isinstance(snapshot.resource.raw_spec, dict) else {}
     counted = _with_fields(good.spec, written, _COUNT_FIELDS)
-    endpoint = _with_fields(good.spec.get("endpoint") or {}, written.get("endpoint"), ("networkPolicy",))
+    endpoint = _with_fields(good.spec.get("endpoint") or {}, written.get("endpoint"), _CALLER_FIELDS)
     callers = {"endpoint": endpoint} if endpoint or "endpoint" in good.spec else {}
     for spec in (counted | callers, good.spec | callers, counted, good.spec):
         yield replace(earlier, resource=replace(snapshot.resource, raw_spec=spec, replan=good.replan))

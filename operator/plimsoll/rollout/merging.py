@@ -15,13 +15,13 @@ from plimsoll.planning.choice import Decision
 from plimsoll.planning.split import Split
 from plimsoll.rollout import progress
 from plimsoll.rollout.allocation import Allocation, starved_of_quota
+from plimsoll.rollout.front import endpoint_objects
 from plimsoll.rollout.outcome import Notice, Outcome, State, reconciling, stalled
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.rollout.sticky import spec_hash
-from plimsoll.rollout.tenancy import endpoint_objects
 from plimsoll.workload import objects
 from plimsoll.workload.endpoint import check_endpoint
-from plimsoll.workload.kinds import WORKLOAD_KINDS, read_workload
+from plimsoll.workload.kinds import is_workload, read_workload
 
 _OF_THE_WHOLE = (
     "Planned",
@@ -89,17 +89,14 @@ def merged(
     )
 
 
-def _is_workload(body: Object) -> bool:
-    return body["kind"] in WORKLOAD_KINDS
-
-
 def _objects(snapshot: Snapshot, split: Split, outcomes: list[Outcome]) -> list[Object]:
     """The Service and the policies are the first group's, as it follows the newest spec that can be had."""
-    shared = [each for each in outcomes[0].objects if not _is_workload(each)]
+    shared = [each for each in outcomes[0].objects if not is_workload(each)]
     if split.wanted > 1:  # then no replica is a lone one
         budget = objects.disruption_budget(snapshot.resource, 0)
-        shared = [budget if each["kind"] == budget["kind"] else each for each in shared]
-    return [*(each for outcome in outcomes for each in outcome.objects if _is_workload(each)), *shared]
+        same = (budget["kind"], budget["metadata"]["name"])
+        shared = [budget if (each["kind"], each["metadata"]["name"]) == same else each for each in shared]
+    return [*(each for outcome in outcomes for each in outcome.objects if is_workload(each)), *shared]
 
 
 def _advice(outcomes: list[Outcome]) -> list[Advice]:
@@ -162,7 +159,7 @@ def _events(snapshot: Snapshot, allocation: Allocation, outcomes: list[Outcome])
         yield Notice("Planned", split_reason(split))
         return
     before = {each.name: each.replicas for each in snapshot.workloads}
-    written = [read_workload(each) for outcome in outcomes for each in outcome.objects if _is_workload(each)]
+    written = [read_workload(each) for outcome in outcomes for each in outcome.objects if is_workload(each)]
     written = [each for each in written if each.record]
     if allocation.is_return:
         cheaper = " and ".join(part_words(each) for each in split.parts if each.replicas > each.offer.running)

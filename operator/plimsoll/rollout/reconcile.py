@@ -12,6 +12,7 @@ from plimsoll.messages.refusal import refusal
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.groups import ReplicaGroup, Shape, with_outgoing
 from plimsoll.rollout import bookings, canary, giving_way, learnt, notices, progress, scheduled, withdrawal
+from plimsoll.rollout.front import endpoint_objects
 from plimsoll.rollout.last_good import last_good
 from plimsoll.rollout.name_clash import NameClashError, clashes
 from plimsoll.rollout.outcome import Notice, Outcome, reconciling, stalled
@@ -20,7 +21,7 @@ from plimsoll.rollout.replicas import gpu_ceiling
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.rollout.steps import Step, next_step, within_quota
 from plimsoll.rollout.target import Target, beside_what_runs, choose_target, is_edited, is_intruding
-from plimsoll.rollout.tenancy import check_permitted, endpoint_objects, within_access
+from plimsoll.rollout.tenancy import check_permitted, within_access
 from plimsoll.workload import objects
 from plimsoll.workload.endpoint import check_endpoint
 from plimsoll.workload.observed import Workload
@@ -148,7 +149,7 @@ def _carrying_out(
     live = snapshot.workload_of(chosen.workload_id)
     staying = [(each, count) for each in snapshot.workloads if (count := step.outgoing.get(each.workload_id))]
     is_unseeded = resource.spec.scaling.mode == "External" and resource.spec.replicas is None
-    service, *network_policies = endpoint_objects(snapshot)
+    service, *beside_service = endpoint_objects(snapshot)
     claims, step = (
         bookings.claims(snapshot, chosen, step, is_refused=chosen.pool.name in record.out_of_stock),
         without_evictions(snapshot, chosen, step),
@@ -175,7 +176,7 @@ def _carrying_out(
             objects.workload(resource, record, target.identity.template, step.replicas),
             service,
             objects.disruption_budget(resource, _guarded_pods(snapshot, chosen, step, staying)),
-            *network_policies,
+            *beside_service,
             *(
                 [objects.placeholder(resource, target.identity.template, placeholder_pods, snapshot.group)]
                 if placeholder_pods

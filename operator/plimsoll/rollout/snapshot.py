@@ -16,6 +16,7 @@ from plimsoll.planning.calibration import Profile
 from plimsoll.planning.request import Allotted
 from plimsoll.rollout.diagnosis import Diagnosis, diagnose
 from plimsoll.vllm.image import DEFAULT_IMAGE
+from plimsoll.workload.helpers import Helper, HelperState
 from plimsoll.workload.names import label_value
 from plimsoll.workload.observed import EnginePod, Workload
 from plimsoll.workload.request import ModelInput
@@ -105,6 +106,8 @@ class Snapshot:
     preempts: bool = False  # its waiting pods would evict those of no class
     # The pods that ask for nodes in their stead, and the group of each.
     placeholders: Mapping[str, int] = field(default_factory=dict)
+    helpers: Mapping[Helper, HelperState] = field(default_factory=dict)  # those that exist
+    front: Helper | None = None  # the one that the Service selects now
     observed_replicas: int | None = None  # what the observed traffic asks of the newest shape
     canary: CanaryVerdict | None = None
     volumes: Volumes = Volumes()

@@ -1,14 +1,11 @@
 """What the administrator lets a resource do."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
-from plimsoll.api.base import Object
 from plimsoll.planning.candidates import Candidate
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.rollout.steps import Step
-from plimsoll.workload import objects
-from plimsoll.workload.endpoint import check_endpoint, ingress_rules
+from plimsoll.workload.endpoint import check_endpoint
 from plimsoll.workload.privileges import check_privileges, check_service_account
 from plimsoll.workload.templates import check_template
 
@@ -31,12 +28,3 @@ def within_access(snapshot: Snapshot, chosen: Candidate, step: Step) -> Step:
     outgoing = {key: min(count, here[key]) for key, count in step.outgoing.items()}
     running = sum(here.values()) if step.is_edit else here.get(chosen.workload_id, 0)
     return replace(step, replicas=min(step.replicas, running), outgoing=outgoing)
-
-
-def endpoint_objects(snapshot: Snapshot) -> Iterator[Object]:
-    """The resource's Service, and its NetworkPolicy if it asks for one."""
-    resource, policy = snapshot.resource, snapshot.policy
-    yield objects.service(resource)
-    if asked := resource.spec.endpoint.network_policy:
-        rules = ingress_rules(resource.name, asked, policy.operator_namespace, policy.scraper_namespaces)
-        yield objects.network_policy(resource, rules)

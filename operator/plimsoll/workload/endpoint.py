@@ -54,20 +54,23 @@ def _check_peer(peer: Object, path: FieldPath) -> None:
             raise SpecError((*path, kind, unknown), f"unknown field; the fields here are {', '.join(known)}")
 
 
-def ingress_rules(
-    name: str, policy: NetworkPolicySpec, operator_namespace: str, scraper_namespaces: Iterable[str]
-) -> list[Object]:
-    """The resource's pods reach each other on any port; all others reach only the API's."""
+def caller_rule(
+    policy: NetworkPolicySpec, operator_namespace: str, scraper_namespaces: Iterable[str]
+) -> Object:
+    """Lets callers and scrapers reach the API's port."""
     peers = [
         {kind: {key: value for key, value in fields.items() if value} for kind, fields in peer.items()}
         for peer in policy.allow_from  # without empty fields, as the API server stores them
     ]
     operator = {"podSelector": {"matchLabels": {names.OPERATOR_LABEL: "true"}}}
     scrapers = [_namespace(operator_namespace) | operator, *map(_namespace, scraper_namespaces)]
-    return [
-        {"from": [{"podSelector": {"matchLabels": pod_selector(name)}}]},
-        {"from": [*peers, *scrapers], "ports": [{"port": names.ENGINE_PORT, "protocol": "TCP"}]},
-    ]
+    return {"from": [*peers, *scrapers], "ports": [{"port": names.ENGINE_PORT, "protocol": "TCP"}]}
+
+
+def ingress_rules(name: str, callers: Object, helpers: Iterable[dict[str, str]]) -> list[Object]:
+    """The resource's pods reach each other on any port. Its helpers, given by their labels, are callers."""
+    peers = [*callers["from"], *({"podSelector": {"matchLabels": labels}} for labels in helpers)]
+    return [{"from": [{"podSelector": {"matchLabels": pod_selector(name)}}]}, callers | {"from": peers}]
 
 
 def _namespace(name: str) -> Object:

@@ -13,12 +13,12 @@ from plimsoll.workload.names import (
     label_value,
     placeholder_name,
     pod_selector,
-    server_selector,
     service_name,
 )
 
 
-def _metadata(resource: Resource, name: str) -> Object:
+def owned_metadata(resource: Resource, name: str) -> Object:
+    """Marks an object as the resource's."""
     metadata: Object = {
         "name": name,
         "namespace": resource.namespace,
@@ -34,7 +34,7 @@ def _metadata(resource: Resource, name: str) -> Object:
 def workload(resource: Resource, record: PlanRecord, template: Object, replicas: int) -> Object:
     """The object that runs this pod template."""
     kind, workload_id = kind_for(record), template["metadata"]["labels"][names.SHAPE_LABEL]
-    metadata = _metadata(resource, kind.name(resource.name, workload_id))
+    metadata = owned_metadata(resource, kind.name(resource.name, workload_id))
     metadata["labels"][names.SHAPE_LABEL] = workload_id
     metadata["annotations"][names.PLAN_ANNOTATION] = record.to_annotation()
     spec = kind.spec(resource, record, template, replicas)
@@ -59,7 +59,7 @@ def placeholder(resource: Resource, template: Object, pods: int, group: int) -> 
     return {
         "apiVersion": DEPLOYMENT.api_version,
         "kind": DEPLOYMENT.name,
-        "metadata": _metadata(resource, placeholder_name(resource.name, group)),
+        "metadata": owned_metadata(resource, placeholder_name(resource.name, group)),
         "spec": {
             "replicas": pods,
             "selector": {"matchLabels": labels},
@@ -74,19 +74,19 @@ def claim_template(resource: Resource, request: GPURequest) -> Object:
     return {
         "apiVersion": CLAIM_TEMPLATE.api_version,
         "kind": CLAIM_TEMPLATE.name,
-        "metadata": _metadata(resource, template_name(resource.name, request)),
+        "metadata": owned_metadata(resource, template_name(resource.name, request)),
         "spec": {"spec": claim_spec(request)},
     }
 
 
-def service(resource: Resource) -> Object:
-    """Selects every workload, so that two can serve side by side during a rollout, and no worker."""
+def service(resource: Resource, selector: dict[str, str]) -> Object:
+    """The model's one name, whichever pods answer to it."""
     port = {"name": "http", "port": names.ENGINE_PORT, "targetPort": names.ENGINE_PORT, "protocol": "TCP"}
     return {
         "apiVersion": "v1",
         "kind": "Service",
-        "metadata": _metadata(resource, service_name(resource.name)),
-        "spec": {"selector": server_selector(resource.name), "ports": [port | {"appProtocol": "http"}]},
+        "metadata": owned_metadata(resource, service_name(resource.name)),
+        "spec": {"selector": selector, "ports": [port | {"appProtocol": "http"}]},
     }
 
 
@@ -95,7 +95,7 @@ def disruption_budget(resource: Resource, kept_pods: int) -> Object:
     return {
         "apiVersion": "policy/v1",
         "kind": "PodDisruptionBudget",
-        "metadata": _metadata(resource, service_name(resource.name)),
+        "metadata": owned_metadata(resource, service_name(resource.name)),
         "spec": {
             "selector": {"matchLabels": pod_selector(resource.name)},
             **({"minAvailable": kept_pods} if kept_pods else {"maxUnavailable": 1}),
@@ -109,7 +109,7 @@ def network_policy(resource: Resource, ingress: list[Object]) -> Object:
     return {
         "apiVersion": "networking.k8s.io/v1",
         "kind": "NetworkPolicy",
-        "metadata": _metadata(resource, service_name(resource.name)),
+        "metadata": owned_metadata(resource, service_name(resource.name)),
         "spec": {
             "podSelector": {"matchLabels": pod_selector(resource.name)},
             "policyTypes": ["Ingress"],

@@ -1,6 +1,7 @@
 """The kinds of object that run replicas. To add one, write its adapter and list it here."""
 
 from plimsoll.api.base import Object
+from plimsoll.api.names import HELPER_LABEL
 from plimsoll.api.record import PlanRecord
 from plimsoll.workload.kinds.deployment import Deployment
 from plimsoll.workload.kinds.leader_worker_set import LeaderWorkerSet
@@ -13,6 +14,11 @@ WORKLOAD_KINDS = {kind.api.name: kind for kind in _ALL}
 def kind_for(record: PlanRecord) -> WorkloadKind:
     """The kind that runs such replicas."""
     return next(kind for kind in _ALL if kind.runs(record))
+
+
+def is_workload(body: Object) -> bool:
+    """Whether one of our objects runs pods on GPUs, as a helper's Deployment does not."""
+    return body["kind"] in WORKLOAD_KINDS and HELPER_LABEL not in body["metadata"]["labels"]
 
 
 def read_workload(body: Object) -> Workload:
