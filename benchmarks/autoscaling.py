@@ -17,6 +17,7 @@ from plimsoll.api.deployment import Scaling
 from plimsoll.api.units import parse_duration_seconds
 from plimsoll.headroom.assess import assess
 from plimsoll.headroom.fleet import ServedDeployment, ServingPod
+from plimsoll.headroom.look_ahead import LookAhead, Terms
 from plimsoll.headroom.readings import EngineSample, Readings
 from plimsoll.headroom.scaling import Recommendations
 from plimsoll.headroom.window import advance
@@ -115,9 +116,10 @@ class UtilizationHPA:
 class HeadroomMode:
     """`scaling.mode: Headroom`, from vLLM's counters to the count."""
 
-    def __init__(self, headroom, scale_down_after=None):
+    def __init__(self, start_seconds, headroom, scale_down_after=None):
         self._window_seconds = parse_duration_seconds(scale_down_after or Scaling().scale_down_after)
-        self._headroom, self._history, self._seen = headroom, {}, Recommendations()
+        self._terms = Terms(start_seconds, 60, headroom)
+        self._history, self._ahead, self._seen = {}, LookAhead(), Recommendations()
 
     def __call__(self, now, servers):
         samples = {each.name: each.sample(now) for each in servers if each.ready_at <= now}
@@ -128,10 +130,11 @@ class HeadroomMode:
         )
         load = Load("rate", DAILY_PEAK_RATE)
         deployment = ServedDeployment(
-            "default", "chat", pods, (REQUEST,), load, TARGETS, self._headroom, REPLICA
+            "default", "chat", pods, (REQUEST,), load, TARGETS, self._terms.headroom_fraction, REPLICA
         )
-        report = assess(deployment, Readings(self._history, {}))
-        self._seen = self._seen.after(now, report.recommended_replicas, self._window_seconds)
+        needed = assess(deployment, Readings(self._history, {})).needed_replicas
+        wanted = None if needed is None else self._ahead.replicas(now, needed, self._terms)
+        self._seen = self._seen.after(now, wanted, self._window_seconds)
         return self._seen.replicas(len(servers), self._window_seconds)
 
 
@@ -159,20 +162,21 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     daily, planned = replicas_for(DAILY_PEAK_RATE), replicas_for(next(day(options.seed))[1])
+    start_seconds = options.load_minutes * 60
     policies = {
         f"Static, for the spike ({MOST_REPLICAS} replicas)": (lambda *_: MOST_REPLICAS, MOST_REPLICAS),
         f"Static, for the daily peak ({daily} replicas)": (lambda *_: daily, daily),
         "HPA on GPU utilization, target 70%": (UtilizationHPA(0.7), planned),
-        "Headroom mode, defaults": (HeadroomMode(0.15), planned),
-        "Headroom mode, scaleDownAfter 5m": (HeadroomMode(0.15, "5m"), planned),
-        "Headroom mode, headroomPercent 50": (HeadroomMode(0.5), planned),
+        "Headroom mode, defaults": (HeadroomMode(start_seconds, 0.15), planned),
+        "Headroom mode, scaleDownAfter 5m": (HeadroomMode(start_seconds, 0.15, "5m"), planned),
+        "Headroom mode, headroomPercent 50": (HeadroomMode(start_seconds, 0.5), planned),
     }
     print(
         f"Simulation. A replica carries {WITHIN_SLO:.1f} requests/s in the SLO, {SATURATION:.1f} at most.\n"
     )
     print("| Policy | GPU-hours | Minutes over the SLO | Changes |\n|-|-|-|-|")
     for name, (policy, first_count) in policies.items():
-        gpu_hours, minutes, changes = simulate(policy, first_count, options.load_minutes * 60, options.seed)
+        gpu_hours, minutes, changes = simulate(policy, first_count, start_seconds, options.seed)
         print(f"| {name} | {gpu_hours:.0f} | {minutes:.0f} | {changes} |")
 
 

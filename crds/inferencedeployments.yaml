@@ -1243,6 +1243,22 @@ spec:
                   - engine
                   type: object
                 type: array
+              dailyLoad:
+                description: The last week, from which Headroom mode knows the daily pattern.
+                items:
+                  description: One day's load.
+                  properties:
+                    date:
+                      description: The day, in UTC.
+                      type: string
+                    peaks:
+                      description: A byte for each ten minutes, on a log scale, in base64.
+                      type: string
+                  required:
+                  - date
+                  - peaks
+                  type: object
+                type: array
               recentStarts:
                 description: The latest starts, by which a schedule and Headroom mode act early.
                 items:

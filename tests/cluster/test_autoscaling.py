@@ -11,6 +11,7 @@ import pytest
 
 from tests.cluster.harness import REPOSITORY, condition, values
 from tests.cluster.scenario import edit, event, pod_uids, ready, status
+from tests.command import plimsoll
 from tests.manifests import infd
 
 EXAMPLES = REPOSITORY / "examples" / "autoscaling"
@@ -189,6 +190,8 @@ def test_a_schedule_raises_the_count_and_a_bad_one_is_refused(cluster, operator)
     assert ready(cluster, "chat", replicas=3)["plan"]["schedule"]["minReplicas"] == 3
     raised = pod_uids(cluster, "chat")
     assert first < raised
+    shown = plimsoll("status", "--kubeconfig", cluster.sandbox.kubeconfig, no_proxy="127.0.0.1").out
+    assert "chat asks for at least 3 replicas now" in " ".join(shown.split())
 
     edit(cluster, "chat", scaling={"schedule": [always | {"timeZone": "Berlin", "minReplicas": 5}]})
     refusal = cluster.wait_for(lambda: condition(cluster.get("infd", "chat"), "Stalled"))

@@ -111,5 +111,5 @@ def test_the_observed_traffic_is_followed_while_the_spec_is_invalid():
     world.apply(infd("chat", scaling={"mode": "Headroom"}, headroomPercent=-1)).settle()
     autoscaler = Autoscaler(world.cache, woken.append)
     for second in (0, 30, 60, 90):
-        autoscaler.take_in({KEY: SimpleNamespace(recommended_replicas=3)}, world.now + second)
+        autoscaler.take_in({KEY: SimpleNamespace(needed_replicas=2.5)}, world.now + second)
     assert (autoscaler.replicas(KEY), set(woken)) == (3, {KEY})

@@ -375,6 +375,15 @@ class LearntSpeed(Output):
         return self.model_dump(exclude={"time_factor", "ttft_factor"})
 
 
+class DailyLoad(Output):
+    """One day's load."""
+
+    date: str
+    """The day, in UTC."""
+    peaks: str
+    """A byte for each ten minutes, on a log scale, in base64."""
+
+
 class ReplicaStart(Output):
     """How long one replica took to start."""
 
@@ -405,6 +414,8 @@ class InferenceDeploymentStatus(Output):
     """The observed peak of each recent day, on which traffic advice rests."""
     learnt_speeds: list[LearntSpeed] = []
     """Of the shapes that it has run in, the latest first. Plans of this model in the namespace use them."""
+    daily_load: list[DailyLoad] = []
+    """The last week, from which Headroom mode knows the daily pattern."""
     recent_starts: list[ReplicaStart] = []
     """The latest starts, by which a schedule and Headroom mode act early."""
     endpoint: str | None = None

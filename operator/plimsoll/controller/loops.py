@@ -71,7 +71,7 @@ class Controller:
         self._writer = Writer(client, self.cache)
         when_free = partial(self._queue.add, routine=True)
         self._observer = Observer(self.cache, self._monitor, self._fleet_metrics, when_free)
-        self._autoscaler = Autoscaler(self.cache, self._queue.add)
+        self._autoscaler = Autoscaler(self.cache, self._queue.add, self._monitor.window_seconds)
         self._reconciler = Reconciler(
             self.cache,
             self._lookups,
@@ -248,7 +248,7 @@ class Controller:
             began = time.monotonic()
             try:
                 with self._metrics.scrape_seconds.time():
-                    self._autoscaler.take_in(await self._observer.observe(), time.monotonic())
+                    self._autoscaler.take_in(await self._observer.observe(), time.time())
             except Exception:  # headroom is never worth the operator's life
                 _logger.exception("a round of scrapes failed")
             await asyncio.sleep(max(0.0, began + self._settings.scrape_seconds - time.monotonic()))

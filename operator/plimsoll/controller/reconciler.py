@@ -169,7 +169,8 @@ class Reconciler:
             more_conditions=conditions,
             headroom=headroom,
             now=snapshot.now,
-        ) | self._observer.remembered(resource)
+        )
+        status |= self._observer.remembered(resource) | self._autoscaler.remembered(resource)
         if not differs_materially(resource.status, status):
             return
         self._cache.expect_status(resource.key, status)

@@ -1,6 +1,5 @@
 """One deployment's readings, turned into its report."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -31,6 +30,7 @@ from plimsoll.headroom.report import (
     combined_ratios,
     headline,
 )
+from plimsoll.headroom.scaling import replicas_for
 from plimsoll.sizing.replica import Replica
 from plimsoll.sizing.traffic import LoadKind
 
@@ -181,7 +181,7 @@ def _with_throughput(
     ratios = dict(report.ratios)
     ratios.pop("throughput", None)  # replicas weigh by their capacity here, not by their GPUs
     sized = [each for each in pods if each.capacity]
-    recommended = None
+    needed = None
     if signs:
         ratios["throughput"] = 0.0
     if sized and all(each.capacity for each in pods if each.activity):
@@ -199,18 +199,18 @@ def _with_throughput(
             # A queue grows for as long as new replicas load, and they cannot take it over from its pod.
             if signs.queueing and kind == "rate" and len(pods) == len(deployment.pods):
                 demand += min(seen.standing_queue / _DRAIN_SECONDS, _MOST_FOR_DRAINING * demand)
-            recommended = _recommended(deployment, pods, demand / capacity * sum(worth), sized, worth)
-    return replace(report, ratios=ratios, bottleneck=_bottleneck(pods), recommended_replicas=recommended)
+            needed = _needed(pods, demand / capacity * sum(worth), sized, worth)
+    recommended = None if needed is None else replicas_for(needed, deployment.headroom_fraction)
+    report = replace(report, needed_replicas=needed, recommended_replicas=recommended)
+    return replace(report, ratios=ratios, bottleneck=_bottleneck(pods))
 
 
-def _recommended(
-    deployment: ServedDeployment,
+def _needed(
     pods: Sequence[_Pod],
     for_throughput: float,
     sized: Sequence[_Pod],
     worth: Sequence[float],
-) -> int | None:
-    """Never 0: an idle deployment cannot tell whether requests will come."""
+) -> float | None:
     if 2 * len(sized) < len(pods):
         return None
     for_cache = sum(
@@ -218,8 +218,7 @@ def _recommended(
     )
     # Pods that do not answer are taken to be as busy as the rest. New ones have had no load yet.
     silent = sum(not each.answered for each in pods)
-    needed = max(for_throughput, for_cache) * (1 + silent / len(sized))
-    return max(1, math.ceil(round(needed / (1 - deployment.headroom_fraction), 6)))
+    return max(for_throughput, for_cache) * (1 + silent / len(sized))
 
 
 def _bottleneck(pods: Sequence[_Pod]) -> Bottleneck | None:

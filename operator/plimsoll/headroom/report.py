@@ -124,6 +124,7 @@ class Headroom:
     ratios: Ratios = field(default_factory=dict)
     bottleneck: Bottleneck | None = None  # what has run out, or else what will run out first
     recommended_replicas: int | None = None
+    needed_replicas: float | None = None  # the same, before headroom and rounding
     missing: tuple[Missing, ...] = ()  # the gravest first
     pods: tuple[PodHeadroom, ...] = ()
 

@@ -1,6 +1,12 @@
 """`scaling.mode: Headroom`: up at once, down after a window, and still when nothing is known."""
 
+import math
 from dataclasses import dataclass
+
+
+def replicas_for(needed: float, headroom_fraction: float) -> int:
+    """Never 0: an idle deployment cannot tell whether requests will come."""
+    return max(1, math.ceil(round(needed / (1 - headroom_fraction), 6)))
 
 
 @dataclass(frozen=True, slots=True)
