@@ -2,6 +2,7 @@
 
 import json
 import re
+import struct
 from functools import cache
 from urllib.parse import urlencode
 
@@ -37,6 +38,7 @@ class Prometheus:
             f"--config.file={folder / 'config.yaml'}",
             f"--storage.tsdb.path={folder / 'data'}",
             f"--web.listen-address=127.0.0.1:{port}",
+            "--web.enable-remote-write-receiver",
         ]
         self._process = sandbox.workspace.process(folder.name, command, sandbox.environment())
 
@@ -65,6 +67,15 @@ class Prometheus:
         found = self._get("query", query=expression)["result"]
         return [(series["metric"], float(series["value"][1])) for series in found]
 
+    def write(self, series):
+        """Gives a new one a past: (labels, [(Unix time, value)]) for each series, all from the same start."""
+        message = b"".join(_field(1, _time_series(*each)) for each in series)
+        # In snappy's format, as one literal.
+        body = _varint(len(message)) + b"\xfc" + struct.pack("<I", len(message) - 1) + message
+        headers = {"Content-Encoding": "snappy", "Content-Type": "application/x-protobuf"}
+        answer = urllib3.request("POST", f"{self.url}/api/v1/write", body=body, headers=headers, timeout=30)
+        assert answer.status == 204, answer.data
+
     def alerts(self):
         """Those pending or firing, each with its `state`, `labels` and `annotations`."""
         return self._get("alerts")["alerts"]
@@ -73,6 +84,21 @@ class Prometheus:
         """For each rule "unknown" until it has run, then "ok" or its error."""
         (group,) = self._get("rules")["groups"]
         return {rule["name"]: rule.get("lastError") or rule["health"] for rule in group["rules"]}
+
+
+def _varint(number):
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
+
+
+def _field(number, data):
+    return bytes([number << 3 | 2]) + _varint(len(data)) + data
+
+
+def _time_series(labels, samples):
+    """The protobuf message of remote write."""
+    pairs = (_field(1, name.encode()) + _field(2, value.encode()) for name, value in sorted(labels.items()))
+    points = (b"\x09" + struct.pack("<d", value) + b"\x10" + _varint(int(at * 1000)) for at, value in samples)
+    return b"".join([*(_field(1, each) for each in pairs), *(_field(2, each) for each in points)])
 
 
 def operator_job(operator):

@@ -1,6 +1,7 @@
 """Columns of numbers, as programs and spreadsheets write them."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -56,7 +57,7 @@ def _decimal_mark(texts: Sequence[str]) -> str:
 
 
 def _number(index: int, written: str, mark: str, is_whole: bool) -> float | None:
-    text = re.sub(r"(?<=\d)[\s_'\u2019](?=\d{3})", "", written)
+    text = re.sub(r"(?<=\d)[\s_'\u2019](?=\d{3})", "", unicodedata.normalize("NFKC", written))
     if not mark and not is_whole and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
         raise AmbiguousError(
             index, f"{written!r} may be thousands or a fraction: write it like 1024 or 1.0240"

@@ -76,9 +76,10 @@ class _Reader:
         self.files, self.overlapping, self.guessed = 0, 0, False
 
     def read(self, name: str, chunks: Chunks) -> None:
-        start = next(chunks, "")
-        if not start.strip():
+        if not (start := next((each for each in chunks if not each.isspace()), "")):
             return  # as a log is just after its rotation
+        if "\0" in start[:100]:
+            raise PlimsollError(f"{name} is not UTF-8 text: save it as UTF-8")
         chunks, tally, chosen = chain([start], chunks), self.tally, self._hints.columns
         json = JsonReader(name, chosen, tally.omissions, self.sessions)
         is_json = re.match(r"\s*(\{|\[\s*[{\]])", start)

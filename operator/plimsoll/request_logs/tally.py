@@ -109,7 +109,7 @@ class Tally:
 
     def _add_steps(self, rate: Role, times: Sequence[float], *figures: Sequence[Any]) -> None:
         observed, step = self.observed, self.observed.timeline.step_seconds
-        observed.has_only_means = True
+        observed.is_in_steps = observed.has_only_means = True
         observed.cover(min(times), max(times) + step)
         for at, amount, prompt, answer, busiest in zip(times, *figures, strict=True):
             if requests := amount * step / _PERIOD_SECONDS.get(rate, step):

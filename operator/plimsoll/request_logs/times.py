@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from itertools import repeat
 from operator import methodcaller, mul, sub
@@ -177,10 +177,16 @@ def _in_access_log(text: str) -> datetime:
     return datetime.strptime(text.strip("[]"), "%d/%b/%Y:%H:%M:%S %z")
 
 
+def _with_month_name(text: str) -> datetime:
+    fraction = re.search(r"(?<=:\d\d)\.\d+", text)
+    date = parsedate_to_datetime(text.replace(fraction[0], "") if fraction else text)
+    return date + timedelta(seconds=float(fraction[0]) if fraction else 0)
+
+
 def _other_date(text: str) -> datetime:
     read: Callable[[str], datetime] = datetime.fromisoformat
     if re.match(r"\[?\d\d/\w{3}/", text):
         read = _in_access_log
     elif re.search(r"[A-Z][a-z]{2}", text) and not re.search(r"(?i)[AP]M\b", text):
-        read = parsedate_to_datetime
+        read = _with_month_name
     return read(text)

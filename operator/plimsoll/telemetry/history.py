@@ -73,7 +73,7 @@ async def read_history(api: PrometheusAPI, matchers: Sequence[str], days: float 
     history = _History(api, labels, end - (end - start) // step * step, end, step, scrape_seconds)
 
     rates, prompts, answers = [await history.rates(each) for each in _RATES]
-    observed = Observed(Timeline(step, end))
+    observed = Observed(Timeline(step, end), is_in_steps=True)
     observed.timeline.add(
         (at - step, rate * step, prompts.get(at, 0.0) * step, answers.get(at, 0.0) * step)
         for at, rate in rates.items()

@@ -21,6 +21,7 @@ class Observed:
     first_seconds: float = math.inf
     last_seconds: float = -math.inf
     is_dated: bool = True  # its times are Unix time, and not counted from its start
+    is_in_steps: bool = False  # of the timeline, as a table or a history is, and not request by request
     has_only_means: bool = False  # of lengths, so that their tail is not known
     longest_tokens: float | None = None  # of one request, prompt and answer together
     stated_minute_rate: float = 0.0  # a second, in the busiest minute, where a table has a column for it

@@ -62,9 +62,8 @@ class Rates:
 def rates_of(observed: Observed, cells: Sequence[Cell]) -> Rates:
     """`cells` is empty where lengths are not known."""
     # Two or three lone requests say nothing of the clock.
-    tick = (
-        observed.timeline.resolution_seconds() if observed.requests > 10 else observed.timeline.step_seconds
-    )
+    shows_clock = observed.requests > 10 and not observed.is_in_steps
+    tick = observed.timeline.resolution_seconds() if shows_clock else observed.timeline.step_seconds
     short, minute = (tick * math.ceil(each / tick - 1e-6) for each in (BURST_SECONDS, _MINUTE_SECONDS))
     average = observed.requests / observed.seconds
     busiest = max(observed.timeline.windows(minute), key=lambda window: window.requests)
