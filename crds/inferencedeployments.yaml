@@ -100,7 +100,7 @@ spec:
                   servedNames:
                     items:
                       maxLength: 253
-                      pattern: ^[A-Za-z0-9_][A-Za-z0-9_./:@+-]*$
+                      pattern: ^[A-Za-z0-9_/][A-Za-z0-9_./:@+-]*$
                       type: string
                     maxItems: 16
                     minItems: 1

@@ -17,6 +17,9 @@ MOST_EDGE_PIXELS = 100_000
 # These reach vLLM's command line, so none may start with a dash.
 _ID_PART = r"[A-Za-z0-9_][A-Za-z0-9_.-]*"
 _Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_./:@+-]*$", max_length=253)]
+_ServedName = Annotated[
+    str, Field(pattern=r"^[A-Za-z0-9_/][A-Za-z0-9_./:@+-]*$", max_length=253)
+]  # or a path
 _ObjectName = Annotated[str, Field(pattern=DNS_NAME_PATTERN, max_length=253)]
 _Key = Annotated[str, Field(pattern=r"^[-._a-zA-Z0-9]+$", max_length=253)]
 VllmVersion = Annotated[str, Field(pattern=r"^v?[0-9]{1,4}\.[0-9]{1,4}(\.[0-9]{1,4})*$", max_length=30)]
@@ -81,7 +84,7 @@ class ModelSpec(Input):
     """A branch, tag or commit on the Hub."""
     task: Literal["generate", "embed", "score"] | None = None
     """What the model is served for. Default: what its config says."""
-    served_names: Annotated[list[_Word], Field(min_length=1, max_length=16)] | None = None
+    served_names: Annotated[list[_ServedName], Field(min_length=1, max_length=16)] | None = None
     """The names that clients ask for. Default: the id."""
     max_context: Count | None = None
     """The longest request in tokens, prompt and answer together (8192, 32K). Default: the model's,

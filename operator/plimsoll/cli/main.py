@@ -12,6 +12,7 @@ from plimsoll.cli.crds import crds
 from plimsoll.cli.demo import demo
 from plimsoll.cli.estimate import estimate
 from plimsoll.cli.explain import explain
+from plimsoll.cli.import_ import import_
 from plimsoll.cli.init import init
 from plimsoll.cli.options import reads_cluster
 from plimsoll.cli.plan import plan
@@ -36,6 +37,7 @@ app = typer.Typer(
 )
 app.command(rich_help_panel=_PLAN)(init)
 app.command(rich_help_panel=_PLAN)(traffic)
+app.command("import", rich_help_panel=_PLAN)(import_)
 app.command(rich_help_panel=_PLAN)(reads_cluster(plan))
 app.command(rich_help_panel=_PLAN)(reads_cluster(explain))
 app.command(rich_help_panel=_PLAN)(estimate)

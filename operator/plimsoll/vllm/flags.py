@@ -179,3 +179,12 @@ def mapping_flag(flags: Flags, name: str) -> dict[str, Any]:
     if not isinstance(mapping, dict):
         raise PlimsollError(f"--{name} takes a JSON object, not {value!r}")
     return mapping
+
+
+def flag_name(word: str) -> str | None:
+    """The long name of any flag, whether we read it or not. None for a word that is no flag."""
+    if not _FLAG.match(word):
+        return None
+    spelling = _JOINED_SHORT_FLAG.sub(r"\1=", word).partition("=")[0].partition(".")[0]
+    name = _long_name(spelling)[0] or spelling.lstrip("-").replace("_", "-").removeprefix("no-")
+    return ALIASES.get(name, name)

@@ -28,7 +28,7 @@ from plimsoll.workload.scheduling import (
 )
 from plimsoll.workload.user_flags import drain_seconds, user_flags
 
-_HOME = "/home/vllm"
+HOME = "/home/vllm"
 _USER_ID = 2000  # the image's own unprivileged user
 _PROBE_PERIOD_SECONDS = 5
 _COMPILE_SECONDS = 600
@@ -195,10 +195,10 @@ def _probe(patience_seconds: int) -> Object:
 
 def _environment(spec: InferenceDeploymentSpec, record: PlanRecord) -> list[Object]:
     values = {
-        "HOME": _HOME,
+        "HOME": HOME,
         "USER": "vllm",  # older images have no passwd entry for this user, and PyTorch asks for its name
-        "HF_HOME": f"{_HOME}/.cache/huggingface",
-        "VLLM_CACHE_ROOT": f"{_HOME}/.cache/vllm",
+        "HF_HOME": f"{HOME}/.cache/huggingface",
+        "VLLM_CACHE_ROOT": f"{HOME}/.cache/vllm",
         "VLLM_NO_USAGE_STATS": "1",
     }
     if record.pod_version >= 2 and spec.model.source and spec.model.source.uri:
@@ -220,8 +220,8 @@ def _storage(model: ModelSpec, shared_gib: int) -> tuple[list[Object], list[Obje
     sources: dict[str, tuple[str, Object]] = {
         "shm": ("/dev/shm", {"emptyDir": {"medium": "Memory", "sizeLimit": f"{shared_gib}Gi"}}),
         "tmp": ("/tmp", {"emptyDir": {}}),
-        "home": (_HOME, {"emptyDir": {}}),
-        "cache": (f"{_HOME}/.cache", cache),
+        "home": (HOME, {"emptyDir": {}}),
+        "cache": (f"{HOME}/.cache", cache),
     }
     volumes = [source | {"name": name} for name, (_, source) in sources.items()]
     mounts: list[Object] = [{"name": name, "mountPath": path} for name, (path, _) in sources.items()]

@@ -45,7 +45,7 @@ class NotPermittedError(SpecError):
 
 def check_privileges(name: str, spec: InferenceDeploymentSpec) -> None:
     """Refuses privileged and host access in the resource's own fields."""
-    _refuse(_asked_for(name, spec))
+    _refuse(privileged_fields(name, spec))
 
 
 def check_pool_privileges(spec: InferenceDeploymentSpec, pool: Pool, nodes: int = 1) -> None:
@@ -100,7 +100,8 @@ def _containers(pod: Any) -> Iterator[tuple[FieldPath, Any]]:
             yield (*_POD, kind, index), container
 
 
-def _asked_for(name: str, spec: InferenceDeploymentSpec) -> Iterator[_Finding]:
+def privileged_fields(name: str, spec: InferenceDeploymentSpec) -> Iterator[_Finding]:
+    """Each field that needs consent, and what it asks for."""
     if spec.model.source:
         yield from _in_volume(spec.model.source.volume, ("spec", "model", "source", "volume"))
     yield from _in_metadata(name, _at(spec.pod_template, "metadata") or {})

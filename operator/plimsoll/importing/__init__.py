@@ -1,0 +1,1 @@
+"""`plimsoll import`: hand-written vLLM workloads become InferenceDeployments."""

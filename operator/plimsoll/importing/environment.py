@@ -1,0 +1,96 @@
+"""The container's variables. A credential that stands in the manifest moves to a Secret, unprinted."""
+
+import re
+
+from plimsoll.api.base import Object
+from plimsoll.api.names import API_KEY_VARIABLE
+from plimsoll.importing.launch import Launch
+from plimsoll.importing.notes import Kind, Notes
+from plimsoll.importing.variables import (
+    for_kubelet,
+    is_credential,
+    is_known,
+    needs_a_shell,
+    referenced,
+    sources,
+)
+from plimsoll.importing.workloads import Workload, mapping
+from plimsoll.workload.user_flags import REFUSED_VARIABLES
+
+_HUB_TOKENS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN")
+_TO_BE_GIVEN = "to-be-given"  # becomes a key of the Secret, so that no server opens for want of its key
+_ALREADY_READ = ("STORAGE_URI", "VLLM_ADDITIONAL_ARGS")  # KServe's
+
+
+def carry_environment(workload: Workload, launch: Launch, name: str, spec: Object, notes: Notes) -> None:
+    """Sets engine.env, and the references to the Hub's token and the API key."""
+    variables: dict[str, Object] = {each["name"]: dict(each) for each in launch.container.get("env", ())}
+
+    def set_from(variable: str, word: str) -> None:
+        source = referenced(word)
+        if needs_a_shell(word):
+            notes.add(
+                Kind.LEFT_OUT,
+                f"the variable {variable}, which comes from {sources(word)}: set it in engine.env",
+            )
+        elif source != variable:
+            copied = variables[source] if source in variables else {"value": for_kubelet(word)}
+            variables.pop(variable, None)  # it may refer to any other, so it goes last
+            variables[variable] = {"name": variable} | {
+                key: each for key, each in copied.items() if key != "name"
+            }
+
+    for variable, word in launch.exported.items():
+        set_from(variable, _TO_BE_GIVEN if is_credential(variable) and needs_a_shell(word) else word)
+    for word in launch.values("hf-token"):
+        set_from(_HUB_TOKENS[0], word)
+    keys = launch.values("api-key")
+    holders = [API_KEY_VARIABLE] if len(keys) == 1 else [f"CLIENT_{n + 1}_API_KEY" for n in range(len(keys))]
+    for variable, word in zip(holders, keys, strict=True):
+        set_from(variable, _TO_BE_GIVEN if needs_a_shell(word) else word)
+    if len(keys) > 1:
+        spec["engine"]["args"] += ["--api-key", *(f"$({each})" for each in holders)]
+        variables.pop(API_KEY_VARIABLE, None)
+    notes.secrets |= {each for each in (*keys, *launch.values("hf-token")) if is_known(each)}
+    for variable in (*REFUSED_VARIABLES, *_ALREADY_READ):
+        if variables.pop(variable, None) and variable in REFUSED_VARIABLES:
+            notes.add(Kind.LEFT_OUT, f"the variable {variable}: {REFUSED_VARIABLES[variable]}")
+    _hide_literals(workload, variables, f"{name}-credentials", notes)
+
+    used = str([spec["engine"]["args"], list(variables.values())])
+    if token := next(filter(None, (_secret(variables, each, used) for each in _HUB_TOKENS)), None):
+        spec["model"]["tokenFrom"] = token
+    if key := _secret(variables, API_KEY_VARIABLE, ""):
+        spec["endpoint"] = {"apiKeyFrom": key}
+        notes.add(Kind.CHANGED, "the API key guards every path but health and metrics, not only /v1")
+    spec["engine"]["env"] = list(variables.values())
+
+
+def _secret(variables: dict[str, Object], name: str, used: str) -> Object | None:
+    """Takes a variable out, if a field can refer to its Secret instead."""
+    source = mapping(variables.get(name), "valueFrom", "secretKeyRef")
+    if source.get("optional") or not {"name", "key"} <= source.keys():
+        return None
+    if f"$({name})" not in used:
+        del variables[name]
+    return {"name": source["name"], "key": source["key"]}
+
+
+def _hide_literals(workload: Workload, variables: dict[str, Object], secret: str, notes: Notes) -> None:
+    literals = [
+        name
+        for name, each in variables.items()
+        if each.get("value")
+        and (is_credential(name) or each["value"] in notes.secrets)
+        and not re.fullmatch(r"\$\([-.\w]+\)|[01]|true|false", each["value"])
+    ]
+    for name in literals:
+        notes.secrets.add(variables[name]["value"])
+        variables[name] = {"name": name, "valueFrom": {"secretKeyRef": {"name": secret, "key": name}}}
+    if literals:
+        where = f" -n {workload.namespace}" if workload.namespace else ""
+        notes.add(
+            Kind.TO_DO,
+            "credentials outside a Secret are not copied, and the pods wait for them: kubectl create secret "
+            f"generic {secret}{where} {' '.join(f'--from-literal={each}=...' for each in literals)}",
+        )

@@ -1,0 +1,131 @@
+"""Other people's workloads in one form, and the objects that stand around them."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from plimsoll.api.base import Object
+from plimsoll.workload.templates import check_types
+
+_REFERENCE = {"name": str, "key": str}
+_CONTAINER = {
+    "name!": str,
+    "image": str,
+    "command": [str],
+    "args": [str],
+    "env": [
+        {
+            "name!": str,
+            "value": str,
+            "valueFrom": {"secretKeyRef": _REFERENCE, "configMapKeyRef": _REFERENCE},
+        }
+    ],
+    "envFrom": [{"prefix": str, "configMapRef": _REFERENCE, "secretRef": _REFERENCE}],
+    "ports": [{}],
+    "resources": {"requests": {}, "limits": {}},
+    "volumeMounts": [{"name!": str, "mountPath!": str, "subPath": str}],
+}
+_VOLUME = {
+    "name!": str,
+    "configMap": {"name": str, "items": [{"key!": str, "path!": str}]},
+    "emptyDir": {},
+    "persistentVolumeClaim": {"claimName!": str},
+}
+_TEMPLATE = {
+    "metadata": {"labels": {"*": str}, "annotations": {}},
+    "spec!": {
+        "containers!": [_CONTAINER],
+        "initContainers": [_CONTAINER],
+        "nodeSelector": {"*": str},
+        "volumes": [_VOLUME],
+    },
+}
+
+
+def at(value: Any, *keys: str) -> Any:
+    """A nested field, or None."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def mapping(value: Any, *keys: str) -> Object:
+    """A nested mapping; empty where there is none."""
+    found = at(value, *keys)
+    return found if isinstance(found, dict) else {}
+
+
+def items(value: Any, *keys: str) -> list[Any]:
+    """A nested list; empty where there is none."""
+    found = at(value, *keys)
+    return found if isinstance(found, list) else []
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`template` is that of the pod that answers requests; `nodes` counts the pods of one replica."""
+
+    kind: str
+    namespace: str | None
+    name: str
+    body: Object = field(repr=False)
+    template: Object = field(repr=False)
+    replicas: Any = 1
+    nodes: Any = 1
+    selector: Object = field(default_factory=dict)
+    worker: Object | None = field(default=None, repr=False)
+    weights_uri: str | None = None  # that KServe puts in /mnt/models
+    left_out: tuple[str, ...] = ()  # fields of a platform's resource that have no counterpart
+
+    @property
+    def title(self) -> str:
+        """For messages."""
+        return f"{self.kind} {'/'.join(filter(None, (self.namespace, self.name)))}"
+
+    @property
+    def labels(self) -> Object:
+        """Of its pods."""
+        return mapping(self.template, "metadata", "labels")
+
+    def check(self) -> None:
+        """Raises SpecError unless the parts that we read have their types."""
+        check_types(_TEMPLATE, self.template, ("template",))
+        check_types({"replicas": int, "size": int}, {"replicas": self.replicas, "size": self.nodes}, ())
+
+
+def tidied(value: Any, key: str = "") -> Any:
+    """A copy without nulls, in which unquoted numbers among arguments and variables are text."""
+    if isinstance(value, dict):
+        return {name: tidied(each, name) for name, each in value.items() if each is not None}
+    if isinstance(value, list):
+        return [tidied(each, key) for each in value if each is not None]
+    is_text = key in ("args", "command", "value") and isinstance(value, int | float)
+    return json.dumps(value) if is_text else value
+
+
+def selects(selector: Mapping[str, Any], labels: Mapping[str, Any]) -> bool:
+    """Whether a selector of plain labels takes a pod. An empty one takes none."""
+    return bool(selector) and all(labels.get(key) == value for key, value in selector.items())
+
+
+class Surroundings:
+    """All the objects given. One that names no namespace is taken to be in any."""
+
+    def __init__(self, objects: Iterable[Object]) -> None:
+        self._by_kind: dict[str, list[Object]] = {}
+        for each in objects:
+            self._by_kind.setdefault(str(each.get("kind")), []).append(each)
+
+    def of_kind(self, kind: str, namespace: str | None) -> list[Object]:
+        """Those that a workload in this namespace could use."""
+        found = self._by_kind.get(kind, [])
+        return [
+            each for each in found if not namespace or at(each, "metadata", "namespace") in (None, namespace)
+        ]
+
+    def named(self, kind: str, namespace: str | None, name: object) -> Object | None:
+        """None if it was not given."""
+        return next(
+            (each for each in self.of_kind(kind, namespace) if at(each, "metadata", "name") == name), None
+        )
