@@ -14,6 +14,7 @@ from plimsoll.cli.estimate import estimate
 from plimsoll.cli.explain import explain
 from plimsoll.cli.import_ import import_
 from plimsoll.cli.init import init
+from plimsoll.cli.models import models
 from plimsoll.cli.options import reads_cluster
 from plimsoll.cli.plan import plan
 from plimsoll.cli.process import HELP_OPTIONS, run_app
@@ -35,6 +36,7 @@ app = typer.Typer(
     add_completion=False,
     context_settings={"help_option_names": HELP_OPTIONS},
 )
+app.command(rich_help_panel=_PLAN)(models)
 app.command(rich_help_panel=_PLAN)(init)
 app.command(rich_help_panel=_PLAN)(traffic)
 app.command("import", rich_help_panel=_PLAN)(import_)

@@ -15,6 +15,9 @@ def plan(
     output: Annotated[
         Literal["text", "json", "markdown"], typer.Option("--output", "-o", help="How to print it.")
     ] = "text",
+    detail: Annotated[
+        bool, typer.Option("--detail", help="With several deployments, show each plan in full too.")
+    ] = False,
     base: Annotated[
         list[str] | None,
         typer.Option(
@@ -81,7 +84,7 @@ def plan(
             print_report(bad_input_report(str(error)), output)
         raise
     limit = None if amount is None else CostLimit(amount, plans)
-    print_report(plan_report(plans, limit, growth), output)
+    print_report(plan_report(plans, limit, growth, detail=detail), output)
     if limit and limit.is_exceeded:
         if output != "text":  # which is usually redirected, and a failed build's log should say why
             typer.echo(limit.message, err=True)

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+from collections.abc import Sequence
 from functools import cache
 from importlib import resources
 from typing import Any
@@ -26,6 +27,22 @@ def lookup(model_id: str) -> ModelShape | None:
 def model_ids() -> tuple[str, ...]:
     """Every id in the catalogue, as the Hub spells it."""
     return tuple(model_id for model_id, _ in _entries().values())
+
+
+def traits(shape: ModelShape) -> list[str]:
+    """What a search can ask for besides the id."""
+    return [shape.task, *["moe"] * shape.is_moe, *["multimodal"] * bool(shape.towers)]
+
+
+def search(words: Sequence[str]) -> dict[str, ModelShape]:
+    """The models whose id or traits hold every word, in any case."""
+    wanted = " ".join(words).lower().split()
+    shapes = ((each, lookup(each)) for each in sorted(model_ids(), key=str.lower))
+    return {
+        model_id: shape
+        for model_id, shape in shapes
+        if shape and all(word in " ".join([model_id.lower(), *traits(shape)]) for word in wanted)
+    }
 
 
 def closest_id(model_id: str) -> str | None:

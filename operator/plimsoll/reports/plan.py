@@ -37,13 +37,18 @@ from plimsoll.reports.plan_facts import (
     shows_bill,
     total_words,
 )
+from plimsoll.reports.plan_table import fleet_findings, fleet_table
 
 
-def plan_report(plans: Plans, limit: CostLimit | None = None, growth: Growth | None = None) -> Report:
-    """Each decision with its losers, then the total."""
-    blocks: list[Block] = [_article(each) for each in plans.deployments]
-    if len(plans.deployments) > 1:
-        blocks += [Gap(), Note(Strong(total_words(plans)))]
+def plan_report(
+    plans: Plans, limit: CostLimit | None = None, growth: Growth | None = None, *, detail: bool = False
+) -> Report:
+    """One decision with its losers. Several lead with a table, and have those only with `detail`."""
+    deployments, is_fleet = plans.deployments, len(plans.deployments) > 1
+    blocks: list[Block] = [] if is_fleet else [_article(each) for each in deployments]
+    if is_fleet:
+        prices = " (placeholder prices)" * plans.has_reference_prices
+        blocks += [fleet_table(deployments), Gap(), Note([Strong(total_words(plans)), prices])]
     if shows_bill(plans):
         bill = by_pool(plans.costs.bill)
         blocks += [Gap(), bill_table(bill), Gap(), Note(Strong(f"The bill is {bill_words(bill.total)}."))]
@@ -51,6 +56,8 @@ def plan_report(plans: Plans, limit: CostLimit | None = None, growth: Growth | N
         blocks += [Gap(), Note(Strong(applying_words(plans)))]
     if growth:
         blocks.append(Article(growth_title(growth), "", [Facts(list(growth_facts(growth)))]))
+    if is_fleet:
+        blocks += _fleet_notes(plans, detail)
     if limit:
         blocks += [Gap(), Note(Strong(limit.message), "bad") if limit.is_exceeded else Note(limit.message)]
     return Report(
@@ -58,9 +65,18 @@ def plan_report(plans: Plans, limit: CostLimit | None = None, growth: Growth | N
         headline(plans, limit, growth),
         blocks,
         _payload(plans, limit) | ({"growth": growth.to_object()} if growth else {}),
-        assumptions=plans.assumptions,
+        assumptions=() if is_fleet else plans.assumptions,
         digest=digest(plans, limit, growth),
     )
+
+
+def _fleet_notes(plans: Plans, detail: bool) -> list[Block]:
+    assumed = [Note(each, "aside") for each in plans.assumptions]
+    if detail:
+        return [*[Gap()] * bool(assumed), *assumed, *map(_article, plans.deployments)]
+    findings = list(fleet_findings(plans.deployments))
+    more = Note("--detail shows each plan, its advice, and the shapes that lost.", "aside")
+    return [*([Gap(), Facts(findings)] if findings else []), Gap(), *assumed, more]
 
 
 def bad_input_report(message: str) -> Report:

@@ -1,6 +1,6 @@
 """Plans in brief, for a comment on a pull request."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from plimsoll.api.deployment import InferenceDeploymentSpec
@@ -29,7 +29,7 @@ from plimsoll.reports.model import (
     Table,
     Words,
 )
-from plimsoll.reports.plan_facts import DOWNTIME_WARNING, applying_words, plan_facts, shows_bill, total_words
+from plimsoll.reports.plan_facts import applying_words, plan_facts, shows_bill, total_words, warnings_shared
 
 _MOST_NAMES_IN_A_NOTE = 5
 _ACTION_ORDER: tuple[Action, ...] = ("Blocked", "Delete", "Move", "Restart", "Create", "Scale", "Unchanged")
@@ -172,16 +172,10 @@ def _trust(plan: Plan) -> str:
 
 
 def _warnings(deployments: Sequence[Planned]) -> list[Bullet]:
-    """One for each, however many deployments share it. Downtime comes first."""
-    names: dict[str, list[Name]] = defaultdict(list)
-    for each in deployments:
-        if each.change and each.change.downtime:
-            names[DOWNTIME_WARNING].append(_name(each))
-    for each in deployments:
-        warnings = each.outcome.plan.warnings if each.outcome.plan else ()
-        for message in (*warnings, *(advice.message for advice in each.outcome.advice)):
-            names[message].append(_name(each))
-    return [Bullet([_first_names(each), ": ", message]) for message, each in names.items()]
+    return [
+        Bullet([_first_names([Name("/".join(key)) for key in keys]), ": ", message])
+        for message, keys in warnings_shared(deployments, with_advice=True).items()
+    ]
 
 
 def _first_names(names: Sequence[Name]) -> Words:

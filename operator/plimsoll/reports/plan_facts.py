@@ -1,7 +1,9 @@
 """A plan and a change in words, for `plan` and `explain`."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
+from plimsoll.api.resource import Key
 from plimsoll.api.status import Confidence, Plan, Predicted
 from plimsoll.fleet.change import Change
 from plimsoll.messages.figures import (
@@ -15,7 +17,7 @@ from plimsoll.messages.figures import (
     time_words,
 )
 from plimsoll.messages.schedule import floor_words
-from plimsoll.preview.plans import Plans
+from plimsoll.preview.plans import Planned, Plans
 from plimsoll.reports.model import Column, Fact, warning
 
 POOL_COLUMN = Column("Pool", most_width=24)
@@ -174,3 +176,16 @@ def applying_words(plans: Plans) -> str:
         cost = f"{signed_dollars(billed)} a month on the bill" if billed else "no change in the bill"
         cost += f" ({held} a month in GPUs held)" * bool(plans.cost_per_month_change)
     return f"Applying this {deletes}replaces {counted(restarts, 'pod')}: {cost}"
+
+
+def warnings_shared(deployments: Sequence[Planned], *, with_advice: bool) -> dict[str, list[Key]]:
+    """Each warning, and who has it. Downtime comes first."""
+    keys: dict[str, list[Key]] = defaultdict(list)
+    for each in deployments:
+        if each.change and each.change.downtime:
+            keys[DOWNTIME_WARNING].append(each.resource.key)
+    for each in deployments:
+        warnings = each.outcome.plan.warnings if each.outcome.plan else ()
+        for message in (*warnings, *(advice.message for advice in each.outcome.advice if with_advice)):
+            keys[message].append(each.resource.key)
+    return keys
