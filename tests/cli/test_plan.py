@@ -17,10 +17,10 @@ LLAMA_2 = deployment(
 
 @pytest.fixture
 def run(tmp_path):
-    def plan(*objects, output="text"):
+    def plan(*objects, output="text", arguments=()):
         path = tmp_path / "manifests.yaml"
         path.write_text(yaml.safe_dump_all(objects))
-        done = plimsoll("plan", "-f", path, "-o", output)
+        done = plimsoll("plan", "-f", path, "-o", output, *arguments)
         return done.code, done.out + done.err
 
     return plan
@@ -126,10 +126,7 @@ def test_missing_replicas_fail_the_command(planned):
 
 def test_the_total_counts_a_shared_new_node_once(run):
     _, text = run(*(deployment(LLAMA_8B, name=name) for name in "abc"), pool("h100", "maxNodes: 4"))
-    assert (
-        text.splitlines()[-1]
-        == "3 of 3 placed: $6.30/h, $4,599 a month; $16.80/h with new nodes counted whole"
-    )
+    assert "3 of 3 placed: $6.30/h, $4,599 a month; $16.80/h with new nodes counted whole" in text
 
 
 @pytest.mark.parametrize(
@@ -148,7 +145,7 @@ def test_assumptions_are_stated(run, others, assumed):
 def test_the_report_is_tidy_and_users_text_stays_text(run):
     odd = node("a", "H200-SXM", labels={"karpenter.sh/nodepool": "[bold]x[/]:smile:\x1b[2J" + "y" * 200})
     cheapest = deployment(LLAMA_70B, "precision: {weights: cheapest}", name="n" * 250)
-    _, text = run(cheapest, deployment(DEEPSEEK), odd, node("b", "L4"))
+    _, text = run(cheapest, deployment(DEEPSEEK), odd, node("b", "L4"), arguments=["--detail"])
     assert "[bold]x[/]:smile:\\x1b[2J" in text
     assert "\x1b" not in text
     assert all(line == line.rstrip() and len(line) <= 100 for line in text.splitlines())

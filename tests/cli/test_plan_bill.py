@@ -126,7 +126,7 @@ def test_the_advice_takes_the_cheaper_pool_though_the_dear_one_has_room(planner)
 def test_a_reservation_that_turns_a_whole_deployment_away_has_run_out_already(planner):
     ours = pool("h100", pricePerGPUHour=2, reservedNodes=1, maxNodes=1)
     files = [ours, pool("h200", pricePerGPUHour=4, maxNodes=9), chat(8), infd("other", tp=1, replicas=2)]
-    result = planner.plan(files, "--traffic-factor=2", output="text")
+    result = planner.plan(files, "--traffic-factor=2", "--detail", output="text")
     assert "already, the reserved nodes of h100" in said(result)
     assert "the nodes that the pool can add hold no more; maxNodes is 1" in said(result)
 

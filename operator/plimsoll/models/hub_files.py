@@ -43,12 +43,15 @@ class _Answer:
     document: Any = None
 
 
-def _not_found(model_id: str, cause: str) -> ModelNotFoundError:
+def _guess(model_id: str) -> str:
     close = closest_id(model_id)
-    hint = f" Did you mean {close}?" if close and close != model_id else ""
+    return f" Did you mean {close}?" if close and close != model_id else ""
+
+
+def _not_found(model_id: str, cause: str) -> ModelNotFoundError:
     fault = f"model {model_id!r:.120} was not found: {cause}."
     fix = f"If it is private, {_USE_TOKEN}, or {_USE_CONFIG_MAP}"
-    return ModelNotFoundError(f"{fault}{hint} {fix}", without_guess=f"{fault} {fix}")
+    return ModelNotFoundError(f"{fault}{_guess(model_id)} {fix}", without_guess=f"{fault} {fix}")
 
 
 class Repository:
@@ -135,9 +138,10 @@ class Repository:
         return self._unreachable(f"no full answer in {self._timeout_seconds:g} s")
 
     def _unreachable(self, cause: str) -> HubUnreachableError:
+        guess = f".{_guess(self._id)} If not," if _guess(self._id) else ":"
         return HubUnreachableError(
-            f"the Hugging Face Hub could not be reached for {self._id} ({cause:.200}): check the network, "
-            f"HTTPS_PROXY and HF_ENDPOINT, or {_USE_CONFIG_MAP}"
+            f"the Hugging Face Hub could not be reached for {self._id} ({cause:.200}){guess} check the "
+            f"network, HTTPS_PROXY and HF_ENDPOINT, or {_USE_CONFIG_MAP}"
         )
 
     def _refusal(self, answer: _Answer) -> PlimsollError:

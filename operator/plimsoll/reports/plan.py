@@ -76,7 +76,8 @@ def _fleet_notes(plans: Plans, detail: bool) -> list[Block]:
         return [*[Gap()] * bool(assumed), *assumed, *map(_article, plans.deployments)]
     findings = list(fleet_findings(plans.deployments))
     more = Note("--detail shows each plan, its advice, and the shapes that lost.", "aside")
-    return [*([Gap(), Facts(findings)] if findings else []), Gap(), *assumed, more]
+    found: list[Block] = [Gap(), Facts(findings)] if findings else []
+    return [*found, Gap(), *assumed, more]
 
 
 def bad_input_report(message: str) -> Report:

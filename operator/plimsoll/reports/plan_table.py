@@ -15,10 +15,10 @@ def fleet_table(deployments: Sequence[Planned]) -> Table:
     """In the files' order. Namespaces are named only where there are several."""
     has_changes = any(each.change for each in deployments)
     columns = [
-        Column("Deployment", may_cut=True, least_width=14),
-        Column("Model", may_cut=True, least_width=14),
+        Column("Deployment", most_width=26),
+        Column("Model", may_cut=True, most_width=30),
         *[Column("Change")] * has_changes,
-        Column("Where", most_width=28),
+        Column("Where", most_width=22),
         Column("Replicas", "figure"),
         Column("A month", "figure"),
         Column("Needs attention", "remark"),
