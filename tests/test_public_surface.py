@@ -12,6 +12,7 @@ import typer
 from typer.testing import CliRunner
 
 from plimsoll.api.crds import custom_resource_definitions
+from plimsoll.audit.model import Audit
 from plimsoll.bench.result import Result
 from plimsoll.cli.main import app
 from plimsoll.estimate.cases import ANSWER_COLUMNS
@@ -77,7 +78,12 @@ def surface():
         yield f"command {name}", [name, *(each for each in options if each.startswith("-"))]
     for crd in custom_resource_definitions():
         yield crd["spec"]["names"]["kind"], fields(crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"])
-    for command, model in (("explain", Explanations), ("status", FleetStatus), ("bench", Result)):
+    for command, model in (
+        ("explain", Explanations),
+        ("status", FleetStatus),
+        ("bench", Result),
+        ("audit", Audit),
+    ):
         schema = model.model_json_schema(mode="serialization")
         for name, part in {model.__name__: schema, **schema["$defs"]}.items():
             yield f"{command} JSON {name}", part.get("properties", ())

@@ -12,6 +12,7 @@ from tests.importing.spellings import (
     config_map,
     deployment,
     mounted,
+    pod,
     rendered_pod,
     resource,
     run_import,
@@ -78,7 +79,7 @@ def test_scripts_and_variables_come_from_config_maps(imported):
 
 def test_what_is_not_carried_is_named(imported):
     script = (
-        'if [ -n "$X" ]; then MORE=--enforce-eager; fi; '
+        'if [ -n "$X" ]; then MORE=--enforce-eager; fi; export PATH=/x:$PATH; LEN=$NOT_SET; echo; '
         f"vllm serve {SMALL} --cpu-offload-gb 4 --swap-space=8 --port 8080 --seed $(date +%s) $MORE "
         "-tp $(nvidia-smi -L | wc -l)"
     )
@@ -97,6 +98,7 @@ def test_what_is_not_carried_is_named(imported):
             "not 8080",
             "--seed, whose value comes from the output of date",
         ),
+        *("the variable PATH", "NOT_SET is empty"),
         *("any flags in MORE", "CUDA_VISIBLE_DEVICES", "hostIPC", "hostPath volume data", "IPC_LOCK"),
     ):
         assert named in notes
@@ -120,6 +122,13 @@ def test_a_literal_credential_moves_to_a_secret_unprinted(workload, imported):
     assert "kubectl create secret generic llm-credentials" in notes
     for name in ("VLLM_API_KEY", "HF_TOKEN"):
         assert variables(pod)[name]["secretKeyRef"]["name"] == "llm-credentials"
+
+
+def test_an_init_containers_token_moves_too(imported):
+    download = {"name": "get", "image": "hf", "env": [{"name": "HF_TOKEN", "value": TOKEN}]}
+    spec, notes, _ = imported(deployment(args=[SMALL], pod={"initContainers": [download]}))
+    assert TOKEN not in f"{spec}{notes}"
+    assert "llm-get-credentials --from-literal=HF_TOKEN=..." in notes
 
 
 def test_a_secrets_key_stays_a_reference(imported):
@@ -180,6 +189,16 @@ def test_the_name_and_labels_leave_the_running_objects_alone(tmp_path):
     assert "plimsoll.dev/deployment: llm" in done.out
 
 
+def test_tensor_parallelism_across_nodes_becomes_stages(imported):
+    group = {
+        "size": 2,
+        "workerTemplate": pod(args=["deepseek-ai/DeepSeek-R1", "-tp=16", "--nnodes=2"], gpus=8),
+    }
+    spec, notes, _ = imported(resource("LeaderWorkerSet", {"leaderWorkerTemplate": group}))
+    assert (spec["placement"]["tensorParallel"], spec["placement"]["pipelineParallel"]) == (8, 2)
+    assert "changed: TP 16 becomes TP 8 × PP 2" in notes
+
+
 def test_platforms_resources(imported):
     gpus = {"limits": {"nvidia.com/gpu": "2"}}
     model = {"modelFormat": {"name": "huggingface"}, "storageUri": f"hf://{SMALL}:abc", "resources": gpus}
@@ -232,6 +251,12 @@ def test_one_that_cannot_be_imported_says_why_and_stops_no_other(workload, cause
     done = run_import(tmp_path, [workload, deployment("good", args=[SMALL])])
     assert (done.code, yaml.safe_load(done.out)["metadata"]["name"]) == (1, "good")
     assert cause in done.err.partition("\n")[0]
+
+
+def test_vllm_in_another_kind_is_named(tmp_path):
+    done = run_import(tmp_path, [deployment(kind="Rollout", args=[SMALL])])
+    assert (done.code, done.out) == (1, "")
+    assert done.err.startswith("Rollout llm: not imported: its kind must be one of Deployment, ")
 
 
 def test_other_workloads_are_passed_over(tmp_path):

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from plimsoll import __version__
+from plimsoll.cli.audit import audit
 from plimsoll.cli.bench import bench
 from plimsoll.cli.compare import compare
 from plimsoll.cli.completion import completion
@@ -39,6 +40,7 @@ app = typer.Typer(
 app.command(rich_help_panel=_PLAN)(models)
 app.command(rich_help_panel=_PLAN)(init)
 app.command(rich_help_panel=_PLAN)(traffic)
+app.command(rich_help_panel=_PLAN)(reads_cluster(audit))
 app.command("import", rich_help_panel=_PLAN)(import_)
 app.command(rich_help_panel=_PLAN)(reads_cluster(plan))
 app.command(rich_help_panel=_PLAN)(reads_cluster(explain))

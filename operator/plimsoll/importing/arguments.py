@@ -134,6 +134,14 @@ def _carry_layout(
         raise NotImportableError(
             "its data-parallel engines span nodes, and Plimsoll keeps them in one pod: leave it as it is"
         )
+    spanned = workload.nodes // stages  # nodes that share each layer
+    if spanned > 1 and tensor % spanned == 0:
+        notes.add(
+            Kind.CHANGED,
+            f"TP {tensor} becomes TP {tensor // spanned} × PP {stages * spanned}, as Plimsoll keeps tensor "
+            "parallelism inside a node",
+        )
+        tensor, stages = tensor // spanned, stages * spanned
     spec["placement"]["tensorParallel"] = tensor
     if stages > 1 or workload.nodes == 1:
         spec["placement"]["pipelineParallel"] = stages

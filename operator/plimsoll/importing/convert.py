@@ -11,8 +11,8 @@ from plimsoll.api.resource import Resource
 from plimsoll.api.validation import placeholder_fix
 from plimsoll.errors import PlimsollError
 from plimsoll.importing.arguments import carry_arguments, known_flags_of
-from plimsoll.importing.environment import carry_environment
-from plimsoll.importing.kinds import workload_of
+from plimsoll.importing.environment import carry_environment, hide_other_credentials
+from plimsoll.importing.kinds import KINDS, workload_of
 from plimsoll.importing.launch import Launch, find_launch, mentions_vllm
 from plimsoll.importing.notes import Kind, Notes, NotImportableError
 from plimsoll.importing.pod import carry_pod, drop_privileges
@@ -30,6 +30,7 @@ from plimsoll.workload.request import ModelInput, plan_request
 from plimsoll.workload.templates import check_template
 
 _MEANT_EVEN_IF_EMPTY = ("emptyDir", "namespaceSelector", "labelSelector", "value", "args")
+_STARTS_VLLM = re.compile(r"vllm-openai|vllm\W+serve|vllm\.entrypoints")
 _HANDS_OVER_THE_CACHE = re.compile(r"Nixl|P2pNccl|PyNccl|Mooncake")
 
 
@@ -73,7 +74,17 @@ def import_objects(objects: Sequence[Object], *, allow_privileged: bool = False)
             result.refusal = result.notes.hidden(str(error))
         if result.launch or (result.refusal and mentions_vllm(workload)):
             results.append(result)
-    return results
+    return [*results, *filter(None, map(_of_another_kind, objects))]
+
+
+def _of_another_kind(body: Object) -> Imported | None:
+    """A Pod, a Rollout or a misspelt Deployment must not pass unnamed."""
+    kind, metadata = str(body.get("kind") or "An object with no kind"), mapping(body, "metadata")
+    is_a_part = metadata.get("ownerReferences") or kind.endswith(("ServingRuntime", "Config"))
+    if kind in (*KINDS, "InferenceDeployment") or is_a_part or not _STARTS_VLLM.search(str(body.get("spec"))):
+        return None
+    workload = Workload(kind, None, str(metadata.get("name", "")), body, {})
+    return Imported(workload, refusal=f"its kind must be one of {', '.join(KINDS)}")
 
 
 def _resource(
@@ -106,6 +117,7 @@ def _resource(
     carry_arguments(workload, launch, shape, spec, notes)
     carry_environment(workload, launch, name, spec, notes)
     carry_pod(workload, launch, name, spec, around, notes)
+    hide_other_credentials(workload, name, spec["podTemplate"]["spec"], notes)
     carry_storage(workload, launch, weights.volume, spec, around, notes)
     if not allow_privileged:
         drop_privileges(name, spec, notes)

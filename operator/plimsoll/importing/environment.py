@@ -66,6 +66,14 @@ def carry_environment(workload: Workload, launch: Launch, name: str, spec: Objec
     spec["engine"]["env"] = list(variables.values())
 
 
+def hide_other_credentials(workload: Workload, name: str, pod: Object, notes: Notes) -> None:
+    """Those in the variables of sidecars and init containers."""
+    for container in (each for each in pod["containers"] + pod["initContainers"] if each.get("env")):
+        variables = {each["name"]: each for each in container["env"]}
+        _hide_literals(workload, variables, f"{name}-{container['name']}-credentials", notes)
+        container["env"] = list(variables.values())
+
+
 def _secret(variables: dict[str, Object], name: str, used: str) -> Object | None:
     """Takes a variable out, if a field can refer to its Secret instead."""
     source = mapping(variables.get(name), "valueFrom", "secretKeyRef")
@@ -84,10 +92,12 @@ def _hide_literals(workload: Workload, variables: dict[str, Object], secret: str
         and (is_credential(name) or each["value"] in notes.secrets)
         and not re.fullmatch(r"\$\([-.\w]+\)|[01]|true|false", each["value"])
     ]
+    found = [variables[name]["value"] for name in literals]
     for name in literals:
         notes.secrets.add(variables[name]["value"])
         variables[name] = {"name": name, "valueFrom": {"secretKeyRef": {"name": secret, "key": name}}}
     if literals:
+        notes.has_literal_secret |= any(each != _TO_BE_GIVEN for each in found)
         where = f" -n {workload.namespace}" if workload.namespace else ""
         notes.add(
             Kind.TO_DO,

@@ -220,7 +220,6 @@ class _Reader:
         for each in script.commands():
             if server_args(each.words) is not None:
                 self._unset += script.unset
-            script.unset.clear()
             yield from self._commands(
                 Command(each.words, exported | each.exported), script.variables, depth + 1, parameters
             )

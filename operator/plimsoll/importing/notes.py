@@ -30,6 +30,7 @@ class Notes:
 
     entries: list[tuple[Kind, str]] = field(default_factory=list)
     secrets: set[str] = field(default_factory=set, repr=False)
+    has_literal_secret: bool = False
 
     def add(self, kind: Kind, text: str) -> None:
         """Each is said once."""

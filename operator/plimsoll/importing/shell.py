@@ -18,6 +18,8 @@ _OPENERS, _CLOSERS = ("if", "for", "while", "until", "case"), ("fi", "done", "es
 _KEYWORDS = (*_OPENERS, *_CLOSERS, "then", "else", "elif", "do", "{", "}", "!")
 _DECLARERS = ("export", "declare", "local", "readonly")
 _TESTS = ("[", "[[", "test")
+# By the shell or the image.
+_SET_AT_RUN_TIME = (*"#?!$", "HOSTNAME", "RANDOM", "PWD", "PATH", "PYTHONPATH", "LD_LIBRARY_PATH")
 _MOST_CHARACTERS = 1_000_000  # of one word, which a few assignments that double it would pass
 
 
@@ -30,7 +32,7 @@ class Command:
 
 
 class Script:
-    """`unset` collects the variables that were read and that nothing sets."""
+    """`unset` are the variables that nothing sets, and that assignments or the current command read."""
 
     def __init__(self, text: str, variables: Variables, parameters: Sequence[str] = ()) -> None:
         self._text, self._at = text, 0
@@ -51,6 +53,7 @@ class Script:
         """Those of every branch. What a branch assigns is unknown from there on."""
         depth, is_guarded = 0, False
         while self._at < len(self._text):
+            unset_before = len(self.unset)
             keywords, assigned, words, separator = self._command()
             depth += sum((each in _OPENERS) - (each in _CLOSERS) for each in keywords)
             declarer = words[0] if words and words[0] in _DECLARERS else None
@@ -63,6 +66,7 @@ class Script:
                 values = self._variables.values
                 exported = {name: values[name] for name in sorted(self._exported) if name in values}
                 yield Command(words, exported | {name: " ".join(each) for name, each in assigned.items()})
+                del self.unset[unset_before:]
             is_test = bool(words) and words[0] in _TESTS
             is_guarded = separator == "||" or (separator == "&&" and (is_test or is_guarded))
 
@@ -180,7 +184,7 @@ class Script:
     def _parameter(self, name: str) -> list[str]:
         if name in "@*":
             return self._arrays[name]
-        if name in ("#", "?", "!", "$", "HOSTNAME", "RANDOM", "PWD") and name not in self._variables.values:
+        if name in _SET_AT_RUN_TIME and name not in self._variables.values:
             return [unknown(f"${name}")]
         value = self._variables.values.get(name, "") if name.isdigit() else self._variables.get(name)
         if value is None:

@@ -1,0 +1,1 @@
+"""`plimsoll audit`: what the vLLM that others run costs, and what it could. It only reads."""
