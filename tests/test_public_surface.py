@@ -91,6 +91,7 @@ def surface():
     yield "estimate JSON", keys(list(estimated()))
     yield "estimate CSV", ANSWER_COLUMNS
     yield "traffic JSON", keys(printed("traffic", "-", stdin="time_s,in,out\n0,9,9\n5,9,9\n"))
+    yield "models JSON", keys(printed("models", "qwen3-32b"))
     yield "compare JSON", keys(compared())
     yield "chart", fields(json.loads((CHART / "values.schema.json").read_text()))
     yield "alert", re.findall(r"alert: (\w+)", (CHART / "files" / "alerts.yaml").read_text())
