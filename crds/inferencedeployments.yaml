@@ -416,9 +416,10 @@ spec:
                       and External obeys spec.replicas for an HPA or KEDA. Default: spec.replicas if it is set,
                       else Planned.'
                   minReplicas:
-                    description: 'The fewest replicas that we choose. Default: 1.'
+                    description: 'The fewest replicas that we choose. With 0 an idle model sleeps, and a request
+                      wakes it. Default: 1.'
                     maximum: 10000
-                    minimum: 1
+                    minimum: 0
                     type: integer
                   maxReplicas:
                     maximum: 10000
@@ -427,7 +428,7 @@ spec:
                     description: The most replicas that we choose.
                   scaleDownAfter:
                     description: 'In Headroom mode, replicas go only once they have not been needed for this long.
-                      Default: 15m.'
+                      With minReplicas 0, the model sleeps once it has had no request for this long. Default: 15m.'
                     maxLength: 40
                     pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h))+$
                     type: string
@@ -468,6 +469,29 @@ spec:
                       type: object
                     maxItems: 32
                     type: array
+                  wake:
+                    description: With minReplicas 0, the limits on requests that wait for the model to wake.
+                    properties:
+                      timeout:
+                        description: 'The longest that a request waits. Default: 5m.'
+                        maxLength: 40
+                        pattern: ^([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h))+$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be longer than zero
+                          rule: self.matches('[1-9]')
+                      maxRequests:
+                        description: 'The most requests that wait. Default: 100.'
+                        maximum: 10000
+                        minimum: 1
+                        type: integer
+                      maxBytes:
+                        description: 'The most that their bodies and headers take together (64Mi). Default: 67108864.'
+                        maximum: 999999999999999
+                        minimum: 1
+                        pattern: ^([1-9][0-9]{0,14}|([1-9][0-9]{0,5}(\.[0-9]{1,6})?|0\.0?[1-9][0-9]{0,4})(k|K|Ki|M|Mi|B|G|Gi|T|Ti))$
+                        x-kubernetes-int-or-string: true
+                    type: object
                 type: object
                 x-kubernetes-validations:
                 - rule: '!has(self.minReplicas) || !has(self.maxReplicas) || self.minReplicas <= self.maxReplicas'
@@ -928,6 +952,13 @@ spec:
                       perMillionInputTokens:
                         type: number
                         description: At the declared load, for embedding and reranking models.
+                      awakePerHour:
+                        type: number
+                        description: With scaling.minReplicas 0, the replicas that it runs when awake.
+                      asleepPerHour:
+                        type: number
+                        description: With scaling.minReplicas 0, the CPU and memory of its wakers, at placeholder
+                          prices.
                       referencePrices:
                         description: The pool states no price, so these figures are placeholders.
                         type: boolean
@@ -1279,6 +1310,24 @@ spec:
                   - seconds
                   type: object
                 type: array
+              sleep:
+                description: Where a model with scaling.minReplicas 0 stands.
+                properties:
+                  phase:
+                    description: In all but Awake, the wakers stand behind the Service.
+                    enum:
+                    - Awake
+                    - FallingAsleep
+                    - Asleep
+                    - Waking
+                    type: string
+                  since:
+                    description: When that began.
+                    type: string
+                required:
+                - phase
+                - since
+                type: object
               endpoint:
                 type: string
                 description: The OpenAI-compatible base URL inside the cluster.

@@ -5,6 +5,8 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - plimsoll.yaml
+configurations:
+  - image-fields.conf
 images:
   # No image is published: build the Dockerfile, push it, and put its name in newName.
   - name: plimsoll-operator

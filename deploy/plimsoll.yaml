@@ -272,6 +272,9 @@ spec:
             - name: PLIMSOLL_LEASE_IDENTITY
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}
+            # Sleeping models' wakers run from it.
+            - name: PLIMSOLL_WAKER_IMAGE
+              value: "plimsoll-operator:0.1.0"
             - name: HF_HOME
               value: /var/cache/plimsoll/huggingface
             # The root file system is read-only.

@@ -86,6 +86,8 @@ monitoring:
       deploymentStalled: {enabled: true, severity: warning, for: 10m}
       drainBlocked: {enabled: true, severity: warning, for: 5m}
       replicasMissing: {enabled: true, severity: warning, for: 45m}
+      wakeFailing: {enabled: true, severity: warning, for: 0s, threshold: 1}
+      sleepBlocked: {enabled: true, severity: warning, for: 15m}
       oomRestarts: {enabled: true, severity: warning, for: 0s, threshold: 1}
       gpuFault: {enabled: true, severity: warning, for: 5m}
       telemetryMissing: {enabled: true, severity: warning, for: 15m}

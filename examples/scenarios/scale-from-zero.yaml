@@ -1,5 +1,4 @@
 # A pool with no nodes until a model needs one. The node autoscaler acts on the pending pods.
-# To stop the model too while it is idle, see ../autoscaling/keda.yaml.
 apiVersion: plimsoll.dev/v1alpha1
 kind: GPUPool
 metadata:
@@ -18,4 +17,4 @@ spec:
   model: {id: openai/gpt-oss-20b}
   traffic: {requestsPerSecond: 1}
   slo: {ttft: 1s}
-  scaling: {mode: External}    # kubectl scale infd assistant --replicas=0 gives the node back
+  scaling: {minReplicas: 0}    # idle, it gives the node back; a request wakes it

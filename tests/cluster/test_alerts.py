@@ -7,7 +7,7 @@ import pytest
 import yaml
 from prometheus_client import start_http_server
 
-from plimsoll.headroom.fleet import PlanInfo
+from plimsoll.headroom.fleet import PlanInfo, SleepInfo
 from plimsoll.headroom.missing import REASONS
 from plimsoll.headroom.report import Fault, Headroom, Latency, Missing, SLOVerdict
 from plimsoll.telemetry.exporter import FleetMetrics, OperatorMetrics
@@ -34,6 +34,7 @@ class Deployment:
     planned: int | None = 2
     ready: int = 2
     state: tuple[str, str] = ("Ready", "Serving")
+    sleep: SleepInfo | None = None
 
 
 def reporting(**changes):
@@ -50,7 +51,9 @@ def drifting(**ratios):
 
 UNSERVED = Headroom(missing=(Missing("NoReadyPods", ""),))
 LOADING = Deployment(UNSERVED, ready=0, state=("Reconciling", "Starting"))
-ASLEEP = Deployment(UNSERVED, planned=0, ready=0, state=("Ready", "ScaledToZero"))
+ASLEEP = Deployment(
+    UNSERVED, planned=0, ready=0, state=("Ready", "Asleep"), sleep=SleepInfo("Asleep", 0, 0, None)
+)
 
 # These come close to an alert, and must never raise one.
 QUIET = {
@@ -69,6 +72,8 @@ TROUBLE = {
     "down": (LOADING, "DeploymentDown", "ReplicasMissing"),
     "first-start": (LOADING, "ReplicasMissing"),
     "waking": (LOADING, "ReplicasMissing"),
+    "turns-away": (replace(ASLEEP, sleep=SleepInfo("Waking", 0, 9, None)), "WakeFailing"),
+    "sleepless": (Deployment(sleep=SleepInfo(None, 0, 0, "NoWakerImage")), "SleepBlocked"),
     "paused": (replace(LOADING, state=("Ready", "Paused")),),
     "cordoned": (Deployment(state=("Stalled", "DrainBlocked")), "DrainBlocked"),
     "no-plan": (Deployment(None, None, state=("Stalled", "DoesNotFit")), "DeploymentStalled"),
@@ -96,6 +101,7 @@ def publish(metrics, deployments):
     fleet = {("team", name): each for name, each in deployments.items() if each}
     metrics.set_headroom({key: each.report for key, each in fleet.items() if each.report})
     metrics.set_states({key: each.state for key, each in fleet.items()})
+    metrics.set_sleepers({key: each.sleep for key, each in fleet.items() if each.sleep})
     metrics.set_plans(
         [
             PlanInfo(*key, "model", "h100", "H100-SXM", 8, each.planned, each.ready, 40)
@@ -118,7 +124,7 @@ def exporter():
 def test_every_alert_is_quiet_in_health_and_fires_on_its_trouble(cluster, exporter):
     metrics, own, server = exporter
     rules = chart_rules(cluster.sandbox)
-    before = QUIET | dict.fromkeys(TROUBLE, Deployment()) | {"first-start": None}
+    before = QUIET | dict.fromkeys(TROUBLE, Deployment()) | {"first-start": None, "turns-away": ASLEEP}
     publish(metrics, before)
     job = chart_job(cluster.sandbox, f"http://127.0.0.1:{server.server_port}")
 

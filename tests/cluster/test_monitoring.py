@@ -199,6 +199,7 @@ def test_a_spike_is_seen_alerted_on_and_scaled_for_and_a_lost_exporter_is_named(
         cluster.annotate("node", node, {GPU_MODEL: "NVIDIA H100 80GB HBM3"})
         cluster.wait_for(lambda: firing().keys() == {"PlimsollGPUFault"}, "only the fault's alert")
         panels = dashboard_queries(cluster.sandbox, cluster.namespace, "chat")
+        panels = [each for each in panels if not re.search("plimsoll_(sleep|wake)_", each[0])]  # test_sleep's
 
         def only_the_gaps_panel_is_empty():
             empty = lacking_data(prometheus, panels)

@@ -12,6 +12,7 @@ from plimsoll.controller.children import CHILD_KINDS
 from plimsoll.controller.lookups import Lookups
 from plimsoll.controller.observer import Observer
 from plimsoll.controller.reconciler import Reconciler
+from plimsoll.controller.sleepers import Sleepers
 from plimsoll.controller.writer import Writer
 from plimsoll.kube.client import ApiError
 from plimsoll.telemetry.exporter import FleetMetrics, OperatorMetrics
@@ -62,7 +63,8 @@ def new_operator(world, client, wake=lambda _: None):
     world.restart()
     cache, metrics = world.cache, FleetMetrics()
     parts = Lookups(client, wake), Writer(client, cache), Observer(cache, None, metrics, wake)
-    return Reconciler(cache, *parts, Autoscaler(cache, wake), POLICY, OperatorMetrics(metrics.registry))
+    own = OperatorMetrics(metrics.registry)
+    return Reconciler(cache, *parts, Autoscaler(cache, wake), POLICY, own, Sleepers(cache, wake))
 
 
 def serving_on_a_full_node():

@@ -76,7 +76,10 @@ def test_deploy_is_the_plain_manifest_with_the_namespace_first_and_no_crd_to_del
 def test_new_name_replaces_the_image_and_keeps_its_tag(checkout):
     file = checkout / "deploy" / "kustomization.yaml"
     file.write_text(file.read_text().replace("newName: plimsoll-operator", "newName: localhost:5000/mine"))
-    assert operator_image(build(file.parent)) == f"localhost:5000/mine:{__version__}"
+    built = build(file.parent)
+    assert operator_image(built) == f"localhost:5000/mine:{__version__}"
+    (pod,) = (each["spec"]["template"]["spec"] for each in built if each["kind"] == "Deployment")
+    assert {"name": "PLIMSOLL_WAKER_IMAGE", "value": operator_image(built)} in pod["containers"][0]["env"]
 
 
 def test_the_folders_of_the_flux_example_build_with_its_settings(checkout):

@@ -18,7 +18,11 @@ def service(cluster, name):
     """Yields its URL, and the set of the pod addresses that it has connected to."""
 
     def endpoints():
-        return [pod["status"]["podIP"] for pod in cluster.pods(name) if is_ready(pod)]
+        if not (found := cluster.get("service", name)):
+            return []
+        labels = ",".join(f"{key}={value}" for key, value in found["spec"]["selector"].items())
+        pods = (pod for pod in cluster.list("pods", labels=labels) if is_ready(pod))
+        return [pod["status"]["podIP"] for pod in pods if "deletionTimestamp" not in pod["metadata"]]
 
     seen, used, turns, ended = deque([endpoints()], _LAG_POLLS), set(), itertools.count(), threading.Event()
 

@@ -82,6 +82,22 @@ replicasMissing:
   summary: A model has had too few ready replicas for longer than a start takes.
   description: '{{ $labels.namespace }}/{{ $labels.deployment }} lacks {{ $value }} of its planned replicas.'
 
+wakeFailing:
+  alert: PlimsollWakeFailing
+  expr: |
+    sum by (namespace, deployment) (increase(plimsoll_wake_refused_requests_total[15m])) >= THRESHOLD
+  summary: A sleeping model's callers get 503.
+  description: >-
+    {{ $labels.namespace }}/{{ $labels.deployment }} turned away about {{ printf "%.0f" $value }} requests in 15
+    minutes, as it woke too slowly or could not wake.
+
+sleepBlocked:
+  alert: PlimsollSleepBlocked
+  expr: |
+    max by (namespace, deployment) (plimsoll_sleep_blocked)
+  summary: A model that should sleep when idle keeps its GPUs.
+  description: '{{ $labels.namespace }}/{{ $labels.deployment }} cannot sleep. Its SleepBlocked condition has the fix.'
+
 oomRestarts:
   alert: PlimsollOOMRestarts
   # A gauge that falls when a pod goes, which increase() would take for a reset and a rise.
@@ -181,7 +197,7 @@ operatorDown:
   expr: |
     absent(plimsoll_reconciles_total)
   summary: Prometheus gets no metrics from the Plimsoll operator.
-  description: Models keep serving, but nothing is planned or scaled, and no other Plimsoll alert can fire.
+  description: Models keep serving, but nothing is planned, scaled or woken, and no other Plimsoll alert can fire.
 
 operatorFailing:
   alert: PlimsollOperatorFailing

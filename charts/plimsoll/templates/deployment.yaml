@@ -85,6 +85,9 @@ spec:
             - name: PLIMSOLL_LEASE_IDENTITY
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}
+            # Sleeping models' wakers run from it.
+            - name: PLIMSOLL_WAKER_IMAGE
+              value: {{ include "plimsoll.image" . | quote }}
             - name: HF_HOME
               value: /var/cache/plimsoll/huggingface
             # The root file system is read-only.

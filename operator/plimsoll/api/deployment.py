@@ -251,20 +251,34 @@ class ScheduleEntry(Input):
     until midnight."""
 
 
+class Wake(Input):
+    """What each of a sleeping model's two wakers holds while it wakes. Past a limit, callers get 503."""
+
+    timeout: Duration = "5m"
+    """The longest that a request waits."""
+    max_requests: Annotated[int, Field(ge=1, le=10_000)] = 100
+    """The most requests that wait."""
+    max_bytes: Count = 64 * 2**20
+    """The most that their bodies and headers take together (64Mi)."""
+
+
 class Scaling(Input):
     """Who sets the replica count."""
 
     mode: Literal["Planned", "Headroom", "External"] | None = None
     """Planned sizes for the declared traffic, Headroom follows the observed traffic, and External
     obeys spec.replicas for an HPA or KEDA. Default: spec.replicas if it is set, else Planned."""
-    min_replicas: Annotated[int, Field(ge=1, le=_MAX_REPLICAS)] = 1
-    """The fewest replicas that we choose."""
+    min_replicas: Annotated[int, Field(ge=0, le=_MAX_REPLICAS)] = 1
+    """The fewest replicas that we choose. With 0 an idle model sleeps, and a request wakes it."""
     max_replicas: Annotated[int, Field(ge=1, le=_MAX_REPLICAS)] | None = None
     """The most replicas that we choose."""
     scale_down_after: Duration = "15m"
-    """In Headroom mode, replicas go only once they have not been needed for this long."""
+    """In Headroom mode, replicas go only once they have not been needed for this long. With
+    minReplicas 0, the model sleeps once it has had no request for this long."""
     schedule: Annotated[list[ScheduleEntry], Field(max_length=32)] = []
     """Times at which more replicas must be ready, in Planned and Headroom mode."""
+    wake: Wake = Field(default_factory=Wake)
+    """With minReplicas 0, the limits on requests that wait for the model to wake."""
 
     rules = (
         Rule(
@@ -396,3 +410,9 @@ class InferenceDeploymentSpec(Input):
     """A pod template (metadata and spec) merged over the generated pod. The container is named vllm."""
     paused: bool = False
     """Stops reconciling. Pods keep running."""
+
+    @property
+    def leaves_count_to_us(self) -> bool:
+        """As against spec.replicas, or an autoscaler that sets it."""
+        mode = self.scaling.mode
+        return mode in ("Planned", "Headroom") or (mode is None and self.replicas is None)

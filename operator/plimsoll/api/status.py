@@ -5,6 +5,8 @@ from typing import Literal
 from plimsoll.api.base import Object, Output
 from plimsoll.api.pool import PoolCounts
 
+SleepPhase = Literal["Awake", "FallingAsleep", "Asleep", "Waking"]
+
 
 class Condition(Output):
     """One aspect of the resource's state."""
@@ -99,6 +101,10 @@ class Cost(Output):
     """At the declared load."""
     per_million_input_tokens: float | None = None
     """At the declared load, for embedding and reranking models."""
+    awake_per_hour: float | None = None
+    """With scaling.minReplicas 0, the replicas that it runs when awake."""
+    asleep_per_hour: float | None = None
+    """With scaling.minReplicas 0, the CPU and memory of its wakers, at placeholder prices."""
     reference_prices: bool
     """The pool states no price, so these figures are placeholders."""
 
@@ -395,6 +401,21 @@ class ReplicaStart(Output):
     """From its creation until then, with the wait for a node."""
 
 
+class SleepStatus(Output):
+    """Where a model with scaling.minReplicas 0 stands."""
+
+    phase: SleepPhase
+    """In all but Awake, the wakers stand behind the Service."""
+    since: str
+    """When that began."""
+
+
+def stored_phase(status: Object) -> SleepPhase | None:
+    """Where the last reconcile left it, of this operator or an earlier one."""
+    phase: SleepPhase | None = (status.get("sleep") or {}).get("phase")
+    return phase
+
+
 class InferenceDeploymentStatus(Output):
     """The plan, its rivals, and how it is doing."""
 
@@ -418,6 +439,8 @@ class InferenceDeploymentStatus(Output):
     """The last week, from which Headroom mode knows the daily pattern."""
     recent_starts: list[ReplicaStart] = []
     """The latest starts, by which a schedule and Headroom mode act early."""
+    sleep: SleepStatus | None = None
+    """Where a model with scaling.minReplicas 0 stands."""
     endpoint: str | None = None
     """The OpenAI-compatible base URL inside the cluster."""
     replicas: int = 0

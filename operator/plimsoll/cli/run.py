@@ -53,6 +53,12 @@ def run(
         str, typer.Option(help="How long a watch or a worker may be stuck before /healthz fails.")
     ] = "3m",
     vllm_image: VllmImage = None,
+    waker_image: Annotated[
+        str | None,
+        typer.Option(
+            envvar="PLIMSOLL_WAKER_IMAGE", help="The operator's own image. Without it, no model sleeps."
+        ),
+    ] = None,
     allow_privileged: AllowPrivileged = False,
     max_gpus: MaxGpus = DEFAULT_MAX_GPUS,
     read_hub_tokens: Annotated[
@@ -88,6 +94,7 @@ def run(
         _seconds("--node-wait", node_wait),
         _seconds("--pool-avoid", pool_avoid),
         max_gpus=max_gpus,
+        waker_image=waker_image,
         allow_privileged=allow_privileged,
         read_hub_tokens=read_hub_tokens,
         operator_namespace=operator_namespace,

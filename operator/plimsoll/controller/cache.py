@@ -13,7 +13,7 @@ from plimsoll.api.kinds import Kind
 from plimsoll.api.names import PLACEHOLDER_LABEL
 from plimsoll.api.profile import PerformanceProfileSpec
 from plimsoll.api.resource import Key, Resource
-from plimsoll.api.status import LearntSpeed
+from plimsoll.api.status import LearntSpeed, stored_phase
 from plimsoll.api.validation import parse_spec
 from plimsoll.cluster.dra.tracker import DeviceTracker
 from plimsoll.cluster.holds import Hold
@@ -25,6 +25,7 @@ from plimsoll.controller.pools import PoolCache
 from plimsoll.controller.related_objects import AUTOSCALER_EVENT_SELECTORS, RelatedObjects
 from plimsoll.controller.scrape_targets import exporter_from_pod
 from plimsoll.controller.timers import Blips, PendingPods
+from plimsoll.controller.waker_pods import WakerPods
 from plimsoll.headroom.fleet import Exporter
 from plimsoll.kube.client import Client
 from plimsoll.kube.list_watch import Mirror, Ref
@@ -71,6 +72,7 @@ class Cache:
         self._devices = DeviceTracker(self._put_node, self._put_pod)
         self.children = Children()
         self.related = RelatedObjects()
+        self.wakers = WakerPods()
         self.pods: dict[Owner, dict[str, EnginePod]] = {}
         self.profiles: dict[str, dict[str, Profile]] = {}  # by namespace and uid
         self.speeds: dict[tuple[str, str], dict[str, list[LearntSpeed]]] = {}  # by namespace and model, name
@@ -230,6 +232,8 @@ class Cache:
             if body and pod and pod.node and (exporter := exporter_from_pod(body)):
                 self.exporters[ref.uid] = exporter
         self._note_placeholder(ref, body)
+        if concerned := self.wakers.update(ref, body):
+            self._concerns_owners(concerned)
         was, now = self._pod_owners.pop(ref.uid, None), pod.owner if pod else None
         old = self.pods[was].pop(ref.uid) if was else None
         new = None
@@ -394,6 +398,8 @@ class Cache:
             may_preempt=resource.is_valid and self.related.may_preempt(priority_class(resource.spec)),
             preempts=resource.is_valid and self.related.preempts(priority_class(resource.spec)),
             placeholders=placeholders,
+            sleep=stored_phase(resource.status),
+            wakers=self.wakers.of(owner),
             helpers=self.children.helpers(resource.key),
             front=self.children.front(resource.key),
             volumes=self.related.volumes(resource.namespace, claim_names(resource.spec))

@@ -18,6 +18,7 @@ from plimsoll.controller.observer import Observer
 from plimsoll.controller.pools import pool_status
 from plimsoll.controller.queue import WorkQueue
 from plimsoll.controller.reconciler import Reconciler
+from plimsoll.controller.sleepers import Sleepers
 from plimsoll.controller.status_metrics import export_plans, export_pools
 from plimsoll.controller.writer import StaleError, Writer
 from plimsoll.fleet.bill import bill_of, holdings_of
@@ -72,6 +73,7 @@ class Controller:
         when_free = partial(self._queue.add, routine=True)
         self._observer = Observer(self.cache, self._monitor, self._fleet_metrics, when_free)
         self._autoscaler = Autoscaler(self.cache, self._queue.add, self._monitor.window_seconds)
+        self._sleepers = Sleepers(self.cache, self._queue.add)
         self._reconciler = Reconciler(
             self.cache,
             self._lookups,
@@ -80,6 +82,7 @@ class Controller:
             self._autoscaler,
             settings.policy,
             self._metrics,
+            self._sleepers,
         )
         self._mirrors = [*self.cache.mirrors.values(), *self.cache.event_mirrors]
         self._failures: dict[Key, int] = {}
@@ -134,6 +137,7 @@ class Controller:
             self._metrics.queue_depth.set_function(lambda: 0)
             self._lookups.close()
             await self._monitor.close()
+            await self._sleepers.close()
 
     def _enqueue(self, keys: Iterable[Key]) -> None:
         if not self._started:
@@ -199,6 +203,7 @@ class Controller:
             self._enqueue(())
             await self._report_pools()
             export_plans(self._fleet_metrics, self.cache.resources.values())
+            self._fleet_metrics.set_sleepers(self._sleepers.infos())
             pause_seconds = max(
                 _SHORTEST_PAUSE_SECONDS, _ADVICE_SECONDS_PER_RESOURCE * len(self.cache.resources)
             )
@@ -245,10 +250,12 @@ class Controller:
 
     async def _scrape(self) -> None:
         while True:
-            began = time.monotonic()
+            began, began_at = time.monotonic(), time.time()
             try:
                 with self._metrics.scrape_seconds.time():
-                    self._autoscaler.take_in(await self._observer.observe(), time.time())
+                    reports = await self._observer.observe()
+                    self._autoscaler.take_in(reports, time.time())
+                    self._sleepers.take_in(reports, began_at)
             except Exception:  # headroom is never worth the operator's life
                 _logger.exception("a round of scrapes failed")
             await asyncio.sleep(max(0.0, began + self._settings.scrape_seconds - time.monotonic()))

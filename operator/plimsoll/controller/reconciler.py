@@ -14,12 +14,14 @@ from plimsoll.controller.autoscaler import Autoscaler
 from plimsoll.controller.cache import Cache
 from plimsoll.controller.lookups import RETRY_SECONDS, Lookups, PendingError
 from plimsoll.controller.observer import Observer
+from plimsoll.controller.sleepers import Sleepers
 from plimsoll.controller.writer import RejectedError, Writer
 from plimsoll.errors import HubUnreachableError, ModelGatedError, ModelNotFoundError, PlimsollError
 from plimsoll.fleet.plan import plan_fleet
 from plimsoll.fleet.waiting import Wait
 from plimsoll.kube.list_watch import Ref
 from plimsoll.models.selection import select_model
+from plimsoll.rollout import sleep
 from plimsoll.rollout.front import with_helpers_reported
 from plimsoll.rollout.name_clash import NameClashError
 from plimsoll.rollout.outcome import Notice, Outcome, stalled
@@ -45,7 +47,9 @@ class Reconciler:
         autoscaler: Autoscaler,
         policy: Policy,
         metrics: OperatorMetrics,
+        sleepers: Sleepers,
     ) -> None:
+        self._sleepers = sleepers
         self._cache, self._lookups, self._writer, self._observer = cache, lookups, writer, observer
         self._autoscaler, self._policy, self._metrics = autoscaler, policy, metrics
         self._arrivals = Arrivals(cache)
@@ -59,7 +63,7 @@ class Reconciler:
         self.waits.pop(key, None)
         if resource is None or resource.deleting:
             self._cache.book_as_it_stands(key)
-            for holder in (self._lookups, self._writer, self._observer, self._arrivals):
+            for holder in (self._lookups, self._writer, self._observer, self._arrivals, self._sleepers):
                 holder.forget(key)
             return None
         config_map = await self._lookups.config_map(resource, self._cache.config_map_versions)
@@ -85,9 +89,10 @@ class Reconciler:
         key, snapshot = resource.key, self._cache.snapshot(resource, self._policy, time.time())
         try:
             with self._metrics.plan_seconds.time():
-                snapshot = self._with_lookups(snapshot, config_map)
+                signs = self._sleepers.signs(key, snapshot.now)
+                snapshot = self._with_lookups(sleep.advanced(snapshot, signs), config_map)
                 self._set_room_aside(snapshot)
-                outcome = self._plan(replace(snapshot, model=refusal) if refusal else snapshot)
+                outcome = self._plan(replace(snapshot, model=refusal) if refusal else snapshot, signs)
         except Exception as error:  # our own fault; it must stop neither the others nor what runs
             _logger.exception("%s/%s: planning failed", *key)
             self._metrics.reconcile_errors.inc()
@@ -143,9 +148,10 @@ class Reconciler:
             return replace(snapshot, model=error)
         return replace(snapshot, model=model)
 
-    def _plan(self, snapshot: Snapshot) -> Outcome:
+    def _plan(self, snapshot: Snapshot, signs: sleep.Signs) -> Outcome:
         resource = snapshot.resource
         outcome = plan_fleet([snapshot], snapshot.view, explained=[resource.key]).outcomes[resource.key]
+        outcome = sleep.with_sleep_reported(snapshot, outcome, signs)
         if isinstance(outcome.error, NameClashError):
             self._cache.name_clashes.add(resource.key)
             return outcome
@@ -171,6 +177,7 @@ class Reconciler:
             now=snapshot.now,
         )
         status |= self._observer.remembered(resource) | self._autoscaler.remembered(resource)
+        status |= sleep.sleep_status(snapshot)
         if not differs_materially(resource.status, status):
             return
         self._cache.expect_status(resource.key, status)

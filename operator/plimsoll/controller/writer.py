@@ -17,6 +17,7 @@ from plimsoll.kube.list_watch import Ref
 from plimsoll.rollout.drift import covers
 from plimsoll.rollout.outcome import Notice, Outcome
 from plimsoll.workload.observed import DELETION_COST_ANNOTATION
+from plimsoll.workload.waker import BRIEFING_ANNOTATION
 
 _MAX_EVENT_CHARACTERS = 1024
 _BEFORE_PODS = (NETWORK_POLICY.name, CLAIM_TEMPLATE.name)  # so that none starts unguarded, or waits
@@ -72,6 +73,7 @@ class Writer:
         if not wanted:
             await self.events(resource, "Normal", outcome.events, now)
         await self._prepare_handover(resource, outcome)
+        await self._brief_wakers(resource, outcome.briefings)
         if outcome.kept is not None:
             await self._prune(resource, others, outcome.kept)
         if outcome.seed_replicas is not None:
@@ -89,13 +91,18 @@ class Writer:
             mark = {"metadata": {"annotations": {DELETION_COST_ANNOTATION: "-1000"}}}
             await self._patch_pod(POD.path(resource.namespace, name), mark)
 
+    async def _brief_wakers(self, resource: Resource, briefings: Mapping[str, str]) -> None:
+        for name, briefing in briefings.items():
+            patch = {"metadata": {"annotations": {BRIEFING_ANNOTATION: briefing}}}
+            await self._patch_pod(POD.path(resource.namespace, name), patch)
+
     async def _patch_pod(self, path: str, patch: Object) -> None:
         try:
             self._cache.mirrors[POD].observe(await self._client.merge(path, patch))
         except ApiError as error:
             if error.status == 403:
                 raise RejectedError(
-                    f"a rollout needs the right to patch pods and pods/status: {error}"
+                    f"rollouts and wakers need the right to patch pods and pods/status: {error}"
                 ) from None
             if error.status == 422:  # it has been bound meanwhile
                 raise StaleError from None

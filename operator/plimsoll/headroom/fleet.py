@@ -150,3 +150,12 @@ class PlanInfo:
     cost_per_hour: float
     pipeline_parallel: int = 1
     groups: tuple[GroupInfo, ...] = ()  # but those that a move is replacing
+
+
+class SleepInfo(NamedTuple):
+    """A deployment that may sleep, and its wakers."""
+
+    phase: str | None
+    held_requests: int
+    refused_requests: int  # since this operator began to lead
+    blocked_by: str | None

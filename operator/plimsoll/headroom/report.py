@@ -138,6 +138,7 @@ class Headroom:
     latencies: Mapping[LatencyKind, Latency] = field(default_factory=dict)
     preemptions_per_second: float | None = None
     oom_restarts: int = 0
+    idle_seconds: float = 0.0  # for which every ready pod is proven to have had no request
 
     cost_per_hour: float = 0.0
     idle_cost_per_hour: float | None = None

@@ -45,6 +45,8 @@ def _count_setter(chosen: Candidate) -> str | None:
     rule = chosen.request.replicas
     if chosen.sufficient_replicas > rule.unscheduled(chosen.sizing.needed_replicas, chosen.shape.whole_gpus):
         return "scaling.schedule"
+    if rule.is_asleep:
+        return "sleep"
     if rule.observed is not None:
         return "observed traffic"
     return None if rule.external is None else "spec.replicas"

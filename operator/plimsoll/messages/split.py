@@ -29,6 +29,8 @@ def split_plan(split: Split, plans: Mapping[str, Plan]) -> Plan:
         "per_hour_with_new_nodes": round(plan.cost.per_hour + idle, 4),
         "reference_prices": any(each.cost.reference_prices for each in plans.values()),
     }
+    if plan.cost.awake_per_hour is not None:
+        cost["awake_per_hour"] = round(sum(each.cost_per_hour for each in staying), 4)
     missing = max(0, split.wanted - split.placed)
     warnings = [each for one in plans.values() for each in one.warnings]
     plan = plan.model_copy(

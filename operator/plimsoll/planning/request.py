@@ -30,6 +30,7 @@ class ReplicaRule:
     observed_gpus: float = math.inf  # the most that the observed load may take
     scheduled: int = 0  # the schedule's floor of the moment, which must not sway the shape either
     scheduled_gpus: float = math.inf  # the most that it may take
+    is_asleep: bool = False
 
     def planned(self, needed: float) -> int:
         """The count for the declared load."""
@@ -48,6 +49,8 @@ class ReplicaRule:
 
     def unscheduled(self, needed: float, gpus_per_replica: float) -> int:
         """The same, were there no schedule."""
+        if self.is_asleep:
+            return 0
         if self.observed is not None:
             most = max(self.minimum, self.observed_gpus / gpus_per_replica + 1e-9)
             return int(min(self._within_bounds(needed * self.observed), most))

@@ -91,6 +91,17 @@ class Plans:
         return round(sum(each.cost_per_month for each in self.deployments), 2)
 
     @property
+    def cost_per_month_asleep(self) -> float | None:
+        """The same with wakers in place of all the models that can sleep. None if none can."""
+        staying = (each for each in self.deployments if not each.is_deleted)
+        savings = [
+            each.cost_per_month - plan.cost.asleep_per_hour * HOURS_PER_MONTH
+            for each in staying
+            if (plan := each.outcome.plan_in_force) and plan.cost.asleep_per_hour is not None
+        ]
+        return round(self.cost_per_month - sum(savings), 2) if savings else None
+
+    @property
     def cost_per_month_with_new_nodes(self) -> float:
         """The same with every node that must be added counted whole."""
         return round(self.cost_per_month + self.costs.new_idle_per_hour * HOURS_PER_MONTH, 2)

@@ -129,12 +129,13 @@ def _short_layout(each: Alternative) -> str:
 
 def _payload(plans: Plans, limit: CostLimit | None) -> Object:
     """The plan and alternatives are as in status."""
-    change = plans.cost_per_month_change
+    change, asleep = plans.cost_per_month_change, plans.cost_per_month_asleep
     return {
         "deployments": [_deployment_json(each) for each in plans.deployments],
         "assumptions": plans.assumptions,
         "costPerMonth": plans.cost_per_month,
         "costPerMonthWithNewNodes": plans.cost_per_month_with_new_nodes,
+        **({} if asleep is None else {"costPerMonthAsleep": asleep}),
         "referencePrices": plans.has_reference_prices,
         **({} if change is None else {"costPerMonthChange": change}),
         "bill": by_pool(plans.costs.bill).to_object(),

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from plimsoll.api.resource import Key
 from plimsoll.api.status import Confidence, Plan, Predicted
 from plimsoll.fleet.change import Change
+from plimsoll.messages import sleep
 from plimsoll.messages.figures import (
     HOURS_PER_MONTH,
     LIMIT_NAMES,
@@ -70,6 +71,8 @@ def speed_and_cost_facts(plan: Plan) -> Iterator[Fact]:
             yield Fact("Range", words)
         yield Fact("Headroom", f"{predicted.headroom_percent}%, {limit_words(predicted)}")
     yield Fact("Cost", f"{per_hour(plan.cost.per_hour)}, {cost_details(plan)}")
+    if plan.cost.asleep_per_hour is not None:
+        yield Fact("Sleep", sleep.costs(plan.cost.awake_per_hour or 0, plan.cost.asleep_per_hour))
 
 
 def _range_words(predicted: Predicted) -> str | None:
@@ -160,6 +163,8 @@ def total_words(plans: Plans) -> str:
     if plans.costs.new_idle_per_hour and not shows_bill(plans):
         whole = plans.cost_per_month_with_new_nodes
         words += f"; {per_hour(whole / HOURS_PER_MONTH)} with new nodes counted whole"
+    if (asleep := plans.cost_per_month_asleep) is not None:
+        words += f"; ~${asleep:,.0f} a month while all that can sleep do"
     return words
 
 

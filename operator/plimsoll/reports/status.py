@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from plimsoll.messages.figures import counted, first_names
+from plimsoll.messages import sleep
+from plimsoll.messages.figures import HOURS_PER_MONTH, counted, first_names
 from plimsoll.messages.schedule import floor_words
 from plimsoll.reports.bill import bill_table, bill_words
 from plimsoll.reports.model import Block, Column, Fact, Gap, Note, Report, Row, Strong, Table, Tone
@@ -107,7 +108,7 @@ def _deployment_rows(deployments: Sequence[DeploymentSummary]) -> Iterator[Row]:
             "-"
             if each.headroom_percent is None
             else f"{each.headroom_percent}%" + f" ({bottleneck})" * bool(bottleneck),
-            each.state,
+            "Asleep" if each.reason == "Asleep" else each.state,
         )
         yield Row(cells, _STATE_TONES.get(each.state))
         for remark, groups in (("", each.groups), ("moving from", each.outgoing)):
@@ -134,6 +135,11 @@ def _notes(fleet: FleetStatus) -> Iterator[str]:
     for each in fleet.deployments:
         if each.schedule:
             yield f"The schedule of {each.namespace}/{each.name} asks for {floor_words(each.schedule)}."
+    if sleepers := [each for each in fleet.deployments if each.cost_per_month_asleep]:
+        awake = sum(each.cost_per_month_awake or 0 for each in sleepers) / HOURS_PER_MONTH
+        asleep = sum(each.cost_per_month_asleep or 0 for each in sleepers) / HOURS_PER_MONTH
+        now = sum(each.sleep is not None and each.sleep.phase == "Asleep" for each in sleepers)
+        yield f"Asleep: {now:,} of {len(sleepers):,} that can be. In all: {sleep.costs(awake, asleep)}."
     yield from fleet.notes
 
 

@@ -9,7 +9,7 @@ from plimsoll.api.kinds import DEPLOYMENT
 from plimsoll.rollout.outcome import Outcome, reconciling, stalled
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.workload import objects
-from plimsoll.workload.endpoint import caller_rule, ingress_rules
+from plimsoll.workload.endpoint import caller_rule, has_own_key, ingress_rules
 from plimsoll.workload.helpers import (
     Helper,
     HelperState,
@@ -19,6 +19,7 @@ from plimsoll.workload.helpers import (
     helper_selector,
 )
 from plimsoll.workload.names import server_selector
+from plimsoll.workload.waker import waker_template
 
 
 class Wanted(NamedTuple):
@@ -32,7 +33,9 @@ class Wanted(NamedTuple):
 
 def _wanted(snapshot: Snapshot) -> Iterator[Wanted]:
     """Of those that would take traffic, the first that is ready gets it. So the waker comes first."""
-    yield from ()
+    spec, image = snapshot.resource.spec, snapshot.policy.waker_image
+    if snapshot.sleep and image and not has_own_key(spec):
+        yield Wanted(Helper.WAKER, waker_template(spec, image), takes_traffic=snapshot.sleep != "Awake")
 
 
 def front(snapshot: Snapshot, wanted: Sequence[Wanted]) -> Helper | None:

@@ -7,7 +7,7 @@ from plimsoll.api.status import Advice, Plan
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.groups import Shape
 from plimsoll.planning.sizing import whole_replicas
-from plimsoll.rollout import learnt, scheduled
+from plimsoll.rollout import at_zero, learnt, scheduled
 from plimsoll.rollout.identity import draining_node
 from plimsoll.rollout.outcome import Notice
 from plimsoll.rollout.progress import ceiling_words
@@ -79,6 +79,7 @@ def warnings(snapshot: Snapshot, target: Target, chosen: Candidate, record: Plan
     if spec.replicas is not None and spec.scaling.mode not in (None, "External"):
         yield f"spec.replicas is ignored, as scaling.mode is {spec.scaling.mode}: remove one of them"
     yield from scheduled.warnings(snapshot, chosen)
+    yield from at_zero.warnings(spec)
     if spec.precision.weights == "fp8" and model.is_quantized and model.weight_dtype != "fp8":
         yield f"precision.weights is ignored: the checkpoint is {model.weight_dtype} already"
     if target.image.version is None:

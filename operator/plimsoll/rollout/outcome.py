@@ -55,6 +55,7 @@ class Outcome:
     kept: Mapping[str, int] | None = None  # None: nothing is pruned
     first_to_go: Sequence[str] = ()  # pods to mark for the next scale-down
     nominations: Mapping[str, str] = field(default_factory=dict)  # pending pods, and the node kept for each
+    briefings: Mapping[str, str] = field(default_factory=dict)  # wakers' pods, and what each is to be told
     seed_replicas: int | None = None  # for an unset spec.replicas, without which no autoscaler can start
     events: Sequence[Notice] = ()
     warnings: Sequence[Notice] = ()  # Events of type Warning

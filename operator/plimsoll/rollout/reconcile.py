@@ -12,6 +12,7 @@ from plimsoll.messages.refusal import refusal
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.groups import ReplicaGroup, Shape, with_outgoing
 from plimsoll.rollout import bookings, canary, giving_way, learnt, notices, progress, scheduled, withdrawal
+from plimsoll.rollout.at_zero import with_sleep_costs
 from plimsoll.rollout.front import endpoint_objects
 from plimsoll.rollout.last_good import last_good
 from plimsoll.rollout.name_clash import NameClashError, clashes
@@ -132,6 +133,7 @@ def _carrying_out(
     over = [progress.ceiling_words(snapshot, chosen.wanted_replicas, gpus)] * is_over
     warnings = [*over, *notices.warnings(snapshot, target, chosen, record)]
     plan = plan_of(decision, chosen, image=record.image, model_source=record.model_source, warnings=warnings)
+    plan = with_sleep_costs(plan, resource.spec, chosen)
     if floor := scheduled.floor_in(snapshot):
         plan = plan.model_copy(update={"schedule": scheduled.schedule_status(snapshot, floor)})
     state = progress.progress(snapshot, chosen, step)

@@ -23,11 +23,7 @@ _START_MARGIN = 1.25  # no two starts take the same time
 
 def follows_schedule(spec: InferenceDeploymentSpec) -> bool:
     """Whether it has one, and the count is ours to choose."""
-    is_ours = spec.scaling.mode in ("Planned", "Headroom") or (spec.scaling.mode, spec.replicas) == (
-        None,
-        None,
-    )
-    return bool(spec.scaling.schedule) and is_ours
+    return bool(spec.scaling.schedule) and spec.leaves_count_to_us
 
 
 def floor_of(resource: Resource, now: float) -> Floor:

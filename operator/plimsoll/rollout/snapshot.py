@@ -7,7 +7,7 @@ from typing import NamedTuple
 from plimsoll.api.names import DEFAULT_MAX_GPUS, OPERATOR_NAMESPACE
 from plimsoll.api.record import Failure, PlanRecord
 from plimsoll.api.resource import Resource
-from plimsoll.api.status import LearntSpeed
+from plimsoll.api.status import LearntSpeed, SleepPhase
 from plimsoll.cluster.needs import Selector
 from plimsoll.cluster.nodes import Owner
 from plimsoll.cluster.view import ClusterView
@@ -20,6 +20,7 @@ from plimsoll.workload.helpers import Helper, HelperState
 from plimsoll.workload.names import label_value
 from plimsoll.workload.observed import EnginePod, Workload
 from plimsoll.workload.request import ModelInput
+from plimsoll.workload.waker import WakerPod
 
 _BLIP_SECONDS, _ANSWER_SECONDS = 45, 12
 
@@ -37,6 +38,7 @@ class Policy:
     scraper_namespaces: tuple[str, ...] = ()  # let through NetworkPolicies, as the operator is
     max_gpus: int = DEFAULT_MAX_GPUS
     holds_at_max_gpus: bool = True  # a preview only warns, so that it can show the whole cost
+    waker_image: str | None = None  # the operator's own; without it no model sleeps
     skips_to_the_end: bool = False  # a forecast has no use for a rollout's pace or its canary
 
     @property
@@ -110,6 +112,8 @@ class Snapshot:
     front: Helper | None = None  # the one that the Service selects now
     observed_replicas: int | None = None  # what the observed traffic asks of the newest shape
     canary: CanaryVerdict | None = None
+    sleep: SleepPhase | None = None  # None: it has no wakers
+    wakers: Sequence[WakerPod] = ()
     volumes: Volumes = Volumes()
     allowed_accounts: frozenset[str] = frozenset()  # the namespace's ServiceAccounts that carry our label
     log_diagnoses: Mapping[str, Diagnosis] = field(default_factory=dict)  # by pod uid

@@ -59,6 +59,8 @@ def status_of(
         if ready
         else Notice("NoReadyReplicas", "no replica is ready")
     )
+    if not ready and outcome.state.notice.reason == "Asleep":
+        serving = outcome.state.notice
     conditions = {**kstatus_conditions(outcome.state), "Available": (ready > 0, serving), **more_conditions}
     conditions |= {kind: (True, notice) for kind, notice in outcome.conditions.items()}
     in_force = outcome.plan_in_force

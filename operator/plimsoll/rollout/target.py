@@ -13,6 +13,7 @@ from plimsoll.planning.learnt import learnt_corrections
 from plimsoll.planning.request import PlanRequest, Running
 from plimsoll.planning.search import find_candidates, running_candidate
 from plimsoll.rollout import sticky
+from plimsoll.rollout.at_zero import with_sleep
 from plimsoll.rollout.identity import Identity, identify
 from plimsoll.rollout.learnt import with_learnt_count
 from plimsoll.rollout.outcome import Notice
@@ -197,7 +198,7 @@ def _request(
         pod_version=pod_version,
     )
     request = replace(request, allotted=snapshot.siblings.allotted if snapshot.siblings else None)
-    request = with_schedule(snapshot, request)
+    request = with_sleep(snapshot, with_schedule(snapshot, request))
     check_gpu_names(request, list(snapshot.view.pools))
     demand, gpus = request.demand, {pool.gpu.name: pool.gpu for pool in snapshot.view.pools}
     corrections, unused = calibrate(_profiles(snapshot), demand.model, demand.engine.version, gpus)

@@ -30,6 +30,7 @@ from plimsoll.sandbox.pods import Pod, Runtime, SimulatedNode
 from plimsoll.sandbox.ranks import Rank
 from plimsoll.sandbox.real_pod import RealPod
 from plimsoll.sandbox.simulated_pod import SimulatedPod
+from plimsoll.sandbox.waker_pod import WakerPod, is_waker
 
 _Key = tuple[str, str]  # namespace, name
 _logger = logging.getLogger(__name__)
@@ -142,6 +143,8 @@ class Kubelet:
             self._spawn(self._delete_if_node_is_gone(manifest))
 
     def _new_pod(self, manifest: Object, node: SimulatedNode) -> Pod:
+        if is_waker(manifest):
+            return WakerPod(manifest, node, self._runtime)
         is_vllm = any(each["name"] == ENGINE_CONTAINER for each in manifest["spec"]["containers"])
         if self._image and is_vllm and controls.annotation(controls.ENGINE, manifest) != "simulated":
             return RealPod(manifest, node, self._runtime, self._image)

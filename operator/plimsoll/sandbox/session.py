@@ -87,7 +87,9 @@ def stopping_on_signals() -> Iterator[None]:
 
 def start_operator(cluster: Sandbox, metrics_port: int | None = None) -> OperatorProcess:
     """Start the operator with a short scrape interval, since simulated readings change at once."""
-    operator = cluster.operator(["run", "--scrape-interval=2s"], metrics_port=metrics_port)
+    operator = cluster.operator(
+        ["run", "--scrape-interval=2s", "--waker-image=plimsoll-operator"], metrics_port=metrics_port
+    )
     operator.start()
     return operator
 

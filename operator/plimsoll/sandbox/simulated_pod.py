@@ -2,6 +2,9 @@
 
 import asyncio
 from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import partial
+
+from aiohttp import web
 
 from plimsoll.api.base import Object
 from plimsoll.api.names import ENGINE_CONTAINER, ENGINE_PORT
@@ -125,7 +128,7 @@ class SimulatedPod(Pod):
         """Be Ready until a crash is injected or a follower goes, and return which."""
         listener: AbstractAsyncContextManager[object] = nullcontext()
         if vllm:
-            listener = Listener(vllm.api.respond, self._address, ENGINE_PORT)
+            listener = Listener(partial(self._respond, vllm), self._address, ENGINE_PORT)
             self.container.log = [*(self.container.log or ()), *vllm.ready_log()]
         elif self.manifest["metadata"].get("labels", {}).get("app") == controls.DCGM_APP:
             listener = Listener(self.node.dcgm_response, self._address, DCGM_PORT)
@@ -141,6 +144,12 @@ class SimulatedPod(Pod):
                 self.engine = None
                 self.container.ready = False
                 self._runtime.on_serving_changed(self)
+
+    async def _respond(self, vllm: SimulatedVLLM, request: web.BaseRequest) -> web.StreamResponse:
+        response = await vllm.api.respond(request)
+        if self.terminating:
+            response.force_close()  # as our middleware has it
+        return response
 
     def _injected_crash(self) -> str | None:
         kind = self._injected()

@@ -40,5 +40,6 @@ async def volume_folder(api: PatientApi, pod: Object, volume: Object, pod_ip: st
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
+        (folder / f"{name}.new").write_bytes(content)
+        (folder / f"{name}.new").replace(folder / name)  # a reader never sees half of it
     return folder

@@ -4,7 +4,7 @@ from typing import Literal
 
 from plimsoll.api.base import Output
 from plimsoll.api.pool import PoolCounts
-from plimsoll.api.status import PoolBill, ScheduleStatus
+from plimsoll.api.status import PoolBill, ScheduleStatus, SleepStatus
 from plimsoll.fleet.statement import Statement
 
 Severity = Literal["Problem", "Warning", "Advice"]
@@ -59,6 +59,9 @@ class DeploymentSummary(Output):
     groups: list[Group] | None = None  # where there are several; pool, gpu and layout are the largest's
     outgoing: list[Outgoing] | None = None
     schedule: ScheduleStatus | None = None
+    sleep: SleepStatus | None = None
+    cost_per_month_awake: float | None = None  # these two, of a model that can sleep
+    cost_per_month_asleep: float | None = None
 
 
 class Attention(Output):

@@ -44,6 +44,7 @@ _CONDITION_SEVERITIES: dict[str, Severity] = {
     "Stalled": "Problem",
     "GPUFault": "Problem",
     "Drifted": "Warning",
+    "SleepBlocked": "Warning",
 }
 
 
@@ -124,6 +125,7 @@ def _deployment(resource: Resource) -> tuple[DeploymentSummary, list[Attention]]
         state=state,
         reason=holding[state].reason if state in holding else None,
         ready_replicas=status.ready_replicas,
+        sleep=status.sleep,
         headroom_percent=status.headroom.percent if status.headroom else None,
         bottleneck=status.headroom.bottleneck if status.headroom else None,
         **(_planned(status.plan) if status.plan else {}),
@@ -149,6 +151,8 @@ def _planned(stored: Plan) -> Object:
         "reference_prices": plan.cost.reference_prices,
         "outgoing": outgoing or None,
         "schedule": plan.schedule,
+        "cost_per_month_awake": plan.cost.awake_per_hour and _monthly(plan.cost.awake_per_hour),
+        "cost_per_month_asleep": plan.cost.asleep_per_hour and _monthly(plan.cost.asleep_per_hour),
     }
 
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import attrgetter
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from plimsoll.fleet.bill import Bill
-from plimsoll.headroom.fleet import DeploymentKey, PlanInfo, PoolUsage
+from plimsoll.headroom.fleet import DeploymentKey, PlanInfo, PoolUsage, SleepInfo
 from plimsoll.headroom.report import Headroom, pool_ratios
 
 _DEPLOYMENT = ("namespace", "deployment")
@@ -45,6 +45,7 @@ class FleetMetrics(Collector):
         self._pools: Sequence[PoolUsage] = ()
         self._plans: Mapping[DeploymentKey, PlanInfo] = {}
         self._states: Mapping[DeploymentKey, tuple[str, str]] = {}
+        self._sleepers: Mapping[DeploymentKey, SleepInfo] = {}
         self._bill = Bill()
         self.registry = CollectorRegistry()
         self.registry.register(self)
@@ -70,6 +71,10 @@ class FleetMetrics(Collector):
         """Replace every resource's state and its reason. A resource with no plan has one too."""
         self._states = dict(states)
 
+    def set_sleepers(self, sleepers: Mapping[DeploymentKey, SleepInfo]) -> None:
+        """Replace all that is known of sleep."""
+        self._sleepers = dict(sleepers)
+
     def forget(self, namespace: str, name: str) -> None:
         """Drop a deleted deployment's series now, rather than at the next snapshot."""
         gone = (namespace, name)
@@ -80,7 +85,7 @@ class FleetMetrics(Collector):
     def clear(self) -> None:
         """Drop every series: only the leader speaks for the fleet."""
         self._reports, self._pools, self._plans, self._states = {}, (), {}, {}
-        self._bill = Bill()
+        self._bill, self._sleepers = Bill(), {}
 
     def collect(self) -> Iterator[Metric]:
         """Every family, with or without samples."""
@@ -93,6 +98,7 @@ class FleetMetrics(Collector):
         yield from _canary_families(reports)
         yield from _plan_families(self._plans)
         yield _state_family(self._states)
+        yield from _sleep_families(self._sleepers)
         yield from _pool_families(self._pools)
         yield from _bill_families(self._bill)
 
@@ -231,6 +237,23 @@ def _state_family(states: Mapping[DeploymentKey, tuple[str, str]]) -> Metric:
         # A paused resource holds Ready only so that no pipeline waits for it.
         family.add_metric((*key, "Paused" if reason == "Paused" else state, reason), 1)
     return family
+
+
+def _sleep_families(sleepers: Mapping[DeploymentKey, SleepInfo]) -> Iterator[Metric]:
+    phases = _gauge("sleep_phase", "1 for the phase of a model that may sleep.", *_DEPLOYMENT, "phase")
+    blocked = _gauge("sleep_blocked", "1 for the reason that it never does.", *_DEPLOYMENT, "reason")
+    held = _gauge("wake_held_requests", "Requests that wait for it to wake.", *_DEPLOYMENT)
+    refused = CounterMetricFamily(
+        "plimsoll_wake_refused_requests_total", "Requests that its wakers gave 503.", labels=_DEPLOYMENT
+    )
+    for key, each in sleepers.items():
+        if each.blocked_by:
+            blocked.add_metric((*key, each.blocked_by), 1)
+        if each.phase:
+            phases.add_metric((*key, each.phase), 1)
+            held.add_metric(key, each.held_requests)
+            refused.add_metric(key, each.refused_requests)
+    yield from (phases, blocked, held, refused)
 
 
 def _bill_families(bill: Bill) -> Iterator[Metric]:

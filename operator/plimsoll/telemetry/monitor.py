@@ -12,6 +12,7 @@ from plimsoll.headroom.canary import CanaryWatch
 from plimsoll.headroom.drift import DriftWatch
 from plimsoll.headroom.faults import FaultWatch
 from plimsoll.headroom.fleet import DeploymentKey, Exporter, ServedDeployment
+from plimsoll.headroom.idleness import Idleness
 from plimsoll.headroom.readings import Readings
 from plimsoll.headroom.report import Headroom, Missing
 from plimsoll.headroom.slo import SLOWatch
@@ -31,6 +32,7 @@ class _Memory:
     drift: DriftWatch = field(default_factory=DriftWatch)
     faults: FaultWatch = field(default_factory=FaultWatch)
     slo: SLOWatch = field(default_factory=SLOWatch)
+    idleness: Idleness = field(default_factory=Idleness)
     canary: CanaryWatch | None = None
     taught_at: float | None = None
 
@@ -77,6 +79,7 @@ class Monitor:
         results = {pod.uid: engines[pod.uid] for pod in deployment.pods if pod.ready}
         fresh = {uid: None if isinstance(result, Missing) else result for uid, result in results.items()}
         history = memory.history = advance(memory.history, fresh, self.window_seconds)
+        memory.idleness = memory.idleness.after(fresh)
         readings = Readings(
             {uid: result if isinstance(result, Missing) else history[uid] for uid, result in results.items()},
             nodes,
@@ -97,6 +100,7 @@ class Monitor:
             report = replace(report, canary=memory.canary.comparison(terms))
         return replace(
             report,
+            idle_seconds=memory.idleness.seconds,
             slo=memory.slo.verdict,
             drifted=memory.drift.finding(),
             faults=memory.faults.faults(),

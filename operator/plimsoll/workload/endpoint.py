@@ -1,6 +1,7 @@
 """Who may call the model: checks on `spec.endpoint`, and the rules of its NetworkPolicy."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from plimsoll.api import names
 from plimsoll.api.base import Object
@@ -27,16 +28,21 @@ def check_endpoint(spec: InferenceDeploymentSpec) -> None:
     if policy := spec.endpoint.network_policy:
         for index, peer in enumerate(policy.allow_from):
             _check_peer(peer, ("spec", "endpoint", "networkPolicy", "allowFrom", index))
-    if spec.endpoint.api_key_from is None:
-        return
-    containers = ((spec.pod_template or {}).get("spec") or {}).get("containers") or ()
-    engine: Object = next((each for each in containers if each["name"] == names.ENGINE_CONTAINER), {})
-    variables = [*(each.name for each in spec.engine.env), *(v["name"] for v in engine.get("env") or ())]
-    if names.API_KEY_VARIABLE in variables or "api-key" in read_flags(spec.engine.args):
+    if spec.endpoint.api_key_from and has_own_key(spec):
         raise SpecError(
             ("spec", "endpoint", "apiKeyFrom"),
             f"--api-key or {names.API_KEY_VARIABLE} is set too, and would replace this key: remove it",
         )
+
+
+def has_own_key(spec: InferenceDeploymentSpec) -> bool:
+    """Whether vLLM is given an API key other than by `endpoint.apiKeyFrom`."""
+    variables = [each.name for each in spec.engine.env]
+    with suppress(AttributeError, KeyError, TypeError):  # a malformed template is refused elsewhere
+        for container in ((spec.pod_template or {}).get("spec") or {}).get("containers") or ():
+            if container["name"] == names.ENGINE_CONTAINER:
+                variables += [each["name"] for each in container.get("env") or ()]
+    return names.API_KEY_VARIABLE in variables or "api-key" in read_flags(spec.engine.args)
 
 
 def _check_peer(peer: Object, path: FieldPath) -> None:

@@ -12,7 +12,7 @@ from plimsoll.workload.names import label_value, service_name
 from plimsoll.workload.objects import owned_metadata
 from plimsoll.workload.observed import conditions_of
 
-_REPLICAS, _DEADLINE_SECONDS = 2, 600
+HELPER_PODS, _DEADLINE_SECONDS = 2, 600
 _SPREAD_OVER = ("kubernetes.io/hostname", "topology.kubernetes.io/zone")
 
 
@@ -75,7 +75,7 @@ def helper_objects(resource: Resource, helper: Helper, template: Object) -> Iter
         "kind": DEPLOYMENT.name,
         "metadata": helper_metadata(resource, helper),
         "spec": {
-            "replicas": _REPLICAS,
+            "replicas": HELPER_PODS,
             "selector": selector,
             "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
             "revisionHistoryLimit": 2,

@@ -148,7 +148,7 @@ def check_gpu_names(request: PlanRequest, pools: list[Pool]) -> None:
 
 
 def _replica_rule(spec: InferenceDeploymentSpec) -> ReplicaRule:
-    rule = ReplicaRule(spec.scaling.min_replicas, spec.scaling.max_replicas)
+    rule = ReplicaRule(max(1, spec.scaling.min_replicas), spec.scaling.max_replicas)
     if spec.replicas is None or spec.scaling.mode not in (None, "External"):
         return rule
     if spec.scaling.mode == "External" or spec.replicas == 0:

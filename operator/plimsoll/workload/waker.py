@@ -1,0 +1,140 @@
+"""The waker's pod, and what it is told of the model."""
+
+import json
+import math
+from contextlib import suppress
+from typing import NamedTuple
+
+from plimsoll.api import names
+from plimsoll.api.base import Object
+from plimsoll.api.deployment import InferenceDeploymentSpec, Wake
+from plimsoll.api.units import parse_duration_seconds
+from plimsoll.vllm.flags import read_flags
+from plimsoll.waker.protocol import COMMAND, LINGER_SECONDS, READY_PATH
+from plimsoll.workload.endpoint import has_own_key
+from plimsoll.workload.helpers import HELPER_PODS, Helper
+from plimsoll.workload.observed import conditions_of
+
+BRIEFING_ANNOTATION = f"{names.GROUP}/briefing"
+_MIB = 2**20
+_CPU_MILLICORES, _IDLE_MIB = 10, 48
+_LIMIT_MIB, _MIB_PER_REQUEST = 128, 0.5  # with the buffers of its two connections full
+_ANSWER_SECONDS = 300  # for a stopping waker to relay what it has passed on
+# No pool prices CPU and memory. These are of the order that clouds charge for a pod's requests.
+_PRICE_PER_CORE_HOUR, _PRICE_PER_GIB_HOUR = 0.045, 0.005
+COST_PER_HOUR = round(
+    HELPER_PODS * (_CPU_MILLICORES / 1000 * _PRICE_PER_CORE_HOUR + _IDLE_MIB / 1024 * _PRICE_PER_GIB_HOUR), 6
+)
+
+
+class WakerPod(NamedTuple):
+    """One that runs, or is stopping and may still hold requests."""
+
+    name: str
+    address: str
+    is_ready: bool
+    briefing: str
+
+    @classmethod
+    def of(cls, pod: Object) -> "WakerPod":
+        """As the API server has it."""
+        metadata, is_ready = pod["metadata"], conditions_of(pod).get("Ready", {}).get("status") == "True"
+        return cls(
+            metadata["name"],
+            (pod.get("status") or {}).get("podIP", ""),
+            is_ready and "deletionTimestamp" not in metadata,
+            (metadata.get("annotations") or {}).get(BRIEFING_ANNOTATION, ""),
+        )
+
+
+def asks_to_sleep(spec: InferenceDeploymentSpec) -> bool:
+    """Whether it may go to zero, and the count is ours to choose."""
+    return spec.scaling.min_replicas == 0 and spec.leaves_count_to_us
+
+
+def sleeps(spec: InferenceDeploymentSpec) -> bool:
+    """A waker cannot check a key that only vLLM is given."""
+    return asks_to_sleep(spec) and not has_own_key(spec)
+
+
+def allowed_origins(spec: InferenceDeploymentSpec) -> tuple[str, ...]:
+    """Those that vLLM is told to let in."""
+    with suppress(ValueError, TypeError):
+        found = json.loads(read_flags(spec.engine.args).get("allowed-origins", "[]"))
+        return tuple(map(str, found)) if isinstance(found, list) else ()
+    return ()
+
+
+def memory_limit_mib(limits: Wake) -> int:
+    """Enough for all that it may hold. A growing body is allocated an eighth ahead."""
+    return math.ceil(_LIMIT_MIB + limits.max_requests * _MIB_PER_REQUEST + 1.25 * limits.max_bytes / _MIB)
+
+
+def waker_template(spec: InferenceDeploymentSpec, image: str) -> Object:
+    """It has no token, and so no rights. The key is a file, which the kubelet keeps up to date."""
+    limits, key = spec.scaling.wake, spec.endpoint.api_key_from
+    seconds = parse_duration_seconds(limits.timeout)
+    briefing = {"apiVersion": "v1", "fieldPath": f"metadata.annotations['{BRIEFING_ANNOTATION}']"}
+    volumes: Object = {"briefing": {"downwardAPI": {"items": [{"path": "briefing", "fieldRef": briefing}]}}}
+    if key:
+        volumes["key"] = {"secret": {"secretName": key.name, "items": [{"key": key.key, "path": "key"}]}}
+    container = {
+        "name": Helper.WAKER.value,
+        "image": image,
+        "command": list(COMMAND),
+        "args": [
+            f"--port={names.ENGINE_PORT}",
+            f"--timeout-seconds={seconds:g}",
+            f"--max-requests={limits.max_requests}",
+            f"--max-bytes={limits.max_bytes}",
+            *(f"--{name}-file=/plimsoll/{name}/{name}" for name in volumes),
+        ],
+        "ports": [{"name": "http", "containerPort": names.ENGINE_PORT, "protocol": "TCP"}],
+        "readinessProbe": _probe(READY_PATH, period_seconds=2, failures=8),
+        "livenessProbe": _probe("/health", period_seconds=10, failures=9),
+        "resources": {
+            "requests": {"cpu": f"{_CPU_MILLICORES}m", "memory": f"{_IDLE_MIB}Mi"},
+            "limits": {"cpu": "500m", "memory": _quantity(memory_limit_mib(limits))},
+        },
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "readOnlyRootFilesystem": True,
+        },
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [
+            {"name": name, "mountPath": f"/plimsoll/{name}", "readOnly": True} for name in volumes
+        ],
+    }
+    off_gpus = {"matchExpressions": [{"key": "nvidia.com/gpu.present", "operator": "DoesNotExist"}]}
+    pod_spec = {
+        "containers": [container],
+        "volumes": [{"name": name} | source for name, source in volumes.items()],
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "terminationGracePeriodSeconds": LINGER_SECONDS + math.ceil(seconds) + _ANSWER_SECONDS,
+        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+        # Some clusters have no other nodes.
+        "tolerations": [{"key": names.GPU_RESOURCE, "operator": "Exists", "effect": "NoSchedule"}],
+        "affinity": {
+            "nodeAffinity": {
+                "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": off_gpus}]
+            }
+        },
+    }
+    secrets = ((spec.pod_template or {}).get("spec") or {}).get("imagePullSecrets")
+    return {"spec": pod_spec | ({"imagePullSecrets": secrets} if secrets else {})}
+
+
+def _quantity(mib: int) -> str:
+    """As the API server would write it."""
+    return f"{mib}Mi" if mib % 1024 else f"{mib // 1024}Gi"
+
+
+def _probe(path: str, *, period_seconds: int, failures: int) -> Object:
+    return {
+        "httpGet": {"path": path, "port": names.ENGINE_PORT},
+        "periodSeconds": period_seconds,
+        "timeoutSeconds": 5,
+        "failureThreshold": failures,
+    }
