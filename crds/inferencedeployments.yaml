@@ -270,11 +270,29 @@ spec:
                           minimum: 0
                           type: integer
                         sharedPrefixPercent:
-                          description: 'The part of the prompt that all these requests have in common. Default:
-                            0.'
+                          description: 'The part of the prompt that is a shared prefix. Default: 0.'
                           maximum: 99
                           minimum: 0
                           type: integer
+                        distinctPrefixes:
+                          description: 'How many prefixes are in use at one time at this load: prompts, documents
+                            or conversations. Default: 1.'
+                          maximum: 1000000000
+                          minimum: 1
+                          type: integer
+                        requestsPerPrefix:
+                          exclusiveMinimum: true
+                          maximum: 1000000000.0
+                          type: number
+                          description: 'Mean requests with a prefix before another replaces it, as a conversation''s
+                            turns. Default: no end.'
+                          minimum: 1
+                        prefixSet:
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                          description: 'Kinds of request that give the same name here share their prefixes. Default:
+                            each has its own.'
                         images:
                           description: The images in each request. Their tokens are added to inputTokens, which
                             is then the text alone.
@@ -924,6 +942,10 @@ spec:
                       headroomPercent:
                         description: The part of the replicas' capacity that the declared load leaves unused.
                         type: integer
+                      prefixHitPercent:
+                        type: number
+                        description: The part of the prompts' tokens that the prefix cache serves, where the traffic
+                          has shared prefixes.
                     required:
                     - requestsPerSecond
                     - outputTokensPerSecond

@@ -164,8 +164,7 @@ spec:
                             minimum: 0
                             type: integer
                           sharedPrefixPercent:
-                            description: 'The part of the prompt that all these requests have in common. Default:
-                              0.'
+                            description: 'The part of the prompt that is a shared prefix. Default: 0.'
                             maximum: 99
                             minimum: 0
                             type: integer

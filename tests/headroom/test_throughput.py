@@ -11,7 +11,7 @@ from plimsoll.headroom import missing
 from plimsoll.sizing.hardware.gpus import GPUS
 from plimsoll.sizing.speed.capacity import capacity
 from plimsoll.sizing.speed.serving import predict
-from plimsoll.sizing.traffic import SLO, Load, RequestClass
+from plimsoll.sizing.traffic import SLO, Load, Prefixes, RequestClass
 from tests.headroom.scenes import MIX, REPLICA, TARGETS, deployment, minute, pod, reasons, report
 
 RATE = capacity(REPLICA, MIX, TARGETS, "rate").load
@@ -206,3 +206,12 @@ def test_a_profile_sets_what_is_expected_of_a_replica(factor):
     )
     carried = capacity(REPLICA, MIX, targets, "rate").load / factor
     assert found.ratios["throughput"] == pytest.approx(1 - found.requests_per_second / carried)
+
+
+@pytest.mark.parametrize("hits", [0.2, 0.8, 0.95])
+def test_observed_hits_replace_those_planned_for_many_prefixes(hits):
+    planned = (RequestClass(4000, 250, shared_prefix=0.9, prefixes=Prefixes(500, found=0.5)),)
+    real = replace(planned[0], shared_prefix=max(0.9, hits), prefixes=Prefixes(500, found=min(1, hits / 0.9)))
+    counters = {"prefix_cache_queries": 1000, "prefix_cache_hits": 1000 * hits}
+    samples = minute(capacity(REPLICA, (real,), TARGETS, "rate").load / 2, inputs=4000, per_second=counters)
+    assert report(deployment(mix=planned), samples).ratios["throughput"] == pytest.approx(0.5, abs=0.03)

@@ -101,7 +101,7 @@ def test_the_text_has_the_same_block_to_copy(traffic):
     assert Traffic.model_validate(block) == Traffic.model_validate(traffic(files=files).json["traffic"])
 
 
-def test_only_a_prefix_that_many_start_with_is_counted(traffic):
+def test_the_common_and_the_repeated_tokens_are_told_apart(traffic):
     """Four blocks: the system prompt, two that a pair of requests share, and one of its own."""
     records = [
         {
@@ -113,7 +113,7 @@ def test_only_a_prefix_that_many_start_with_is_counted(traffic):
         for at in range(200)
     ]
     found = traffic(files=[records]).json
-    assert found["traffic"]["requests"][0]["sharedPrefixPercent"] == 25
+    assert found["prefixes"]["commonPercent"] == pytest.approx(25, abs=0.2)
     assert found["prefixes"]["repeatedPercent"] == pytest.approx(50, abs=0.2)
 
 

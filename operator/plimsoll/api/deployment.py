@@ -1,5 +1,6 @@
 """The spec of an InferenceDeployment. Field docstrings become `kubectl explain` text."""
 
+import math
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -8,7 +9,7 @@ from pydantic import AfterValidator, Field
 from plimsoll.api.base import DNS_NAME_PATTERN, Count, Duration, Input, Passthrough, Rule
 from plimsoll.api.cron import checked_cron, checked_zone
 from plimsoll.api.units import SECONDS_PER_DAY, parse_duration_seconds
-from plimsoll.sizing.traffic import SLO, Images, Load, Mix, RequestClass
+from plimsoll.sizing.traffic import SLO, Images, Load, Mix, Prefixes, RequestClass
 
 _DEFAULT_CONCURRENCY = 8
 _MAX_REPLICAS = 10_000
@@ -129,7 +130,7 @@ class TextRequest(Input):
     spread_percent: Annotated[int, Field(ge=0, le=100)] = 0
     """Lengths vary evenly by this much either side of their means."""
     shared_prefix_percent: Annotated[int, Field(ge=0, le=99)] = 0
-    """The part of the prompt that all these requests have in common."""
+    """The part of the prompt that is a shared prefix."""
 
     def request_class(self) -> RequestClass:
         """In the sizing engine's terms."""
@@ -151,12 +152,21 @@ class RequestImages(Input):
 class Request(TextRequest):
     """One kind of request."""
 
+    distinct_prefixes: Annotated[int, Field(ge=1, le=10**9)] = 1
+    """How many prefixes are in use at one time at this load: prompts, documents or conversations."""
+    requests_per_prefix: Annotated[float, Field(gt=1, le=1e9)] | None = None
+    """Mean requests with a prefix before another replaces it, as a conversation's turns. Default: no end."""
+    prefix_set: Annotated[str, Field(min_length=1, max_length=63)] | None = None
+    """Kinds of request that give the same name here share their prefixes. Default: each has its own."""
     images: RequestImages | None = None
     """The images in each request. Their tokens are added to inputTokens, which is then the text alone."""
 
     def request_class(self) -> RequestClass:
         """In the sizing engine's terms. The images' tokens depend on the model, so they are not yet in it."""
         text, images = super().request_class(), self.images
+        if self.shared_prefix_percent and (self.distinct_prefixes > 1 or self.requests_per_prefix):
+            uses = self.requests_per_prefix or math.inf
+            text = replace(text, prefixes=Prefixes(self.distinct_prefixes, uses, self.prefix_set or ""))
         return replace(text, images=Images(images.count, images.width, images.height)) if images else text
 
 

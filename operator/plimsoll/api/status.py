@@ -88,6 +88,8 @@ class Predicted(Output):
     """The resource that runs out first."""
     headroom_percent: int
     """The part of the replicas' capacity that the declared load leaves unused."""
+    prefix_hit_percent: float | None = None
+    """The part of the prompts' tokens that the prefix cache serves, where the traffic has shared prefixes."""
 
 
 class Cost(Output):

@@ -79,9 +79,15 @@ def with_lengths(
     prefix_percent: int | None,
 ) -> Mix:
     """Each option given replaces that figure in every kind of request."""
+    if prefix_percent is None and any(each.prefixes for each in mix):
+        raise PlimsollError(
+            "this traffic has many prefixes, and bench sends one for each kind of request, which always "
+            "hits: give --shared-prefix-percent, such as the prefix hits that plimsoll plan shows"
+        )
     mix = tuple(
         replace(
             each,
+            prefixes=None,
             input_tokens=each.input_tokens
             if input_tokens is None
             else parse_option("--input-tokens", input_tokens, parse_count),

@@ -15,6 +15,7 @@ from plimsoll.rollout.multi_node import as_replicas
 from plimsoll.rollout.replicas import counted_in
 from plimsoll.sizing.architecture.model import Task, shape_from_json, with_task
 from plimsoll.sizing.hardware.gpus import GPU, mig_slices
+from plimsoll.sizing.prefix_cache import on_replica
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Replica, Version
 from plimsoll.vllm.engine_args import replica_from_flags
 from plimsoll.vllm.flags import read_flags
@@ -83,7 +84,7 @@ def served_deployment(
     return ServedDeployment(
         *resource.key,
         replicas,
-        mix,
+        on_replica(mix, planned, sum(each.ready for each in replicas), is_routed=bool(record.is_routed)),
         spec.traffic.load(mix),
         spec.slo.targets(),
         spec.headroom_percent / 100,

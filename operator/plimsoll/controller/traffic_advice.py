@@ -21,7 +21,7 @@ from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.sizing.architecture.model import shape_from_json, with_task
 from plimsoll.sizing.images import as_declared
 from plimsoll.sizing.replica import Replica
-from plimsoll.sizing.traffic import Load, Mix, RequestClass
+from plimsoll.sizing.traffic import Load, Mix, Prefixes, RequestClass
 from plimsoll.workload.request import ModelInput, declared_mix
 
 _HOURS_TO_SHRINK = 7 * 24  # any less may be a night or a weekend
@@ -173,13 +173,16 @@ def _shape_words(replica: Replica) -> str:
 
 def _block(mix: Mix, load: Load) -> Object:
     def request(each: RequestClass) -> Object:
-        images = each.images
+        images, prefixes = each.images, each.prefixes or Prefixes(1)
         fields = {
             "weight": _plain(each.weight) if len(mix) > 1 else None,
             "inputTokens": each.input_tokens,
             "outputTokens": each.output_tokens,
             "spreadPercent": round(100 * each.spread),
             "sharedPrefixPercent": round(100 * each.shared_prefix),
+            "distinctPrefixes": round(prefixes.distinct) if prefixes.distinct > 1 else None,
+            "requestsPerPrefix": _plain(prefixes.uses) if prefixes.uses < math.inf else None,
+            "prefixSet": prefixes.name,
             "images": images and {"count": images.count, "width": images.width, "height": images.height},
         }
         return {name: value for name, value in fields.items() if value}

@@ -106,7 +106,7 @@ def _figure(tokens: float) -> float | None:
 
 def _requests_per_second(shape: ShapeCapacity) -> float:
     """What one replica serves with its margin kept."""
-    demand = shape.candidate.request.demand
+    demand = shape.candidate.planned_demand
     if demand.load.kind == "rate":
         return shape.load
     full = replace(demand, load=Load("concurrency", shape.load))

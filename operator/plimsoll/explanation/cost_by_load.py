@@ -19,6 +19,7 @@ from plimsoll.explanation.model import CostByLoad, CostCurve, CostStep, Swap
 from plimsoll.messages.figures import load_words, per_hour
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.search import why_not_allowed
+from plimsoll.sizing.prefix_cache import has_many_prefixes
 from plimsoll.sizing.traffic import Load, LoadKind
 
 _RANGE = 4  # times the declared load, or times what one replica carries if that is more
@@ -86,6 +87,8 @@ def cost_by_load(plan: Candidate) -> CostByLoad | None:
         sentences = [f"No GPU but {ours} is allowed and meets the SLO, so there is none to swap with."]
     if any(pool.reserved_gpus for pool in allowed):
         sentences.append("Reserved GPUs count at their price here, though they are paid for already.")
+    if has_many_prefixes(demand.mix):
+        sentences.append("The prefix hit rate is held at that of the declared load.")
     if request.objective == "latency":
         sentences.append("These are the cheapest shapes within the SLO, not the fastest that you ask for.")
     return CostByLoad(

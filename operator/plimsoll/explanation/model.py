@@ -6,7 +6,9 @@ from plimsoll.api.base import Output
 from plimsoll.api.status import Advice, HeadroomSummary, MemoryPlan, Place, Plan, ReplicaLayout
 from plimsoll.fleet.change import Change
 
-SavingKind = Literal["fp8Weights", "fp8KVCache", "fp8Both", "fourBit", "shorterContext", "looserSLO"]
+SavingKind = Literal[
+    "fp8Weights", "fp8KVCache", "fp8Both", "fourBit", "shorterContext", "looserSLO", "cacheAware"
+]
 
 
 class ImageLoad(Output):

@@ -18,7 +18,7 @@ _PRECISIONS = {4: "fp4", 8: "fp8", 16: "bf16", 32: "fp32"}
 
 def roofline_of(plan: Candidate) -> Roofline | None:
     """One GPU of one replica. With pipeline stages, it is the mean stage while it works."""
-    demand, replica, gpu = plan.request.demand, plan.sizing.replica, plan.gpu
+    demand, replica, gpu = plan.planned_demand, plan.sizing.replica, plan.gpu
     if plan.sizing.capacity is None:
         return None
     work = count_work(

@@ -14,6 +14,7 @@ from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import decide, is_safer, latency_seconds
 from plimsoll.planning.relaxations import (
     Relaxation,
+    cache_aware,
     fp8_kv_cache,
     fp8_weights,
     shorter_contexts,
@@ -21,6 +22,7 @@ from plimsoll.planning.relaxations import (
 )
 from plimsoll.planning.request import PlanRequest, Running
 from plimsoll.sizing.architecture.model import ModelShape, with_task, with_weight_dtype
+from plimsoll.sizing.prefix_cache import ROUTERS, hit_rate
 from plimsoll.sizing.trust import extrapolations
 
 # The known checkpoints whose names say that they may be of this model.
@@ -31,6 +33,7 @@ _LEAST_SAVING_PER_HOUR = 1 / HOURS_PER_MONTH
 _ROUND_MILLISECONDS = sorted(
     {tenths * 10**power // 10 for power in range(9) for tenths in (10, 12, 15, 20, 25, 30, 40, 50, 60, 80)}
 )
+_ROUTERS_PER_HOUR = ROUTERS * 0.05  # assumed: a core and its memory for each
 _LOOSEST = 10  # times the target
 _NOTICEABLY_SLOWER = 1.05
 _EVALUATE = "evaluate it on your own tasks first."
@@ -42,6 +45,7 @@ _TITLES_AND_CATCHES: dict[SavingKind, tuple[str, str]] = {
     "fourBit": ("A 4-bit checkpoint", f"Quality drops more than with FP8: {_EVALUATE}"),
     "shorterContext": ("A shorter context", "The declared requests fit, but vLLM refuses any above it."),
     "looserSLO": ("A looser SLO", "Users may wait longer."),
+    "cacheAware": ("Cache-aware routing", "Requests pass through a router."),
 }
 
 
@@ -72,8 +76,13 @@ def _afresh(plan: Priced, request: PlanRequest) -> Priced | None:
 def _saving(before: Priced, after: Priced) -> float:
     """For an hour. Reserved GPUs that come free are still paid for, so then only the bill counts."""
     if before.is_on_reserved_nodes or after.is_on_reserved_nodes:
-        return before.cost - after.cost
-    return before.list_cost - after.list_cost
+        return before.cost - after.cost - _added_routers(before, after)
+    return before.list_cost - after.list_cost - _added_routers(before, after)
+
+
+def _added_routers(before: Priced, after: Priced) -> float:
+    was_routed, is_routed = (each.weakest.request.demand.is_routed for each in (before, after))
+    return _ROUTERS_PER_HOUR * (is_routed and not was_routed)
 
 
 def _saves(before: Priced, after: Priced) -> bool:
@@ -94,7 +103,7 @@ def savings_of(plan: Priced, model: ModelSpec, checkpoints: Checkpoints, *, is_r
         found, title = search.cheaper(edit), _TITLES_AND_CATCHES[kind][0]
         singles = [each.saves_per_month for each in offers.values()] if kind == "fp8Both" else []
         if found is None:
-            no_saving.append(title[0].lower() + title[1:] if title.startswith("A") else title)
+            no_saving.append(title if title.startswith("FP8") else title[0].lower() + title[1:])
         elif singles and _saving(plan, found) * HOURS_PER_MONTH < max(singles) + 1:
             no_saving.append(f"{title} together, against one alone")
         else:
@@ -120,6 +129,8 @@ def _edits(search: _Search, model: ModelSpec, known: Checkpoints) -> Iterator[tu
         yield "shorterContext", contexts[search.mildest(contexts) or 0]
     if looser := _looser_slo(search):
         yield "looserSLO", looser
+    if routed := cache_aware(request):
+        yield "cacheAware", routed
 
 
 def _four_bit(request: PlanRequest, model: ModelSpec, known: Checkpoints) -> Relaxation:
@@ -198,8 +209,12 @@ def _side_effects(now: Priced, then: Priced) -> Iterator[str]:
     before, after = latency_seconds(plan), latency_seconds(found)
     if after > before * _NOTICEABLY_SLOWER:
         yield f"P{demand.slo.percentile} latency goes from {duration(before)} to {duration(after)}."
-    if abs(now.cost - then.cost - _saving(now, then)) >= _LEAST_SAVING_PER_HOUR:
-        whole = dollars((now.cost - then.cost) * HOURS_PER_MONTH)
+    if routers := _added_routers(now, then):
+        were, are = (hit_rate(each.sizing.replica, each.planned_demand.mix) for each in (plan, found))
+        yield f"Prefix hits go from {were:.0%} to {are:.0%} of prompt tokens."
+        yield f"The saving is net of about {dollars(routers * HOURS_PER_MONTH)} a month for the router."
+    if abs(now.cost - then.cost - routers - _saving(now, then)) >= _LEAST_SAVING_PER_HOUR:
+        whole = dollars((now.cost - then.cost - routers) * HOURS_PER_MONTH)
         yield f"With new nodes counted whole, it saves {whole} a month."
     is_measured = [each.request.demand.correction(each.sizing.replica).profile for each in (plan, found)]
     if is_measured[0] and not is_measured[1]:
@@ -212,7 +227,8 @@ def _what_happens(edit: Relaxation, plan: Candidate, found: Candidate) -> str:
     """The operator keeps a running shape that an edit leaves within 10% of the cheapest."""
     running = Running(plan.workload_id, plan.pool, plan.layout, "edited")
     is_same_shape = (found.pool.name, found.layout) == (plan.pool.name, plan.layout)
-    if not is_same_shape and decide(edit.request, plan.view, running).kept:
+    is_only_recounted = edit.request.demand.is_routed != plan.request.demand.is_routed
+    if not is_same_shape and (is_only_recounted or decide(edit.request, plan.view, running).kept):
         return f"The pods move only after a replan (the {REPLAN_ANNOTATION} annotation), which replaces them."
     if is_same_shape and found.sizing.replica == plan.sizing.replica:
         return "No pod restarts: there are just fewer."

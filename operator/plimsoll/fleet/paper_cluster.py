@@ -11,6 +11,7 @@ from plimsoll.cluster.view import ClusterView
 from plimsoll.rollout.multi_node import as_replicas
 from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.snapshot import Snapshot
+from plimsoll.workload.helpers import HelperState, helper_of
 from plimsoll.workload.kinds import is_workload, read_workload
 from plimsoll.workload.observed import EnginePod, Workload
 
@@ -66,7 +67,9 @@ class PaperCluster:
             )
             for pod in pods
         ]
-        return replace(snapshot, workloads=workloads, pods=pods)
+        made = (helper_of(each["metadata"].get("labels")) for each in outcome.objects)
+        helpers = {each: HelperState(ready=1) for each in made if each} | dict(snapshot.helpers)
+        return replace(snapshot, workloads=workloads, pods=pods, helpers=helpers)
 
     def _new_replica(self, workload: Workload, index: int) -> Iterator[EnginePod]:
         for rank in range(workload.pods_per_replica):

@@ -9,14 +9,16 @@ from plimsoll.errors import PlimsollError
 from plimsoll.headroom import missing
 from plimsoll.headroom.activity import Activity
 from plimsoll.headroom.report import Bottleneck, Missing
+from plimsoll.sizing.prefix_cache import has_many_prefixes
 from plimsoll.sizing.replica import Replica
 from plimsoll.sizing.speed.capacity import Capacity, capacity
 from plimsoll.sizing.speed.serving import predict
-from plimsoll.sizing.traffic import SLO, Load, LoadKind, Mix, RequestClass
+from plimsoll.sizing.traffic import SLO, Load, LoadKind, Mix, Prefixes, RequestClass
 
 # Observations are rounded to steps, so that noise neither misses the engine's cache nor moves the answer.
 _STEP = 1.05
 _PREFIX_STEPS = 20
+_FEWEST_MISSES = 0.001
 
 # A replica up to this much slower than predicted is within the estimate's own error.
 _TOLERATED_SLOWDOWN = 1.15
@@ -82,16 +84,29 @@ def stretched_mix(
         fit = min(1.0, (max_context - 2) / (inputs + outputs))
         images = max(declared, key=lambda each: each.weight * each.image_tokens).images
         mix = (RequestClass(_stretched(inputs, fit), _stretched(outputs, fit), images=images),)
+        if has_many_prefixes(declared):
+            most = max(declared, key=lambda each: (bool(each.prefixes), each.weight * each.input_tokens))
+            mix = (replace(mix[0], shared_prefix=most.shared_prefix, prefixes=most.prefixes),)
     return _with_prefix_hits(mix, hits)
 
 
 def _with_prefix_hits(mix: Mix, hits: float | None) -> Mix:
     tokens = [each.weight * each.input_tokens for each in mix]
     declared = fmean([each.shared_prefix for each in mix], tokens)
+    if hits is not None and has_many_prefixes(mix) and hits <= declared:
+        # The prefixes are as long as declared, and were found this often.
+        found = 1 - _stepped(max(1 - hits / declared, _FEWEST_MISSES))
+        return tuple(_found(each, found) for each in mix)
+    if hits is not None and has_many_prefixes(mix):
+        mix = tuple(_found(each, 1.0) for each in mix)
     if hits is None or abs(hits - declared) < 0.5 / _PREFIX_STEPS:
         return mix
     shared = min(round(hits * _PREFIX_STEPS), _PREFIX_STEPS - 1) / _PREFIX_STEPS
     return tuple(replace(each, shared_prefix=shared) for each in mix)
+
+
+def _found(requests: RequestClass, share: float) -> RequestClass:
+    return replace(requests, prefixes=replace(requests.prefixes or Prefixes(1), found=share))
 
 
 def estimate(

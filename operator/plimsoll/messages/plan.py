@@ -19,6 +19,7 @@ from plimsoll.planning.request import PlanRequest
 from plimsoll.planning.sizing import needed_replicas, predict_fleet
 from plimsoll.sizing.hardware.gpus import GIB
 from plimsoll.sizing.memory.estimate import Memory, estimate_memory
+from plimsoll.sizing.prefix_cache import hit_rate
 from plimsoll.sizing.rejection import Verdict
 from plimsoll.sizing.speed.serving import Prediction
 from plimsoll.sizing.traffic import SLO
@@ -82,7 +83,10 @@ def _predicted(chosen: Candidate, replicas: int) -> Predicted | None:
     if carried is None or not replicas:
         return None
     fleet = predict_fleet(demand, chosen.sizing.replica, replicas)
-    carried = chosen.sizing.missed or carried
+    carried, replica = chosen.sizing.missed or carried, chosen.sizing.replica
+    seen = demand.on(replica, replicas)
+    if seen is not demand and replicas != chosen.needed_replicas and not chosen.sizing.missed:
+        carried = seen.margin(replica).expected
     used = demand.load.amount / (replicas * carried.load) if carried.load else 1.0
     is_rate, error = demand.load.kind == "rate", demand.error(chosen.sizing.replica)
     fast, slow = (
@@ -104,6 +108,9 @@ def _predicted(chosen: Candidate, replicas: int) -> Predicted | None:
         limited_by=carried.limit,
         bottleneck=carried.prediction.bottleneck,
         headroom_percent=max(0, round(100 * (1 - used))),
+        prefix_hit_percent=round(100 * hit_rate(replica, seen.mix), 1)
+        if any(each.shared_prefix for each in demand.mix)
+        else None,
     )
 
 

@@ -13,6 +13,7 @@ from plimsoll.planning.knobs import Turn
 from plimsoll.planning.pricing import Pricing
 from plimsoll.planning.request import PlanRequest
 from plimsoll.planning.sizing import (
+    Demand,
     Layout,
     Sizing,
     build_replica,
@@ -21,6 +22,7 @@ from plimsoll.planning.sizing import (
     whole_replicas,
 )
 from plimsoll.sizing.hardware.gpus import GPU
+from plimsoll.sizing.prefix_cache import has_many_prefixes
 from plimsoll.sizing.rejection import NoRoom, Rejection
 from plimsoll.sizing.speed.serving import Prediction
 
@@ -78,6 +80,11 @@ class Candidate:
     def planned_replicas(self) -> int:
         """Replicas for the declared load."""
         return self.request.replicas.planned(self.sizing.needed_replicas)
+
+    @property
+    def planned_demand(self) -> Demand:
+        """With the prefix hits of the planned replicas."""
+        return self.request.demand.on(self.sizing.replica, self.planned_replicas)
 
     @cached_property
     def sufficient_replicas(self) -> int:
@@ -199,6 +206,8 @@ class Candidate:
         margin, load = self.sizing.margin, self.request.demand.load.amount
         if margin is None or self.sizing.missed:
             return False
+        if has_many_prefixes(self.request.demand.mix):
+            margin = self.planned_demand.margin(self.sizing.replica)  # a count that is given has other hits
         return load <= (self.planned_replicas + 1e-9) * margin.if_slow.load
 
     @property

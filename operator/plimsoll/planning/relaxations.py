@@ -8,6 +8,7 @@ from plimsoll.cluster.view import ClusterView
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import decide
 from plimsoll.planning.request import PlanRequest
+from plimsoll.sizing.prefix_cache import has_many_prefixes
 
 _SHORTEST_CONTEXT = 1024
 
@@ -44,6 +45,15 @@ def fp8_kv_cache(request: PlanRequest) -> Relaxation | None:
     if "fp8" in request.kv_caches:
         return None
     return Relaxation({"precision.kvCache": "fp8"}, replace(request, kv_caches=("fp8",)))
+
+
+def cache_aware(request: PlanRequest) -> Relaxation | None:
+    """None if it is in use, or every replica has every prefix anyway."""
+    demand = request.demand
+    if demand.is_routed or not (has_many_prefixes(demand.mix) and demand.engine.prefix_caching):
+        return None
+    routed = replace(request, demand=replace(demand, is_routed=True))
+    return Relaxation({"endpoint.routing": "CacheAware"}, routed)
 
 
 def shorter_contexts(request: PlanRequest) -> Iterator[Relaxation]:

@@ -15,6 +15,7 @@ from plimsoll.planning.nearest import lacks_whole_gpus, nearest_miss
 from plimsoll.planning.relaxations import (
     Edits,
     Relaxation,
+    cache_aware,
     fp8_kv_cache,
     fp8_weights,
     shorter_contexts,
@@ -110,6 +111,8 @@ def _relaxations(decision: Decision) -> Iterator[tuple[Action, Relaxation]]:
     request = decision.request
     for each in _wider_placements(decision):
         yield Action.REMOVE_FIELD if None in each.edits.values() else Action.SET_FIELDS, each
+    if routed := cache_aware(request):
+        yield Action.SET_FIELDS, routed
     for each in _looser_targets(decision):
         yield Action.LOOSEN_TARGETS, each
     if request.data_parallel:

@@ -1,20 +1,23 @@
 """Steps 1 to 3 of the decision, for one GPU and layout: legal, starts, carries how much."""
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple, cast
 
 from plimsoll.api.record import PlanRecord
 from plimsoll.api.status import ReplicaLayout
 from plimsoll.cluster.slices import Slice
 from plimsoll.planning.correction import Correction, layout_key
+from plimsoll.planning.count import least_sufficient
 from plimsoll.planning.knobs import Turn, turnings, turns
 from plimsoll.planning.margin import Margin, margin_of, times_and_targets, times_over_target
 from plimsoll.sizing.architecture.model import ModelShape, with_weight_dtype
 from plimsoll.sizing.hardware.gpus import GIB, GPU, mig_slices
 from plimsoll.sizing.legality import whole_item_tokens, why_illegal
 from plimsoll.sizing.memory.estimate import Memory, estimate_memory, request_cache_bytes
+from plimsoll.sizing.prefix_cache import has_many_prefixes, on_replica
 from plimsoll.sizing.rejection import DoesNotFit, MissesSLO, Rejection, Verdict
 from plimsoll.sizing.replica import Engine, KVDtype, Replica, Version
 from plimsoll.sizing.speed.capacity import Capacity
@@ -31,6 +34,8 @@ _SHORT_REQUEST_TOKENS = 256
 # A target just above an idle replica's time is "met" by any number of idle replicas. That is a miss.
 _IDLE_RUNNING_REQUESTS = 0.05
 _MOST_IDLE_REPLICAS = 10
+_MOST_FOR_THEIR_CACHE = 4  # times the replicas that the load takes, to bring a target within reach
+_JUST_OVER = 0.01
 # The operator goes through all resources in turn, so a cache that holds fewer than all never hits.
 _REMEMBERED_CANDIDATES = 32_768
 
@@ -46,6 +51,20 @@ class Demand:
     slo: SLO
     headroom_fraction: float
     corrections: tuple[Correction, ...] = ()
+    is_routed: bool = False  # by prefix
+
+    def on(self, replica: Replica, replicas: int) -> "Demand":
+        """With the prefix hits that so many of this replica have."""
+        mix = on_replica(self.mix, replica, replicas, is_routed=self.is_routed)
+        if mix is self.mix:
+            return self
+        if self.is_routed:  # the more requests run, the more often a router must even them out
+            share = Load(self.load.kind, self.load.amount / replicas)
+            running = (
+                self.correction(replica).predict(replica, mix, share, self.slo.percentile).running_requests
+            )
+            mix = on_replica(self.mix, replica, replicas, is_routed=True, running=running)
+        return replace(self, mix=mix)
 
     @property
     def unlearnt(self) -> "Demand":
@@ -189,7 +208,33 @@ def size(demand: Demand, gpu: GPU, layout: Layout) -> Sizing:
 
 
 def _carrying(sizing: Sizing, demand: Demand) -> Sizing:
-    """Adds the replica count. Where the SLO is out of reach, it is the count that a pin would run."""
+    """Adds the replica count. With many prefixes, it is the least that is enough at its own hit rate."""
+    if not has_many_prefixes(demand.mix):
+        return _counted(sizing, demand)
+
+    @cache
+    def with_hits_of(replicas: int) -> Sizing:
+        return _counted(sizing, demand.on(sizing.replica, replicas))
+
+    def needed(replicas: int) -> int:
+        return whole_replicas(with_hits_of(replicas).needed_replicas)
+
+    count = least_sufficient(needed)
+    if demand.is_routed and with_hits_of(count).missed:
+        # Misses may be what breaks a target, and more replicas hold more prefixes.
+        def works(replicas: int) -> bool:
+            return not with_hits_of(replicas).missed and needed(replicas) <= replicas
+
+        most = max(_MOST_IDLE_REPLICAS, count * _MOST_FOR_THEIR_CACHE)
+        if works(most):
+            count = bisect_left(range(most), True, lo=count, key=works)
+    found = with_hits_of(count)
+    # One fewer has other hits, and was not enough.
+    return found if needed(count) >= count else replace(found, needed_replicas=count - 1 + _JUST_OVER)
+
+
+def _counted(sizing: Sizing, demand: Demand) -> Sizing:
+    """Where the SLO is out of reach, the count is what a pin would run."""
     correction = demand.correction(sizing.replica)
     carried = correction.capacity(sizing.replica, demand.mix, demand.slo, demand.load.kind)
     if problem := _why_not_carrying(carried, demand):
@@ -341,6 +386,7 @@ def predict_fleet(demand: Demand, replica: Replica, replicas: int, end: Factors 
 
     It is the central estimate, unless an `end` of its range is given.
     """
+    demand = demand.on(replica, replicas)
     share = demand.load.amount / replicas
     each = math.ceil(share) if demand.load.kind == "concurrency" else share
     correction = demand.correction(replica)

@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 
 from plimsoll.api.base import Object
+from plimsoll.api.deployment import Request
 from plimsoll.api.resource import Resource
 from plimsoll.errors import PlimsollError
 from plimsoll.manifests.inventory import Inventory
@@ -41,6 +42,8 @@ def _scaled(resource: Resource, factor: float) -> Resource:
         load = {"tokensPerDay": _times(traffic.tokens_per_day, factor)}
     else:
         load = {"concurrency": _times(traffic.load().amount, factor)}
+    if any(each.requests_per_prefix for each in traffic.requests or ()):
+        load["requests"] = [_with_more_conversations(each, factor) for each in traffic.requests or ()]
     scaled = with_fields(resource, "traffic", load)
     if spec.replicas and spec.scaling.mode in (None, "External"):
         assert isinstance(scaled.raw_spec, dict)
@@ -53,6 +56,12 @@ def _scaled(resource: Resource, factor: float) -> Resource:
             "state: lower --traffic-factor"
         )
     return scaled
+
+
+def _with_more_conversations(request: Request, factor: float) -> Object:
+    """Prefixes that come and go grow with the load. Those that stay are only asked for more often."""
+    more = {"distinctPrefixes": _times(request.distinct_prefixes, factor)}
+    return request.to_object() | (more if request.requests_per_prefix else {})
 
 
 def _times(count: float, factor: float) -> int:

@@ -70,6 +70,8 @@ def speed_and_cost_facts(plan: Plan) -> Iterator[Fact]:
         if words := _range_words(predicted):
             yield Fact("Range", words)
         yield Fact("Headroom", f"{predicted.headroom_percent}%, {limit_words(predicted)}")
+        if predicted.prefix_hit_percent is not None:
+            yield Fact("Prefixes", f"{predicted.prefix_hit_percent:.0f}% of prompt tokens hit the cache")
     yield Fact("Cost", f"{per_hour(plan.cost.per_hour)}, {cost_details(plan)}")
     if plan.cost.asleep_per_hour is not None:
         yield Fact("Sleep", sleep.costs(plan.cost.awake_per_hour or 0, plan.cost.asleep_per_hour))

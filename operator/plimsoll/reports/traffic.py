@@ -39,7 +39,11 @@ def _yaml(block: Object) -> str:
 
     lines = ["traffic:", f"  requestsPerSecond: {number(block['requestsPerSecond'])}", "  requests:"]
     for each in block["requests"]:
-        fields = [f"{key}: {number(value)}" for key, value in each.items() if value]
+        fields = [
+            f"{key}: {value if isinstance(value, str) else number(value)}"
+            for key, value in each.items()
+            if value and (key, value) != ("distinctPrefixes", 1)
+        ]
         first, rest = ", ".join(fields[:4]), ", ".join(fields[4:])
         lines += [f"    - {{{first},", f"       {rest}}}"] if rest else [f"    - {{{first}}}"]
     return "\n".join(lines)
@@ -109,15 +113,15 @@ def _facts(summary: Summary, logs: Logs | None) -> Iterator[Fact]:
     if (longest := observed.longest_tokens) is not None:
         fix = ": set model.maxContext to at least that" * (longest > DEFAULT_CONTEXT_CAP)
         yield Fact("Longest", f"{longest:,.0f} tokens in and out{fix}")
-    if summary.cached_share:
+    if summary.cached_share and not (summary.sharing and summary.sharing.repeated):
         yield Fact(
             "Prefixes", f"the server had {summary.cached_share:.0%} of the prompts' tokens in its cache"
         )
     elif sharing := summary.sharing:
         yield Fact(
             "Prefixes",
-            f"{sharing.repeated:.0%} of the prompts' tokens repeat an earlier prompt. The classes count the "
-            f"{sharing.common:.0%} that many requests start with, which every replica has in its cache",
+            f"{sharing.repeated:.0%} of the prompts' tokens repeat an earlier prompt. A plan counts the part "
+            "of that which its replicas' caches and routing would serve",
         )
 
 

@@ -57,7 +57,7 @@ class Tally:
             self._add_steps(rate, times, *figures)
         elif times:
             self._add_requests(times, *figures)
-            self._add_blocks(blocks, figures[0], figures[1], batch.session)
+            self._add_blocks(times, blocks, figures[0], figures[1], batch.session)
 
     def _check_kind(self, name: str, is_table: bool, is_dated: bool) -> None:
         if self.rows and is_table != self.is_table:
@@ -95,17 +95,23 @@ class Tally:
         observed.longest_tokens = max(observed.longest_tokens or 0, max(map(add, prompts, answers)))
 
     def _add_blocks(
-        self, blocks: Sequence[Any], prompts: Sequence[float], answers: Sequence[float], session: int | None
+        self,
+        times: Sequence[float],
+        blocks: Sequence[Any],
+        prompts: Sequence[float],
+        answers: Sequence[float],
+        session: int | None,
     ) -> None:
         prefixes = self.observed.prefixes
-        for ids, prompt, answer in zip(blocks, prompts, answers, strict=False):
+        for row, (at, ids, prompt, answer) in enumerate(zip(times, blocks, prompts, answers, strict=False)):
             if prefixes.is_full:
+                prefixes.pass_over(times[row:])
                 return
             try:
                 listed = from_json(ids) if isinstance(ids, str) else ids
-                prefixes.add(listed if isinstance(listed, list) else (), prompt, answer, session)
+                prefixes.add(at, listed if isinstance(listed, list) else (), prompt, answer, session)
             except (ValueError, TypeError):
-                prefixes.add((), prompt, answer, session)
+                prefixes.add(at, (), prompt, answer, session)
 
     def _add_steps(self, rate: Role, times: Sequence[float], *figures: Sequence[Any]) -> None:
         observed, step = self.observed, self.observed.timeline.step_seconds

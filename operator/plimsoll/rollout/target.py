@@ -30,6 +30,7 @@ from plimsoll.rollout.setbacks import (
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.sizing.architecture.model import shape_from_json
 from plimsoll.vllm.image import Image, read_image
+from plimsoll.workload.helpers import Helper, HelperState
 from plimsoll.workload.new_engines import check_new_engine
 from plimsoll.workload.observed import unix_time
 from plimsoll.workload.request import ModelInput, check_gpu_names, plan_request
@@ -94,6 +95,7 @@ def _record(snapshot: Snapshot, target: Target, chosen: Candidate) -> PlanRecord
         image=target.image.name,
         image_is_default=resource.spec.engine.image is None,
         needed_replicas=chosen.sizing.needed_replicas,
+        is_routed=chosen.request.demand.is_routed or None,
         followed_replicas=count if is_followed else None,
         model_source=model.source,
         model_shape=model.shape,
@@ -201,11 +203,21 @@ def _request(
     request = with_sleep(snapshot, with_schedule(snapshot, request))
     check_gpu_names(request, list(snapshot.view.pools))
     demand, gpus = request.demand, {pool.gpu.name: pool.gpu for pool in snapshot.view.pools}
+    if demand.is_routed and _awaits_its_router(snapshot):
+        demand = replace(demand, is_routed=False)
     corrections, unused = calibrate(_profiles(snapshot), demand.model, demand.engine.version, gpus)
     learnt = learnt_corrections(snapshot.speeds, snapshot.resource.spec.model.id, demand.model, demand.engine)
     return replace(
         request, demand=replace(demand, corrections=(*learnt, *corrections)), unused_profiles=unused
     )
+
+
+def _awaits_its_router(snapshot: Snapshot) -> bool:
+    """Replicas that serve are given up for the router's hits only once it has been ready."""
+    if any(record.is_routed for _, record in snapshot.planned):
+        return False
+    is_ready = snapshot.helpers.get(Helper.ROUTER, HelperState()).ready
+    return not is_ready and any(snapshot.in_service(workload) for workload, _ in snapshot.planned)
 
 
 def _profiles(snapshot: Snapshot) -> list[Profile]:
@@ -282,8 +294,8 @@ def _reconsidered(snapshot: Snapshot, model: ModelInput, newest: PlanRecord, *, 
     if resized:
         check_new_engine(snapshot.resource.spec, shape_from_json(model.shape))
     running = sticky.running(snapshot, workload, record, request, edited=edited, resized=resized)
-    if _profiles_hash(snapshot) != record.profiles_hash:
-        # A measurement corrects the count, and moves nothing.
+    if _profiles_hash(snapshot) != record.profiles_hash or request.demand.is_routed != bool(record.is_routed):
+        # A measurement or a change of routing corrects the count, and moves nothing.
         running = replace(running, needed_replicas=None)
     request, running = _within_its_pool(request, running)
     running, needed = with_learnt_count(snapshot, request, running), None

@@ -23,6 +23,7 @@ from plimsoll.sandbox.dcgm import GPUActivity
 from plimsoll.sizing.images import with_image_tokens
 from plimsoll.sizing.legality import why_illegal
 from plimsoll.sizing.memory.estimate import estimate_memory
+from plimsoll.sizing.prefix_cache import on_replica
 from plimsoll.sizing.replica import Replica
 from plimsoll.sizing.speed.serving import Prediction, predict
 from plimsoll.sizing.traffic import Load, Mix, RequestClass
@@ -150,7 +151,7 @@ class SimulatedEngine:
         """Serve this from now on."""
         if traffic:
             mix = with_image_tokens(traffic.mix, self.replica.model, self.replica.engine.media)
-            traffic = replace(traffic, mix=mix)
+            traffic = replace(traffic, mix=on_replica(mix, self.replica))
         if traffic != self._traffic:
             self.advance()
             self._traffic = traffic
@@ -221,7 +222,9 @@ class SimulatedEngine:
             self.counters["generation_tokens"] += count * output_tokens
             if self.replica.engine.prefix_caching:
                 self.counters["prefix_cache_queries"] += count * each.input_tokens
-                self.counters["prefix_cache_hits"] += count * each.input_tokens * each.shared_prefix
+                self.counters["prefix_cache_hits"] += (
+                    count * each.input_tokens * each.shared_prefix * each.found
+                )
             for name, tokens in (("prompt", each.input_tokens), ("generation", output_tokens)):
                 self.histograms[f"request_{name}_tokens"].add(count, tokens, tokens * (1 + 0.9 * each.spread))
 

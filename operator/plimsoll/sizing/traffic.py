@@ -1,5 +1,6 @@
 """What is asked of a server: request lengths, load and latency targets."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,6 +19,17 @@ class Images:
 
 
 @dataclass(frozen=True, slots=True)
+class Prefixes:
+    """The prefixes of a class that has more than one. Those in use are equally popular."""
+
+    distinct: float  # in use at one time
+    uses: float = math.inf  # mean requests with one of them, before a new one takes its place
+    name: str = ""  # classes with the same one draw on the same prefixes
+    # The share of requests that find theirs cached. With it, `distinct` is as one engine sees this class.
+    found: float | None = None  # None until it is worked out for a replica: see sizing/prefix_cache.py
+
+
+@dataclass(frozen=True, slots=True)
 class RequestClass:
     """Requests whose text is uniform in length within `spread` (0.5 is ±50%) of its mean."""
 
@@ -25,8 +37,14 @@ class RequestClass:
     output_tokens: int
     weight: float = 1.0
     spread: float = 0.0
-    shared_prefix: float = 0.0  # the part of each prompt that all of this class have in common
+    shared_prefix: float = 0.0  # the part of each prompt that is a shared prefix
     images: Images | None = None
+    prefixes: Prefixes | None = None  # None: there is one, which is always cached
+
+    @property
+    def found(self) -> float:
+        """The share of these requests whose prefix is cached."""
+        return 1.0 if self.prefixes is None or self.prefixes.found is None else self.prefixes.found
 
     @property
     def image_tokens(self) -> int:

@@ -7,7 +7,8 @@ from plimsoll.errors import PlimsollError
 from plimsoll.traffic.day import Day, day_of
 from plimsoll.traffic.lengths import SIDES, Cell, classes_of, mean, quantile, spread_of
 from plimsoll.traffic.observed import Observed
-from plimsoll.traffic.prefixes import Prefixes, Sharing
+from plimsoll.traffic.prefix_classes import with_prefixes
+from plimsoll.traffic.prefixes import Sharing
 from plimsoll.traffic.rate import Rates, rates_of
 
 _MOST_REQUESTS_PER_SECOND = 1e7  # that a spec takes
@@ -46,7 +47,11 @@ def summarise(observed: Observed, unknown_lengths: Request | None = None) -> Sum
     if rates.to_size_for > _MOST_REQUESTS_PER_SECOND:
         raise PlimsollError(f"this comes to {rates.to_size_for:.3g} requests a second: check --time-unit")
     total = sum(each.requests for each in cells)
-    requests = [_request(each, total, observed.prefixes) for each in classes_of(cells)] if cells else []
+    classes = classes_of(cells) if cells else []
+    requests = [_request(each, total) for each in classes]
+    sharing = observed.prefixes.sharing({each.key for each in cells}) if observed.prefixes.prompts else None
+    if sharing and sharing.repeated:
+        requests = with_prefixes(requests, classes, observed.prefixes)
     block = {
         "requestsPerSecond": float(f"{rates.to_size_for:.4g}"),
         "requests": requests or [unknown_lengths or Request()],
@@ -65,7 +70,7 @@ def summarise(observed: Observed, unknown_lengths: Request | None = None) -> Sum
         prompts,
         answers,
         _cached_share(cells) if cells else 0.0,
-        observed.prefixes.sharing({each.key for each in cells}) if observed.prefixes.prompts else None,
+        sharing,
     )
 
 
@@ -73,8 +78,8 @@ def _cached_share(cells: list[Cell]) -> float:
     return mean(cells, lambda cell: cell.cached_tokens) / mean(cells, SIDES[0])
 
 
-def _request(cells: list[Cell], all_requests: float, prefixes: Prefixes) -> Request:
-    shared = _cached_share(cells) or prefixes.sharing({each.key for each in cells}).common
+def _request(cells: list[Cell], all_requests: float) -> Request:
+    shared = _cached_share(cells)
     input_tokens, output_tokens = (max(1, round(mean(cells, side))) for side in SIDES)
     return Request.model_validate(
         {

@@ -19,6 +19,7 @@ from plimsoll.planning.sizing import Demand, Layout, unset_engine
 from plimsoll.sizing.architecture.model import ModelShape, shape_from_json, with_task
 from plimsoll.sizing.hardware.gpus import find_gpu, known_gpu
 from plimsoll.sizing.images import with_image_tokens
+from plimsoll.sizing.prefix_cache import has_many_prefixes
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, KVDtype
 from plimsoll.sizing.traffic import Mix
 from plimsoll.vllm.engine_args import engine_with_flags, media_of, model_with_flags
@@ -182,7 +183,9 @@ def _demand(
             f"this model embeds or scores a prompt in one step: raise --max-num-batched-tokens to "
             f"{context}, or lower model.maxContext",
         )
-    return Demand(shape, engine, mix, spec.traffic.load(mix), spec.slo.targets(), spec.headroom_percent / 100)
+    load, headroom = spec.traffic.load(mix), spec.headroom_percent / 100
+    is_routed = spec.endpoint.routing == "CacheAware" and has_many_prefixes(mix)
+    return Demand(shape, engine, mix, load, spec.slo.targets(), headroom, is_routed=is_routed)
 
 
 def _check_images(mix: Mix, model: ModelShape, flags: Flags) -> None:

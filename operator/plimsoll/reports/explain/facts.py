@@ -64,6 +64,8 @@ def _tiles(plan: Plan) -> Iterator[Tile]:
     else:
         yield Tile(f"{label} latency", latency, throughput_words(predicted))
     yield Tile("Headroom", f"{predicted.headroom_percent}%", limit_words(predicted))
+    if predicted.prefix_hit_percent is not None:
+        yield Tile("Prefix hits", f"{predicted.prefix_hit_percent:.0f}%", "of prompt tokens")
 
 
 def _trailing(explanation: Explanation) -> Iterator[Fact]:

@@ -2,15 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from plimsoll.errors import PlimsollError
 from plimsoll.sizing.memory.estimate import estimate_memory, request_cache_bytes
-from plimsoll.sizing.memory.kv_cache import block_tokens
+from plimsoll.sizing.prefix_cache import (
+    cached_tokens,
+    has_many_prefixes,
+    held_prefixes,
+    hits_and_misses,
+    on_replica,
+)
 from plimsoll.sizing.replica import Replica
 from plimsoll.sizing.speed.encoder import encoder_cost
 from plimsoll.sizing.speed.step import Cost, StepModel
+from plimsoll.sizing.speed.tails import find_root
 from plimsoll.sizing.traffic import Mix, RequestClass
 
 # Two points that give the exact mean of any cubic over a uniform distribution (Gauss-Legendre).
@@ -64,19 +71,46 @@ def reduce_mix(replica: Replica, mix: Mix, step: StepModel) -> MixWork:
     """What `mix` asks of `replica`."""
     _check(mix)
     mix = tuple(each for each in mix if each.weight > 0)
+    if not has_many_prefixes(mix):
+        return _reduced(replica, mix, step)
+    mix = on_replica(mix, replica)
+    work = _reduced(replica, hits_and_misses(mix), step)
+    # In the cache, a miss shares its prefix with the hits that follow it.
+    stays, ages, lengths = _presence(replica, mix)
+    cache_requests, full_length_requests = _cache_limits(replica, mix, stays, ages, lengths)
+    return replace(work, cache_requests=cache_requests, full_length_requests=full_length_requests)
+
+
+def _presence(replica: Replica, mix: Mix) -> tuple[list[float], list[float], list[float]]:
+    """Each class's share of the running requests, and their tokens: on average, and at the end."""
+    gained, total = _speculation(replica)[1], sum(each.weight for each in mix)
+    outputs = [each.output_tokens if replica.model.task == "generate" else 0 for each in mix]
+    pairs = list(zip(mix, outputs, strict=True))
+    stays = [each.weight / total * (max(0, output - 1) / gained + 1) for each, output in pairs]
+    # Longer answers are in the batch for longer, so the mean age is above half the mean length.
+    ages = [each.input_tokens + output / 2 * (1 + each.spread**2 / 3) for each, output in pairs]
+    return [stay / sum(stays) for stay in stays], ages, [each.input_tokens + output for each, output in pairs]
+
+
+def _cache_limits(
+    replica: Replica, mix: Mix, stays: list[float], ages: list[float], lengths: list[float]
+) -> tuple[float, float]:
+    """Running requests that fill the cache: of all ages, and each at its last token."""
+    memory = estimate_memory(replica)
+    # A server that runs at all has some cache, even where the estimate of its memory leaves none.
+    return (
+        _requests_in(max(memory.kv_cache_bytes, memory.uncertainty_bytes), replica, mix, stays, ages),
+        _requests_in(memory.kv_cache_bytes, replica, mix, stays, lengths),
+    )
+
+
+def _reduced(replica: Replica, mix: Mix, step: StepModel) -> MixWork:
     generates = replica.model.task == "generate"
     queries, gained = _speculation(replica)
     total = sum(each.weight for each in mix)
     classes = tuple(_class(replica, each, each.weight / total, step, gained) for each in mix)
-    stays = [each.share * (each.decode_steps + 1) for each in classes]
-    stays = [stay / sum(stays) for stay in stays]
+    stays, ages, lengths = _presence(replica, mix)
     outputs = [each.output_tokens if generates else 0 for each in mix]
-    # Longer answers are in the batch for longer, so the mean age is above half the mean length.
-    ages = [
-        each.input_tokens + output / 2 * (1 + each.spread**2 / 3)
-        for each, output in zip(mix, outputs, strict=True)
-    ]
-    lengths = [each.input_tokens + output for each, output in zip(mix, outputs, strict=True)]
     points = [
         (reduced.share / len(_NODES), *_prompt(replica, each, step, 1 + node * each.spread))
         for each, reduced in zip(mix, classes, strict=True)
@@ -88,7 +122,7 @@ def reduce_mix(replica: Replica, mix: Mix, step: StepModel) -> MixWork:
     first, second, third = (sum(share * seconds**power for share, seconds in work) for power in (1, 2, 3))
     steps = sum(each.share * each.decode_steps for each in classes)
     squared_steps = sum(each.share * each.decode_steps**2 * (1 + each.spread**2 / 3) for each in classes)
-    memory = estimate_memory(replica)
+    cache_requests, full_length_requests = _cache_limits(replica, mix, stays, ages, lengths)
     return MixWork(
         classes=classes,
         input_tokens=sum(each.share * each.input_tokens for each in classes),
@@ -106,11 +140,8 @@ def reduce_mix(replica: Replica, mix: Mix, step: StepModel) -> MixWork:
         ),
         tokens_per_step=gained,
         queries_per_step=queries,
-        # A server that runs at all has some cache, even where the estimate of its memory leaves none.
-        cache_requests=_requests_in(
-            max(memory.kv_cache_bytes, memory.uncertainty_bytes), replica, mix, stays, ages
-        ),
-        full_length_requests=_requests_in(memory.kv_cache_bytes, replica, mix, stays, lengths),
+        cache_requests=cache_requests,
+        full_length_requests=full_length_requests,
     )
 
 
@@ -134,17 +165,8 @@ def _speculation(replica: Replica) -> tuple[int, float]:
     return speculation.tokens + 1, (1 - accepted ** (speculation.tokens + 1)) / (1 - accepted)
 
 
-def _cached_tokens(replica: Replica, requests: RequestClass) -> int:
-    """Only whole blocks are shared, and a prompt's last token is always computed."""
-    if not replica.engine.prefix_caching:
-        return 0
-    shared = min(requests.input_tokens * requests.shared_prefix, requests.input_tokens - 1)
-    block = block_tokens(replica) * replica.engine.context_parallel
-    return int(shared // block * block)
-
-
 def _prompt(replica: Replica, requests: RequestClass, step: StepModel, stretch: float) -> tuple[float, Cost]:
-    cached = _cached_tokens(replica, requests)
+    cached = cached_tokens(replica, requests)
     fresh = max(1.0, (requests.input_tokens - cached) * stretch)
     images = requests.images
     if images is None or not images.tokens_each:
@@ -173,13 +195,25 @@ def _mean_cost(costs: list[tuple[float, Cost]]) -> Cost:
 
 
 def _requests_in(
-    cache_bytes: float, replica: Replica, mix: Mix, stays: list[float], lengths: Sequence[float]
+    cache_bytes: float, replica: Replica, mix: Mix, stays: Sequence[float], lengths: Sequence[float]
 ) -> float:
-    free, each_bytes = cache_bytes, 0.0
+    """A prefix takes cache once, however many running requests have it."""
+    free, each_bytes, several = cache_bytes, 0.0, []
     for requests, stay, tokens in zip(mix, stays, lengths, strict=True):
-        cached = _cached_tokens(replica, requests)
+        cached = cached_tokens(replica, requests)
         whole = request_cache_bytes(replica, tokens)
         own = request_cache_bytes(replica, tokens - cached) if cached else whole
-        free -= whole - own
+        if requests.prefixes:
+            several.append((requests.prefixes, stay, whole - own))
+        else:
+            free -= whole - own
         each_bytes += stay * own
-    return max(0.0, free) / each_bytes if each_bytes else math.inf
+    most = max(0.0, free) / each_bytes if each_bytes else math.inf
+    if not several or not 0 < most < math.inf:
+        return most
+
+    def excess(running: float) -> float:
+        shared = sum(size * held_prefixes(prefixes, running * stay) for prefixes, stay, size in several)
+        return (running * each_bytes + shared) / free - 1
+
+    return find_root(excess, 0.0, most, 1e-6)
