@@ -652,11 +652,18 @@ spec:
                     type: object
                   routing:
                     description: 'Service spreads connections at random. CacheAware runs vllm-router behind the
-                      same name, which sends a prompt to the replica that has its prefix cached. Default: Service.'
+                      same name, which sends a prompt to the replica that has its prefix cached. A change replaces
+                      the pods. Default: Service.'
                     enum:
                     - Service
                     - CacheAware
                     type: string
+                  sharedName:
+                    maxLength: 56
+                    pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                    description: Also serves the model at a Service of this name, which lists and routes all the
+                      models of this namespace that give the same one.
                 type: object
               podTemplate:
                 type: object

@@ -21,6 +21,12 @@ vllm:
   # The image for resources that name none. Default: the one pinned in the operator.
   image: ""
 
+router:
+  # vllm-router, for endpoint.routing: CacheAware. Default: the one pinned in the operator.
+  image: ""
+  # nginx, which guards it, and serves endpoint.sharedName. It needs a shell.
+  proxyImage: ""
+
 telemetry:
   # Where dcgm-exporter's pods run.
   dcgmNamespace: gpu-operator

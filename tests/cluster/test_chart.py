@@ -71,7 +71,10 @@ def test_the_operator_has_only_the_rights_it_needs(cluster):
         ("delete", "inferencedeployments", "plimsoll.dev"),
         ("patch", "gpupools", "plimsoll.dev"),
         ("create", "leases", "coordination.k8s.io"),  # outside its own namespace
-        ("create", "rolebindings", "rbac.authorization.k8s.io"),
+        ("create", "clusterrolebindings", "rbac.authorization.k8s.io"),
+        ("bind", "clusterroles", "rbac.authorization.k8s.io"),
+        ("bind", "roles", "rbac.authorization.k8s.io"),
+        ("escalate", "roles", "rbac.authorization.k8s.io"),
     ]
     assert [right for right in unneeded if may(cluster, OPERATOR_ACCOUNT, *right)] == []
     assert "*" not in json.dumps(cluster.get("clusterrole", "plimsoll")["rules"])
@@ -112,6 +115,7 @@ def test_every_value_reaches_an_object_that_the_server_accepts(cluster, tmp_path
         },
         "placement": {"nodeWait": "5m", "poolAvoid": "1h", "maxGPUs": 2_000_000},
         "metrics": {"port": 8443, "service": {"annotations": {"a": "b"}}},
+        "router": {"image": "mine/router:1", "proxyImage": "mine/nginx:1"},
         "serviceAccount": {"create": False, "name": "existing"},
         "extraArgs": ["--log-level=error"],
         "extraEnv": [{"name": "HF_HUB_OFFLINE", "value": "1"}],
@@ -147,6 +151,8 @@ def test_every_value_reaches_an_object_that_the_server_accepts(cluster, tmp_path
         "--prometheus-url=https://prometheus.monitoring.svc:9090",
         "--prometheus-ca-file=/etc/plimsoll/prometheus/ca",
         "--prometheus-token-file=/etc/plimsoll/prometheus/token",
+        "--router-image=mine/router:1",
+        "--proxy-image=mine/nginx:1",
         "--vllm-image=mine/vllm:v0.19.0",
         f"--operator-namespace={namespace}",
         "--log-level=error",

@@ -62,6 +62,12 @@ spec:
             {{- range $kind, $_ := $secrets }}
             - --prometheus-{{ $kind }}-file=/etc/plimsoll/prometheus/{{ $kind }}
             {{- end }}
+            {{- with (.Values.router).image }}
+            - {{ printf "--router-image=%s" . | quote }}
+            {{- end }}
+            {{- with (.Values.router).proxyImage }}
+            - {{ printf "--proxy-image=%s" . | quote }}
+            {{- end }}
             {{- with .Values.vllm.image }}
             - {{ printf "--vllm-image=%s" . | quote }}
             {{- end }}

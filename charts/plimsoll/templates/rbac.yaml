@@ -72,10 +72,14 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [list, watch, create, patch, delete]
-  # Whether one carries the label that lets models run as it.
+  # Whether one carries the label that lets models run as it; and each router's own.
   - apiGroups: [""]
     resources: [serviceaccounts]
-    verbs: [list, watch]
+    verbs: [list, watch, create, patch, delete]
+  # A router's right to watch pods. Without bind and escalate, we can grant nothing that we lack.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [list, watch, create, patch, delete]
   {{- if (.Values.tenants).readHubTokens }}
   # spec.model.tokenFrom
   - apiGroups: [""]

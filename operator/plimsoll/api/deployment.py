@@ -386,7 +386,10 @@ class EndpointSpec(Input):
     """Makes a NetworkPolicy for the pods. The cluster's network plugin must enforce it."""
     routing: Literal["Service", "CacheAware"] = "Service"
     """Service spreads connections at random. CacheAware runs vllm-router behind the same name, which
-    sends a prompt to the replica that has its prefix cached."""
+    sends a prompt to the replica that has its prefix cached. A change replaces the pods."""
+    shared_name: Annotated[str, Field(pattern=r"^[a-z]([-a-z0-9]*[a-z0-9])?$", max_length=56)] | None = None
+    """Also serves the model at a Service of this name, which lists and routes all the models of this
+    namespace that give the same one."""
 
 
 class InferenceDeploymentSpec(Input):

@@ -14,10 +14,12 @@ GROUP_LABEL = f"{GROUP}/group"  # on the placeholders of all but a plan's first 
 PLACEHOLDER_LABEL = f"{GROUP}/placeholder-for"  # on pods that only ask for a node
 HELPER_LABEL = f"{GROUP}/helper"  # "router" or "waker", on a helper's objects and pods
 HELPED_LABEL = f"{GROUP}/helper-for"  # on its pods
+SHARED_LABEL = f"{GROUP}/shared-name"  # on a shared URL's objects and pods
 ACCOUNT_LABEL = f"{GROUP}/allow-models"  # "true" on a ServiceAccount that resources may name
 OPERATOR_LABEL = f"{GROUP}/operator"  # "true" on the operator's pods, for NetworkPolicies to let them in
 
 RESOURCE_ANNOTATION = f"{GROUP}/resource"  # the whole name, which a label may be too short for
+MEMBERS_ANNOTATION = f"{GROUP}/members"  # the resources behind a shared URL
 PLAN_ANNOTATION = f"{GROUP}/plan"
 MODEL_SHAPE_ANNOTATION = f"{GROUP}/model-shape"
 TEMPLATE_HASH_ANNOTATION = f"{GROUP}/template-hash"
@@ -26,6 +28,8 @@ PROMOTE_ANNOTATION = f"{GROUP}/promote"
 WITHDRAW_ANNOTATION = f"{GROUP}/withdraw"
 
 ENGINE_CONTAINER = "vllm"
+PROXY_CONTAINER = "nginx"
+ROUTER_CONTAINER = "router"
 ENGINE_PORT = 8000
 API_KEY_VARIABLE = "VLLM_API_KEY"
 DEFAULT_MAX_GPUS = 32  # for a resource that states no bound of its own

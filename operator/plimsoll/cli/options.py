@@ -20,6 +20,13 @@ Files = Annotated[
 ]
 Recursive = Annotated[bool, typer.Option("--recursive", "-R", help="Read the folders inside a folder too.")]
 Namespace = Annotated[str, typer.Option("--namespace", "-n", help="The namespace of objects that name none.")]
+RouterImage = Annotated[
+    str | None, typer.Option("--router-image", help="vllm-router's, for CacheAware. Default: this release's.")
+]
+ProxyImage = Annotated[
+    str | None,
+    typer.Option("--proxy-image", help="nginx's, for CacheAware and shared URLs. Default: this release's."),
+]
 VllmImage = Annotated[
     str | None,
     typer.Option("--vllm-image", help="The image for resources that name none. Default: this release's."),

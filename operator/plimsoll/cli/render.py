@@ -11,7 +11,9 @@ from plimsoll.cli.options import (
     MaxGpus,
     Namespace,
     OperatorNamespace,
+    ProxyImage,
     Recursive,
+    RouterImage,
     ScraperNamespaces,
     VllmImage,
 )
@@ -22,6 +24,8 @@ def render(
     recursive: Recursive = False,
     namespace: Namespace = "default",
     vllm_image: VllmImage = None,
+    router_image: RouterImage = None,
+    proxy_image: ProxyImage = None,
     allow_privileged: AllowPrivileged = False,
     max_gpus: MaxGpus = DEFAULT_MAX_GPUS,
     operator_namespace: OperatorNamespace = OPERATOR_NAMESPACE,
@@ -30,6 +34,7 @@ def render(
     """Print the objects that the operator would apply. Exits with 1 if something cannot be placed."""
     from plimsoll.manifests.kubectl_yaml import as_yaml
     from plimsoll.preview.files import plan_offline, read_inputs
+    from plimsoll.rollout.sharing import urls_of_files
 
     inventory, policy = read_inputs(
         files,
@@ -41,7 +46,7 @@ def render(
     )
     policy = replace(
         policy, operator_namespace=operator_namespace, scraper_namespaces=tuple(scraper_namespaces or ())
-    )
+    ).with_helper_images(router_image, proxy_image)
     plans = plan_offline(inventory, policy)
     for assumption in plans.assumptions:
         typer.echo(assumption, err=True)
@@ -53,4 +58,10 @@ def render(
             typer.echo(f"{name}: warning: {warning}", err=True)
         for made in each.outcome.objects:
             typer.echo(f"---\n{as_yaml(made)}", nl=False)
-    raise typer.Exit(plans.exit_code)
+    urls = list(urls_of_files([(each.resource, each.outcome) for each in plans.deployments]))
+    for url in urls:
+        for name, refusal in url.refused.items():
+            typer.echo(f"{name}: {refusal.message}", err=True)
+        for made in url.objects(policy):
+            typer.echo(f"---\n{as_yaml(made)}", nl=False)
+    raise typer.Exit(plans.exit_code or int(any(url.refused for url in urls)))

@@ -11,6 +11,8 @@ from plimsoll.cli.options import (
     Context,
     MaxGpus,
     OperatorNamespace,
+    ProxyImage,
+    RouterImage,
     ScraperNamespaces,
     VllmImage,
 )
@@ -59,6 +61,8 @@ def run(
             envvar="PLIMSOLL_WAKER_IMAGE", help="The operator's own image. Without it, no model sleeps."
         ),
     ] = None,
+    router_image: RouterImage = None,
+    proxy_image: ProxyImage = None,
     allow_privileged: AllowPrivileged = False,
     max_gpus: MaxGpus = DEFAULT_MAX_GPUS,
     read_hub_tokens: Annotated[
@@ -99,7 +103,7 @@ def run(
         read_hub_tokens=read_hub_tokens,
         operator_namespace=operator_namespace,
         scraper_namespaces=tuple(scraper_namespaces or ()),
-    )
+    ).with_helper_images(router_image, proxy_image)
     prometheus = None
     if prometheus_url:
         prometheus = PrometheusSettings(prometheus_url, prometheus_token_file, prometheus_ca_file)

@@ -24,6 +24,7 @@ from plimsoll.controller.children import CHILD_KINDS, Children
 from plimsoll.controller.pools import PoolCache
 from plimsoll.controller.related_objects import AUTOSCALER_EVENT_SELECTORS, RelatedObjects
 from plimsoll.controller.scrape_targets import exporter_from_pod
+from plimsoll.controller.sharing import SharingCache
 from plimsoll.controller.timers import Blips, PendingPods
 from plimsoll.controller.waker_pods import WakerPods
 from plimsoll.headroom.fleet import Exporter
@@ -71,6 +72,7 @@ class Cache:
         self.pending_pods = PendingPods(self.ledger)
         self._devices = DeviceTracker(self._put_node, self._put_pod)
         self.children = Children()
+        self.sharing = SharingCache(self.resources, self.children)
         self.related = RelatedObjects()
         self.wakers = WakerPods()
         self.pods: dict[Owner, dict[str, EnginePod]] = {}
@@ -101,10 +103,10 @@ class Cache:
             kinds.PRIORITY_CLASS: self._on_priority_class,
             kinds.RESOURCE_QUOTA: partial(self._on_rule, self.related.on_quota),
             kinds.LIMIT_RANGE: partial(self._on_rule, self.related.on_limit_range),
-            kinds.SERVICE_ACCOUNT: self._on_service_account,
             kinds.VOLUME_CLAIM: self._on_claim,
             kinds.VOLUME: self.related.on_volume,
             **{kind: partial(self._on_child, kind) for kind in CHILD_KINDS.values()},
+            kinds.SERVICE_ACCOUNT: self._on_service_account,
         }
         optional = dict.fromkeys(_OPTIONAL, lambda: self._concerns(self.resources))
         self.mirrors = {
@@ -152,7 +154,7 @@ class Cache:
             self._keys.pop(owner_for(key), None)
             self._own_statuses.pop(key, None)
             self._histories.pop(owner_for(key), None)
-        self._concerns([key])
+        self._concerns([key, *self.sharing.take_in(key[0], ())])
 
     def _note_speeds(self, key: Key, old: Resource | None, new: Resource | None) -> None:
         before, after = ((each.status.get("learntSpeeds") if each else None) or () for each in (old, new))
@@ -260,7 +262,8 @@ class Cache:
     def _on_child(self, kind: Kind, ref: Ref, body: Object | None) -> None:
         parents = self.children.update(kind, ref, body)
         clashing = [key for key in self.name_clashes if key[0] == ref.namespace] if parents else []
-        self._concerns([*filter(None, parents), *clashing])
+        ours = list(filter(None, parents))
+        self._concerns([*ours, *clashing, *self.sharing.take_in(ref.namespace, ours)])
 
     def _on_config_map(self, ref: Ref, body: Object | None) -> None:
         key = (ref.namespace, ref.name)
@@ -283,6 +286,7 @@ class Cache:
         self._concerns([key for key in self.resources if key[0] == ref.namespace] if is_changed else ())
 
     def _on_service_account(self, ref: Ref, body: Object | None) -> None:
+        self._on_child(kinds.SERVICE_ACCOUNT, ref, body)
         if self.related.on_service_account(ref, body):
             self._concerns_users(ref, lambda resource: list(service_accounts(resource.spec)))
 
@@ -401,6 +405,7 @@ class Cache:
             sleep=stored_phase(resource.status),
             wakers=self.wakers.of(owner),
             helpers=self.children.helpers(resource.key),
+            sharing=self.sharing.of(resource.key),
             front=self.children.front(resource.key),
             volumes=self.related.volumes(resource.namespace, claim_names(resource.spec))
             if resource.is_valid

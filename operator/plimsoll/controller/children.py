@@ -11,16 +11,27 @@ from plimsoll.api.kinds import (
     DISRUPTION_BUDGET,
     INFERENCE_DEPLOYMENT,
     NETWORK_POLICY,
+    ROLE,
+    ROLE_BINDING,
     SERVICE,
+    SERVICE_ACCOUNT,
     Kind,
 )
 from plimsoll.api.resource import Key
 from plimsoll.kube.list_watch import Ref
+from plimsoll.rollout.sharing import shared_key
 from plimsoll.workload.claims import is_template_name
 from plimsoll.workload.helpers import Helper, HelperState, helper_name, helper_of
 from plimsoll.workload.kinds import WORKLOAD_KINDS
-from plimsoll.workload.names import label_value, placeholder_group, placeholder_name, service_name
+from plimsoll.workload.names import (
+    label_value,
+    placeholder_group,
+    placeholder_name,
+    servers_service_name,
+    service_name,
+)
 from plimsoll.workload.observed import Workload
+from plimsoll.workload.shared_url import deployment_name
 
 _KINDS = (
     *(kind.api for kind in WORKLOAD_KINDS.values()),
@@ -28,6 +39,9 @@ _KINDS = (
     DISRUPTION_BUDGET,
     NETWORK_POLICY,
     CLAIM_TEMPLATE,
+    SERVICE_ACCOUNT,
+    ROLE,
+    ROLE_BINDING,
 )
 CHILD_KINDS = {kind.name: kind for kind in _KINDS}
 _KEPT_METADATA = ("name", "namespace", "labels", "annotations", "ownerReferences")
@@ -44,7 +58,12 @@ class Child:
     deleting: bool = False
     body: Object | None = None
     workload: Workload | None = None
-    helper: tuple[Helper, HelperState] | None = None  # of a helper's Deployment
+    pods: HelperState | None = None  # of a Deployment that is no workload
+
+
+def content_of(body: Object) -> Object:
+    """All that we say of an object but its metadata."""
+    return {key: body[key] for key in ("spec", "rules", "roleRef", "subjects") if key in body}
 
 
 def spec_version_of(body: Object) -> str:
@@ -55,6 +74,10 @@ def spec_version_of(body: Object) -> str:
 def _parent_of(kind: Kind, body: Object) -> Key | None:
     """The resource that an object belongs to: by its owner or, if it was orphaned, by our marks on it."""
     metadata = body["metadata"]
+    labels = metadata.get("labels") or {}
+    if (shared := labels.get(names.SHARED_LABEL)) and labels.get(names.MANAGED_BY_LABEL) == names.MANAGER:
+        is_named_so = metadata["name"] == (shared if kind == SERVICE else deployment_name(shared))
+        return shared_key(metadata["namespace"]) if is_named_so else None
     controller = next(
         (each for each in metadata.get("ownerReferences") or () if each.get("controller")), None
     )
@@ -66,7 +89,6 @@ def _parent_of(kind: Kind, body: Object) -> Key | None:
         name = controller["name"] if is_ours else None
     else:
         name = (metadata.get("annotations") or {}).get(names.RESOURCE_ANNOTATION)
-        labels = metadata.get("labels") or {}
         marks = (labels.get(names.MANAGED_BY_LABEL), labels.get(names.DEPLOYMENT_LABEL))
         name = name if name and marks == (names.MANAGER, label_value(name)) else None
     if name is None:
@@ -76,7 +98,7 @@ def _parent_of(kind: Kind, body: Object) -> Key | None:
         return (metadata["namespace"], name) if is_template_name(name, metadata["name"]) else None
     expected = service_name(name)
     helpers = {helper_name(name, each) for each in Helper}  # by name, as a label may have been edited away
-    if metadata["name"] in helpers:
+    if metadata["name"] in helpers or (kind, metadata["name"]) == (SERVICE, servers_service_name(name)):
         expected = metadata["name"]
     elif adapter := WORKLOAD_KINDS.get(kind.name):
         workload_id = adapter.read(body).workload_id
@@ -114,7 +136,9 @@ class Children:
 
     def helpers(self, key: Key) -> dict[Helper, HelperState]:
         """How a resource's helpers stand."""
-        return dict(child.helper for child in self.inventory(key).values() if child.helper)
+        inventory = self.inventory(key)
+        found = ((each, inventory.get((DEPLOYMENT, helper_name(key[1], each)))) for each in Helper)
+        return {helper: child.pods for helper, child in found if child and child.pods}
 
     def front(self, key: Key) -> Helper | None:
         """The helper that its Service selects."""
@@ -148,7 +172,9 @@ def _child(kind: Kind, body: Object) -> Child:
     deleting = "deletionTimestamp" in metadata
     adapter = WORKLOAD_KINDS.get(kind.name)
     workload = adapter.read(body) if adapter and not deleting else None
-    helper = helper_of(metadata.get("labels")) if kind == DEPLOYMENT and not deleting else None
+    is_helper = kind == DEPLOYMENT and names.SHAPE_LABEL not in body["spec"]["selector"].get(
+        "matchLabels", ()
+    )
     return Child(
         uid=metadata["uid"],
         parent=parent,
@@ -157,8 +183,8 @@ def _child(kind: Kind, body: Object) -> Child:
         deleting=deleting,
         body={
             "metadata": {key: metadata[key] for key in _KEPT_METADATA if key in metadata},
-            "spec": body["spec"],
+            **content_of(body),
         },
         workload=workload if workload and workload.workload_id else None,  # a placeholder is none
-        helper=(helper, HelperState.of(body)) if helper else None,
+        pods=(HelperState() if deleting else HelperState.of(body)) if is_helper else None,
     )

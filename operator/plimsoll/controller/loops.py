@@ -124,7 +124,7 @@ class Controller:
                 await self._caches_current()
                 self.cache.restore_bookings()
                 self._started = True
-                self._enqueue(self.cache.resources)
+                self._enqueue([*self.cache.resources, *self.cache.sharing.keys()])
                 _logger.info(
                     "ready, with %d InferenceDeployments and %d nodes",
                     len(self.cache.resources),

@@ -14,6 +14,7 @@ from plimsoll.controller.autoscaler import Autoscaler
 from plimsoll.controller.cache import Cache
 from plimsoll.controller.lookups import RETRY_SECONDS, Lookups, PendingError
 from plimsoll.controller.observer import Observer
+from plimsoll.controller.shared_urls import keep_shared_urls
 from plimsoll.controller.sleepers import Sleepers
 from plimsoll.controller.writer import RejectedError, Writer
 from plimsoll.errors import HubUnreachableError, ModelGatedError, ModelNotFoundError, PlimsollError
@@ -25,6 +26,7 @@ from plimsoll.rollout import sleep
 from plimsoll.rollout.front import with_helpers_reported
 from plimsoll.rollout.name_clash import NameClashError
 from plimsoll.rollout.outcome import Notice, Outcome, stalled
+from plimsoll.rollout.sharing import shared_key
 from plimsoll.rollout.snapshot import Policy, Snapshot
 from plimsoll.rollout.status import differs_materially, status_of
 from plimsoll.rollout.target import wants_replan
@@ -57,6 +59,8 @@ class Reconciler:
 
     async def reconcile(self, key: Key) -> float | None:
         """Returns the seconds after which it should run again unprompted, if ever."""
+        if key == shared_key(key[0]):
+            return await keep_shared_urls(key, self._cache, self._writer, self._policy)
         await self._cache.catch_up_on_pools(key)
         resource = self._cache.resources.get(key)
         self._cache.name_clashes.discard(key)

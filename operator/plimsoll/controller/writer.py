@@ -5,12 +5,20 @@ from collections.abc import Mapping, Sequence
 
 from plimsoll.api.base import Object
 from plimsoll.api.hashing import short_hash
-from plimsoll.api.kinds import CLAIM_TEMPLATE, EVENT, INFERENCE_DEPLOYMENT, NETWORK_POLICY, POD, Kind
-from plimsoll.api.names import MANAGER
+from plimsoll.api.kinds import (
+    CLAIM_TEMPLATE,
+    DEPLOYMENT,
+    EVENT,
+    INFERENCE_DEPLOYMENT,
+    NETWORK_POLICY,
+    POD,
+    Kind,
+)
+from plimsoll.api.names import HELPER_LABEL, MANAGER
 from plimsoll.api.resource import Key, Resource
 from plimsoll.api.units import timestamp
 from plimsoll.controller.cache import Cache, owner_for
-from plimsoll.controller.children import CHILD_KINDS, Child, spec_version_of
+from plimsoll.controller.children import CHILD_KINDS, Child, content_of, spec_version_of
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.client import ApiError, Client
 from plimsoll.kube.list_watch import Ref
@@ -78,6 +86,21 @@ class Writer:
             await self._prune(resource, others, outcome.kept)
         if outcome.seed_replicas is not None:
             await self._seed_replicas(resource, outcome.seed_replicas)
+
+    async def keep(self, parent: Resource, objects: Sequence[Object]) -> None:
+        """For objects that several resources own, and `parent` stands for. One refusal stops no other."""
+        others, refusals = dict(self._cache.children.inventory(parent.key)), []
+        for desired, live in [(each, self._live(each)) for each in objects]:
+            others.pop((CHILD_KINDS[desired["kind"]], desired["metadata"]["name"]), None)
+            try:
+                await self._apply(parent, desired, live)
+            except RejectedError as error:
+                if desired["kind"] == NETWORK_POLICY.name:  # so that no pod starts unguarded
+                    raise
+                refusals.append(error)
+        await self._prune(parent, others, {})
+        if refusals:
+            raise refusals[0]
 
     async def _prepare_handover(self, resource: Resource, outcome: Outcome) -> None:
         pods = self._cache.pods.get(owner_for(resource.key), {}).values()
@@ -154,7 +177,7 @@ class Writer:
 
     async def _apply(self, resource: Resource, desired: Object, live: Child | None) -> Notice | None:
         kind, name = CHILD_KINDS[desired["kind"]], desired["metadata"]["name"]
-        content = {"metadata": desired["metadata"], "spec": desired["spec"]}
+        content = {"metadata": desired["metadata"], **content_of(desired)}
         if live and (live.deleting or covers(live.body, content)):
             return None
         applied, digest = self._applied.setdefault(resource.key, {}), short_hash(content)
@@ -186,9 +209,15 @@ class Writer:
         )
 
     async def _delete(self, resource: Resource, kind: Kind, name: str, live: Child) -> None:
-        options = {"propagationPolicy": "Background", "preconditions": _preconditions(live)}
-        await self._client.request("DELETE", kind.path(resource.namespace, name), body=options)
-        self._cache.mirrors[kind].forget(Ref(resource.namespace, name, live.uid))
+        """A helper stays in sight until its pods have drained, as they need its other objects until then."""
+        lingers = live.body is not None and HELPER_LABEL in live.body["metadata"].get("labels", ())
+        policy = "Foreground" if lingers and kind == DEPLOYMENT else "Background"
+        options = {"propagationPolicy": policy, "preconditions": _preconditions(live)}
+        left = await self._client.request("DELETE", kind.path(resource.namespace, name), body=options)
+        if policy == "Foreground":
+            self._cache.mirrors[kind].observe(left)
+        else:
+            self._cache.mirrors[kind].forget(Ref(resource.namespace, name, live.uid))
         self._applied.get(resource.key, {}).pop((kind.name, name), None)
 
     async def status(self, kind: Kind, ref: Ref, status: Object) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from plimsoll.api.base import Object
 from plimsoll.api.kinds import DEPLOYMENT
-from plimsoll.rollout.outcome import Outcome, reconciling, stalled
+from plimsoll.rollout.outcome import Outcome, State, reconciling, stalled
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.workload import objects
 from plimsoll.workload.endpoint import caller_rule, has_own_key, ingress_rules
@@ -18,8 +18,12 @@ from plimsoll.workload.helpers import (
     helper_of,
     helper_selector,
 )
-from plimsoll.workload.names import server_selector
+from plimsoll.workload.names import pod_selector, server_selector, service_name
+from plimsoll.workload.router import router_objects, router_template
+from plimsoll.workload.shared_url import deployment_name, shared_selector
 from plimsoll.workload.waker import waker_template
+
+_DISCOVERY_SECONDS = 60
 
 
 class Wanted(NamedTuple):
@@ -36,12 +40,24 @@ def _wanted(snapshot: Snapshot) -> Iterator[Wanted]:
     spec, image = snapshot.resource.spec, snapshot.policy.waker_image
     if snapshot.sleep and image and not has_own_key(spec):
         yield Wanted(Helper.WAKER, waker_template(spec, image), takes_traffic=snapshot.sleep != "Awake")
+    resource, policy = snapshot.resource, snapshot.policy
+    if spec.endpoint.routing == "CacheAware":
+        template = router_template(resource, policy.router_image, policy.proxy_image)
+        yield Wanted(Helper.ROUTER, template, takes_traffic=True, more_objects=router_objects(resource))
 
 
 def front(snapshot: Snapshot, wanted: Sequence[Wanted]) -> Helper | None:
     """The helper that the Service selects. With none ready, the servers are never the worse choice."""
     takers = (each.helper for each in wanted if each.takes_traffic)
+    if snapshot.is_timeless:  # files show the model as it stands once all has started
+        return next((each for each in takers if each == Helper.ROUTER), None)
     return next((each for each in takers if snapshot.helpers.get(each, HelperState()).ready), None)
+
+
+def _shared_name(snapshot: Snapshot) -> str | None:
+    if snapshot.is_timeless:
+        return snapshot.resource.spec.endpoint.shared_name
+    return snapshot.sharing.name if snapshot.sharing and snapshot.sharing.is_member else None
 
 
 def endpoint_objects(snapshot: Snapshot) -> Iterator[Object]:
@@ -52,32 +68,50 @@ def endpoint_objects(snapshot: Snapshot) -> Iterator[Object]:
     yield objects.service(resource, selector)
     if asked := resource.spec.endpoint.network_policy:
         callers = caller_rule(asked, policy.operator_namespace, policy.scraper_namespaces)
-        helpers = {each.helper: helper_selector(resource.name, each.helper) for each in wanted}
-        rules = ingress_rules(resource.name, callers, helpers.values())
-        yield objects.network_policy(resource, rules)
+        there = sorted({*(each.helper for each in wanted), *snapshot.helpers})  # some may be draining
+        helpers = {each: helper_selector(resource.name, each) for each in there}
+        shared = [shared_selector(name)] if (name := _shared_name(snapshot)) else []
+        rules = ingress_rules(resource.name, callers, [*helpers.values(), *shared])
+        metadata = objects.owned_metadata(resource, service_name(resource.name))
+        yield objects.network_policy(metadata, pod_selector(resource.name), rules)
         for helper, labels in helpers.items():
-            spec = {"podSelector": {"matchLabels": labels}, "policyTypes": ["Ingress"], "ingress": rules[1:]}
-            yield objects.network_policy(resource, rules) | {
-                "metadata": helper_metadata(resource, helper),
-                "spec": spec,
-            }
+            yield objects.network_policy(helper_metadata(resource, helper), labels, rules[1:])
+    if Helper.ROUTER in snapshot.helpers and all(each.helper != Helper.ROUTER for each in wanted):
+        yield from router_objects(resource)
     for each in wanted:
         yield from each.more_objects
         yield from helper_objects(resource, each.helper, each.template)
 
 
 def with_helpers_reported(snapshot: Snapshot, outcome: Outcome) -> Outcome:
-    """A resource is not Ready while a helper of its has no ready pod."""
-    deployments = (each["metadata"] for each in outcome.objects if each["kind"] == DEPLOYMENT.name)
-    for metadata in deployments if outcome.state.kind == "Ready" else ():
+    """A resource is not Ready while a helper of its, or its shared URL, has no ready pod."""
+    if outcome.state.kind != "Ready" or snapshot.resource.is_paused:
+        return outcome
+    serving_since = min((pod.ready_at or 0 for pod in snapshot.pods if pod.serves), default=None)
+    for metadata in (each["metadata"] for each in outcome.objects if each["kind"] == DEPLOYMENT.name):
         helper = helper_of(metadata["labels"])
-        if helper is None or (state := snapshot.helpers.get(helper, HelperState())).ready:
+        if helper is None or (pods := snapshot.helpers.get(helper, HelperState())).ready:
             continue
-        if state.failure:
-            message = (
-                f"the {helper} has no ready pod: {state.failure.rstrip('.')}. "
-                f"See kubectl -n {metadata['namespace']} describe deployment {metadata['name']}"
-            )
-            return replace(outcome, state=stalled("HelperFailed", message))
-        return replace(outcome, state=reconciling("HelperStarting", f"the {helper} has no ready pod yet"))
+        if helper == Helper.ROUTER:  # it is ready only once a replica is, however long that takes
+            if serving_since is None:
+                continue
+            if pods.is_late and snapshot.now < (due := serving_since + _DISCOVERY_SECONDS):
+                pods, outcome = HelperState(), replace(outcome, wake_at=min(due, outcome.wake_at or due))
+        return replace(outcome, state=_without_pods(snapshot, helper, metadata["name"], pods))
+    if sharing := snapshot.sharing:
+        if sharing.refusal:
+            return replace(outcome, state=State("Stalled", sharing.refusal))
+        if not sharing.pods.ready:
+            state = _without_pods(snapshot, "shared URL", deployment_name(sharing.name), sharing.pods)
+            return replace(outcome, state=state)
     return outcome
+
+
+def _without_pods(snapshot: Snapshot, what: str, deployment: str, pods: HelperState) -> State:
+    if not pods.failure:
+        return reconciling("HelperStarting", f"the {what} has no ready pod yet")
+    return stalled(
+        "HelperFailed",
+        f"the {what} has no ready pod: {pods.failure.rstrip('.')}. "
+        f"See kubectl -n {snapshot.resource.namespace} describe deployment {deployment}",
+    )

@@ -16,6 +16,7 @@ from plimsoll.rollout.steps import Step
 from plimsoll.rollout.target import Target
 from plimsoll.sizing.architecture.model import shape_from_json
 from plimsoll.vllm.pooling import scoring_overrides
+from plimsoll.vllm.releases import SCALE_OUT_SINCE
 from plimsoll.workload.middleware import middleware
 from plimsoll.workload.user_flags import user_flags
 
@@ -84,6 +85,9 @@ def warnings(snapshot: Snapshot, target: Target, chosen: Candidate, record: Plan
         yield f"precision.weights is ignored: the checkpoint is {model.weight_dtype} already"
     if target.image.version is None:
         yield "the image's tag names no vLLM version, so it gets only basic flags: set engine.version"
+    is_routed = spec.endpoint.routing == "CacheAware" and "enable-scale-out" not in user_flags(spec)
+    if is_routed and not target.image.is_at_least(SCALE_OUT_SINCE):
+        yield "with this image the router may not get to read prompts, and route by load: use vLLM 0.33+"
     if model.needs_remote_code and not (
         spec.model.trust_remote_code or user_flags(spec).get("trust-remote-code")
     ):

@@ -1,7 +1,7 @@
 """What is known of one resource when it is planned."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from plimsoll.api.names import DEFAULT_MAX_GPUS, OPERATOR_NAMESPACE
@@ -15,10 +15,13 @@ from plimsoll.errors import PlimsollError
 from plimsoll.planning.calibration import Profile
 from plimsoll.planning.request import Allotted
 from plimsoll.rollout.diagnosis import Diagnosis, diagnose
+from plimsoll.rollout.outcome import Notice
 from plimsoll.vllm.image import DEFAULT_IMAGE
+from plimsoll.vllm.router import DEFAULT_ROUTER_IMAGE
 from plimsoll.workload.helpers import Helper, HelperState
 from plimsoll.workload.names import label_value
 from plimsoll.workload.observed import EnginePod, Workload
+from plimsoll.workload.proxy import DEFAULT_PROXY_IMAGE
 from plimsoll.workload.request import ModelInput
 from plimsoll.workload.waker import WakerPod
 
@@ -40,6 +43,12 @@ class Policy:
     holds_at_max_gpus: bool = True  # a preview only warns, so that it can show the whole cost
     waker_image: str | None = None  # the operator's own; without it no model sleeps
     skips_to_the_end: bool = False  # a forecast has no use for a rollout's pace or its canary
+    router_image: str = DEFAULT_ROUTER_IMAGE
+    proxy_image: str = DEFAULT_PROXY_IMAGE
+
+    def with_helper_images(self, router: str | None, proxy: str | None) -> "Policy":
+        """Those that are given."""
+        return replace(self, router_image=router or self.router_image, proxy_image=proxy or self.proxy_image)
 
     @property
     def blip_seconds(self) -> float:
@@ -58,6 +67,15 @@ class Volumes:
 
     selectors: tuple[Selector, ...] = ()
     single_node_claims: tuple[str, ...] = ()
+
+
+class Sharing(NamedTuple):
+    """How a resource stands with the shared name that it asks for."""
+
+    name: str
+    is_member: bool
+    refusal: Notice | None
+    pods: HelperState
 
 
 class CanaryVerdict(NamedTuple):
@@ -110,6 +128,7 @@ class Snapshot:
     placeholders: Mapping[str, int] = field(default_factory=dict)
     helpers: Mapping[Helper, HelperState] = field(default_factory=dict)  # those that exist
     front: Helper | None = None  # the one that the Service selects now
+    sharing: Sharing | None = None
     observed_replicas: int | None = None  # what the observed traffic asks of the newest shape
     canary: CanaryVerdict | None = None
     sleep: SleepPhase | None = None  # None: it has no wakers

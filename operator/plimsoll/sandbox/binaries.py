@@ -5,10 +5,12 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from plimsoll.sandbox.errors import SandboxError
+from plimsoll.vllm.router import ROUTER_VERSION
 
 _INSTALLERS = ("micromamba", "mamba", "conda")
 _INSTALL_TIMEOUT_SECONDS = 1800
@@ -31,6 +33,7 @@ _BUNDLES = (
         ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"),
     ),
     _Bundle("bubblewrap-0", ("bubblewrap>=0.8",), ("bwrap",)),
+    _Bundle("nginx-1.31", ("nginx=1.31",), ("nginx",)),
     _Bundle("helm-4", ("kubernetes-helm=4",), ("helm",)),
     _Bundle("prometheus-2", ("prometheus>=2.34",), ("prometheus",)),
     _Bundle("actionlint-1", ("actionlint>=1.7,<2",), ("actionlint",)),
@@ -51,25 +54,52 @@ def find_binary(program: str) -> Path:
         return Path(on_path).absolute()
     bundle = next(bundle for bundle in _BUNDLES if program in bundle.programs)
     prefix = cache_folder() / bundle.folder
-    finished = prefix / ".installed"
-    if not finished.exists():
+    if not (prefix / ".installed").exists():
         installer = _find_installer(program)
-        try:
-            prefix.parent.mkdir(parents=True, exist_ok=True)
-            lock = (prefix.parent / "install.lock").open("w")
-        except OSError as error:
-            raise SandboxError(
-                f"cannot write to {prefix.parent} ({error.strerror}): set XDG_CACHE_HOME to a writable folder"
-            ) from error
-        with lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not finished.exists():  # another caller may have installed it while we waited
-                _install(installer, bundle, prefix)
-                finished.touch()
+        _once(prefix, lambda: _install(installer, bundle, prefix))
     path = prefix / "bin" / program
     if not path.exists():
         raise SandboxError(f"{path} is missing: delete {prefix} to install it again")
     return path
+
+
+def find_router() -> Path:
+    """The pinned vllm-router, installed from PyPI into an environment of its own if need be."""
+    prefix = cache_folder() / f"vllm-router-{ROUTER_VERSION}"
+    _once(prefix, lambda: _install_router(prefix))
+    return prefix / "bin" / "vllm-router"
+
+
+def _once(prefix: Path, install: Callable[[], None]) -> None:
+    if (finished := prefix / ".installed").exists():
+        return
+    try:
+        prefix.parent.mkdir(parents=True, exist_ok=True)
+        lock = (prefix.parent / "install.lock").open("w")
+    except OSError as error:
+        raise SandboxError(
+            f"cannot write to {prefix.parent} ({error.strerror}): set XDG_CACHE_HOME to a writable folder"
+        ) from error
+    with lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not finished.exists():  # another caller may have installed it while we waited
+            install()
+            finished.touch()
+
+
+def _install_router(prefix: Path) -> None:
+    package = f"vllm-router=={ROUTER_VERSION}"
+    print(f"Installing {package} from PyPI into {prefix} (once)...", file=sys.stderr, flush=True)
+    pip = [str(prefix / "bin" / "python"), "-I", "-m", "pip", "install", "--only-binary=:all:", package]
+    for command in ([sys.executable, "-m", "venv", "--clear", str(prefix)], pip):
+        try:
+            subprocess.run(
+                command, capture_output=True, text=True, timeout=_INSTALL_TIMEOUT_SECONDS, check=True
+            )
+        except subprocess.TimeoutExpired:
+            raise SandboxError(f"installing {package} timed out: check that PyPI is reachable") from None
+        except subprocess.CalledProcessError as error:
+            raise SandboxError(f"could not install {package} from PyPI:\n{error.stderr[-1000:]}") from None
 
 
 def _find_installer(program: str) -> str:
@@ -111,5 +141,6 @@ if __name__ == "__main__":
         for _bundle in _BUNDLES:
             for _program in _bundle.programs if _bundle.for_make_test else ():
                 find_binary(_program)
+        find_router()
     except SandboxError as _error:
         sys.exit(f"error: {_error}")

@@ -18,10 +18,10 @@ _SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc", "/sys", "/
 
 @dataclass(frozen=True, slots=True)
 class Image:
-    """What stands in for the vLLM image: a `vllm` program, and the folders that its Python reads."""
+    """What stands in for an image: its program, and the folders that it reads."""
 
     bwrap: str
-    vllm: str
+    program: str
     folders: Sequence[str]
 
 

@@ -17,7 +17,7 @@ from aiohttp import web
 
 from plimsoll.api.base import Object
 from plimsoll.api.kinds import INFERENCE_DEPLOYMENT, NODE, POD
-from plimsoll.api.names import ENGINE_CONTAINER, RESOURCE_ANNOTATION
+from plimsoll.api.names import ENGINE_CONTAINER, RESOURCE_ANNOTATION, SHARED_LABEL
 from plimsoll.kube.client import Access, Client
 from plimsoll.sandbox import controls
 from plimsoll.sandbox.container import Image
@@ -27,10 +27,13 @@ from plimsoll.sandbox.leader_worker_set.controller import LeaderWorkerSets
 from plimsoll.sandbox.network import Addresses, Listener
 from plimsoll.sandbox.patient_api import PatientApi
 from plimsoll.sandbox.pods import Pod, Runtime, SimulatedNode
+from plimsoll.sandbox.proxy_pod import ProxyPod
 from plimsoll.sandbox.ranks import Rank
 from plimsoll.sandbox.real_pod import RealPod
+from plimsoll.sandbox.services import Services
 from plimsoll.sandbox.simulated_pod import SimulatedPod
 from plimsoll.sandbox.waker_pod import WakerPod, is_waker
+from plimsoll.workload.helpers import Helper, helper_of
 
 _Key = tuple[str, str]  # namespace, name
 _logger = logging.getLogger(__name__)
@@ -55,6 +58,7 @@ class Kubelet:
             Path(settings["folder"]),
         )
         self._image = Image(**settings["image"]) if settings["image"] else None
+        self._services, self._api_url = Services(api, self._addresses), Access(*settings["access"]).server
         self._followers: dict[SimulatedPod, Rank] = {}
         self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         self._tls.load_cert_chain(Access(*settings["access"]).certificate_file, settings["key"])
@@ -145,6 +149,8 @@ class Kubelet:
     def _new_pod(self, manifest: Object, node: SimulatedNode) -> Pod:
         if is_waker(manifest):
             return WakerPod(manifest, node, self._runtime)
+        if _is_proxy(manifest):
+            return ProxyPod(manifest, node, self._runtime, self._services, self._api_url)
         is_vllm = any(each["name"] == ENGINE_CONTAINER for each in manifest["spec"]["containers"])
         if self._image and is_vllm and controls.annotation(controls.ENGINE, manifest) != "simulated":
             return RealPod(manifest, node, self._runtime, self._image)
@@ -225,6 +231,11 @@ class Kubelet:
                 factor = controls.number(controls.TIME_FACTOR, 1, *objects) or 1
                 errors = controls.number(controls.ERROR_PERCENT, 0, *objects) / 100
                 pod.engine.set_traffic(traffic and replace(traffic, time_factor=factor, error_share=errors))
+
+
+def _is_proxy(pod: Object) -> bool:
+    labels = pod["metadata"].get("labels") or {}
+    return SHARED_LABEL in labels or helper_of(labels) == Helper.ROUTER
 
 
 def _wants_exporter(node: Object) -> bool:

@@ -5,9 +5,10 @@ import logging
 from collections.abc import Callable
 
 from plimsoll.api.base import Object
-from plimsoll.api.kinds import Kind
+from plimsoll.api.kinds import SERVICE_ACCOUNT, Kind
 from plimsoll.kube.client import ApiError, Client, Query
 from plimsoll.kube.list_watch import Mirror, Ref, ref_of
+from plimsoll.sandbox.errors import ContainerConfigError
 
 _RETRY_SECONDS = 0.5
 _STRATEGIC_MERGE = {"Content-Type": "application/strategic-merge-patch+json"}
@@ -29,6 +30,14 @@ class PatientApi:
             except ApiError as error:  # a refusal too: a server that is starting refuses everybody
                 _logger.debug("GET %s: %s", path, error)
             await asyncio.sleep(_RETRY_SECONDS)
+
+    async def token(self, namespace: str, account: str) -> str:
+        """A ServiceAccount's. It lasts a year, as nothing here renews it."""
+        path, spec = SERVICE_ACCOUNT.path(namespace, account, "token"), {"expirationSeconds": 365 * 86_400}
+        try:
+            return str((await self._client.request("POST", path, body={"spec": spec}))["status"]["token"])
+        except ApiError as error:
+            raise ContainerConfigError(f"no token for the ServiceAccount {account}: {error}") from None
 
     async def send(self, method: str, path: str, body: Object) -> ApiError | None:
         """A write. Returns the refusal, if it was refused."""

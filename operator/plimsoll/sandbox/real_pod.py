@@ -71,16 +71,24 @@ class RealPod(Pod):
         pod, api = self.manifest, self._runtime.api
         cpu.check_fits(pod, self._gpus)
         variables = await environment(api, pod, self._spec, self._address)
+        mounts = await self._mounts(self._spec)
+        everything = {**cpu.image_environment(Path(self._image.program), self._injected()), **variables}
+        container = Container(self._image, mounts, everything, self._user_id(self._spec), self._log)
+        return container, [*command_line(self._spec, variables), *cpu.added_arguments(pod, self._address)]
+
+    async def _mounts(self, spec: Object) -> list[Mount]:
+        pod, api = self.manifest, self._runtime.api
         self._folder.mkdir(parents=True, exist_ok=True)
         volumes, mounts = {each["name"]: each for each in pod["spec"].get("volumes", ())}, []
-        for mount in self._spec.get("volumeMounts", ()):
+        for mount in spec.get("volumeMounts", ()):
             folder = await volume_folder(api, pod, volumes[mount["name"]], self._address, self._folder)
             source = folder / mount.get("subPath", "")
             mounts.append(Mount(source, mount["mountPath"], mount.get("readOnly", False)))
-        security = {**pod["spec"].get("securityContext", {}), **self._spec.get("securityContext", {})}
-        everything = {**cpu.image_environment(Path(self._image.vllm), self._injected()), **variables}
-        container = Container(self._image, mounts, everything, security.get("runAsUser", 0), self._log)
-        return container, [*command_line(self._spec, variables), *cpu.added_arguments(pod, self._address)]
+        return mounts
+
+    def _user_id(self, spec: Object) -> int:
+        security = {**self.manifest["spec"].get("securityContext", {}), **spec.get("securityContext", {})}
+        return int(security.get("runAsUser", 0))
 
     async def _supervise(self, container: Container) -> None:
         await self._report()
@@ -140,12 +148,15 @@ class RealPod(Pod):
         return int(named.get(port, port))
 
     async def _stop_container(self, grace_seconds: float) -> None:
-        if not self._running:
-            return
-        container, process = self._running
+        if self._running:
+            await self._stop(self._spec, *self._running, grace_seconds)
+
+    async def _stop(
+        self, spec: Object, container: Container, process: ContainerProcess, grace_seconds: float
+    ) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(grace_seconds):
-                await self._hook(container, "preStop")
+                await self._succeeds(container, spec.get("lifecycle", {}).get("preStop", {}), None)
                 process.send_signal(signal.SIGTERM)
                 await process.wait()
         process.send_signal(signal.SIGKILL)

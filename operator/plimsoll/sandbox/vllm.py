@@ -31,6 +31,7 @@ class SimulatedVLLM:
         self._names = [self.model]
         self._key = variables.get(API_KEY_VARIABLE, "")
         self._guarded = "/" if f"{KEY}.Middleware" in arguments else "/v1"
+        self._renders = "--enable-scale-out" in arguments
         try:
             if self._guarded == "/" and API_KEY_VARIABLE in variables and not self._key.strip():
                 raise PlimsollError("The API key is empty, or has white space around it")
@@ -65,7 +66,7 @@ class SimulatedVLLM:
     def api(self) -> SimulatedApi:
         """What answers on port 8000."""
         assert self.engine
-        return SimulatedApi(self.engine, self.model, self._names, self._key, self._guarded)
+        return SimulatedApi(self.engine, self.model, self._names, self._key, self._guarded, self._renders)
 
 
 def _engine(pod: Object, image: str, flags: Flags, gpu: GPU | None) -> SimulatedEngine:

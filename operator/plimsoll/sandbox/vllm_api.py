@@ -4,6 +4,7 @@ import hmac
 import json
 import time
 import uuid
+import zlib
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -53,6 +54,10 @@ class _Rerank(_Body):
 _Parsed = TypeVar("_Parsed", bound=_Body)
 
 
+def _rendered(prompt: str) -> Object:
+    return {"token_ids": [zlib.crc32(word.encode()) % 2**16 for word in prompt.split()]}
+
+
 class _RefusedError(Exception):
     def __init__(self, code: int, kind: str, param: str, message: str) -> None:
         self.response = web.json_response(
@@ -69,6 +74,7 @@ class SimulatedApi:
     names: Sequence[str]
     key: str
     guarded: str
+    renders: bool = False  # with --enable-scale-out
 
     async def respond(self, request: web.BaseRequest) -> web.StreamResponse:
         """Answer a request to port 8000."""
@@ -91,6 +97,8 @@ class SimulatedApi:
             "generate": {
                 "/v1/completions": ("POST", self._complete),
                 "/v1/chat/completions": ("POST", self._chat),
+                "/v1/completions/render": ("POST", self._render),
+                "/v1/chat/completions/render": ("POST", self._render),
             },
             "embed": {"/v1/embeddings": ("POST", self._embed)},
             "score": {"/v1/rerank": ("POST", self._rerank)},
@@ -150,6 +158,15 @@ class SimulatedApi:
         words = sum(len(str(each.get("content", "")).split()) for each in body.messages)
         head = self._head("chatcmpl", "chat.completion.chunk" if body.stream else "chat.completion")
         return await self._generate(request, body, words, head)
+
+    async def _render(self, request: web.BaseRequest) -> web.Response:
+        """The tokens of a prompt, by which vllm-router routes it."""
+        if not self.renders:
+            raise _RefusedError(403, "PermissionDeniedError", "", "Scale-out endpoints are disabled.")
+        if "chat" in request.path:
+            messages = (await self._read(request, _Chat)).messages
+            return web.json_response(_rendered(" ".join(str(each.get("content")) for each in messages)))
+        return web.json_response([_rendered(str((await self._read(request, _Completion)).prompt))])
 
     async def _generate(
         self, request: web.BaseRequest, body: _Generation, input_tokens: int, head: Object

@@ -30,6 +30,12 @@ async def volume_folder(api: PatientApi, pod: Object, volume: Object, pod_ip: st
             kind, name = "secret" if "secret" in volume else "configMap", source.get("secretName")
             data = await stored_data(api, pod, kind, name or source["name"], optional=source.get("optional"))
             files = {each["path"]: data.get(each["key"], b"") for each in source.get("items", ())} or data
+        case {"projected": {"sources": sources}}:
+            for source in sources:
+                await volume_folder(api, pod, {"name": volume["name"], **source}, pod_ip, pod_folder)
+        case {"serviceAccountToken": {"path": path}}:
+            account = pod["metadata"]["namespace"], pod["spec"]["serviceAccountName"]
+            files = {path: (await api.token(*account)).encode()}
         case {"emptyDir": _}:
             pass
         case _:

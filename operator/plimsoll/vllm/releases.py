@@ -19,6 +19,7 @@ HIGHER_UTILIZATION_SINCE = (0, 20, 0)
 CPU_GROUP_TIMEOUT_SINCE = (0, 22, 0)
 LARGEST_BATCHES_SINCE = (0, 28, 0)
 FP8_PER_TENSOR_SINCE = (0, 33, 0)  # from here fp8 is a deprecated name for it
+SCALE_OUT_SINCE = (0, 33, 0)  # /render, by which vllm-router reads a prompt, needs --enable-scale-out
 EXTENSIBLE_CACHE_SINCE = (0, 34, 0)
 BUCKETS_SINCE = {"s3": (0, 6, 6), "gs": (0, 10, 2), "az": (0, 18, 0)}
 

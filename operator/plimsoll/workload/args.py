@@ -99,6 +99,9 @@ def engine_args(
         releases.ALWAYS_CHUNKED_SINCE
     ):
         args += ["--enable-chunked-prefill"]  # or V0 refuses a context above --max-num-batched-tokens
+    is_routed = spec.endpoint.routing == "CacheAware" and "enable-scale-out" not in flags
+    if is_routed and image.is_at_least(releases.SCALE_OUT_SINCE):
+        args += ["--enable-scale-out"]
     if drains(image, flags):
         args += ["--shutdown-timeout", str(drain_seconds(flags))]
     if image.is_at_least(releases.QUIET_PROBES_SINCE):

@@ -8,12 +8,22 @@ from plimsoll.api import names
 from plimsoll.api.base import Object
 from plimsoll.api.kinds import DEPLOYMENT, DISRUPTION_BUDGET
 from plimsoll.api.resource import Resource
+from plimsoll.cluster.labels import PRODUCT_LABEL
 from plimsoll.workload.names import label_value, service_name
 from plimsoll.workload.objects import owned_metadata
 from plimsoll.workload.observed import conditions_of
 
 HELPER_PODS, _DEADLINE_SECONDS = 2, 600
 _SPREAD_OVER = ("kubernetes.io/hostname", "topology.kubernetes.io/zone")
+_NO_GPUS = {"matchExpressions": [{"key": PRODUCT_LABEL, "operator": "DoesNotExist"}]}
+_ON_GPU_NODES_LAST = {
+    "tolerations": [{"key": names.GPU_RESOURCE, "operator": "Exists", "effect": "NoSchedule"}],
+    "affinity": {
+        "nodeAffinity": {
+            "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": _NO_GPUS}]
+        }
+    },
+}
 
 
 class Helper(StrEnum):
@@ -29,15 +39,18 @@ class HelperState:
 
     ready: int = 0  # pods
     failure: str | None = None  # why its pods are refused, or that they are late
+    is_late: bool = False
 
     @classmethod
     def of(cls, deployment: Object) -> "HelperState":
         """Reads its status."""
         conditions = conditions_of(deployment)
         refused, progress = conditions.get("ReplicaFailure", {}), conditions.get("Progressing", {})
-        failed = refused if refused.get("status") == "True" else {}
-        failed = failed or (progress if progress.get("reason") == "ProgressDeadlineExceeded" else {})
-        return cls((deployment.get("status") or {}).get("readyReplicas", 0), failed.get("message"))
+        ready = (deployment.get("status") or {}).get("readyReplicas", 0)
+        if refused.get("status") == "True":
+            return cls(ready, refused.get("message"))
+        is_late = progress.get("reason") == "ProgressDeadlineExceeded"
+        return cls(ready, progress.get("message") if is_late else None, is_late)
 
 
 def helper_name(resource_name: str, helper: Helper) -> str:
@@ -63,9 +76,13 @@ def helper_metadata(resource: Resource, helper: Helper) -> Object:
 
 
 def helper_objects(resource: Resource, helper: Helper, template: Object) -> Iterator[Object]:
+    """Its Deployment and disruption budget."""
+    return paired_pods(helper_metadata(resource, helper), helper_selector(resource.name, helper), template)
+
+
+def paired_pods(metadata: Object, labels: dict[str, str], template: Object) -> Iterator[Object]:
     """Two pods of this template, apart where that can be, of which a drain or a change takes one."""
-    labels, of_pods = helper_selector(resource.name, helper), template.get("metadata", {})
-    selector = {"matchLabels": labels}
+    selector, of_pods = {"matchLabels": labels}, template.get("metadata", {})
     spread = [
         {"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector}
         for key in _SPREAD_OVER
@@ -73,7 +90,7 @@ def helper_objects(resource: Resource, helper: Helper, template: Object) -> Iter
     yield {
         "apiVersion": DEPLOYMENT.api_version,
         "kind": DEPLOYMENT.name,
-        "metadata": helper_metadata(resource, helper),
+        "metadata": metadata,
         "spec": {
             "replicas": HELPER_PODS,
             "selector": selector,
@@ -82,13 +99,13 @@ def helper_objects(resource: Resource, helper: Helper, template: Object) -> Iter
             "progressDeadlineSeconds": _DEADLINE_SECONDS,
             "template": {
                 "metadata": of_pods | {"labels": of_pods.get("labels", {}) | labels},
-                "spec": {"topologySpreadConstraints": spread} | template["spec"],
+                "spec": {"topologySpreadConstraints": spread} | _ON_GPU_NODES_LAST | template["spec"],
             },
         },
     }
     yield {
         "apiVersion": DISRUPTION_BUDGET.api_version,
         "kind": DISRUPTION_BUDGET.name,
-        "metadata": helper_metadata(resource, helper),
+        "metadata": metadata,
         "spec": {"selector": selector, "maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"},
     }

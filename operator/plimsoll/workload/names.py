@@ -19,6 +19,11 @@ def service_name(resource_name: str) -> str:
     return cleaned[: MAX_NAME_LENGTH - len(suffix)].rstrip("-") + suffix
 
 
+def servers_service_name(resource_name: str) -> str:
+    """Of the Service that selects the servers even while a router has the resource's own name."""
+    return service_name(f"{service_name(resource_name)}-servers")
+
+
 def placeholder_name(resource_name: str, group: int) -> str:
     """Of the Deployment whose pods ask for nodes."""
     return f"{service_name(resource_name)}-placeholder" + f"-{group}" * bool(group)

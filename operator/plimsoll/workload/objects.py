@@ -104,17 +104,13 @@ def disruption_budget(resource: Resource, kept_pods: int) -> Object:
     }
 
 
-def network_policy(resource: Resource, ingress: list[Object]) -> Object:
-    """Covers every workload. Outgoing traffic is left alone, as the pods download their weights."""
+def network_policy(metadata: Object, pod_labels: dict[str, str], ingress: list[Object]) -> Object:
+    """Outgoing traffic is left alone, as the pods download their weights."""
     return {
         "apiVersion": "networking.k8s.io/v1",
         "kind": "NetworkPolicy",
-        "metadata": owned_metadata(resource, service_name(resource.name)),
-        "spec": {
-            "podSelector": {"matchLabels": pod_selector(resource.name)},
-            "policyTypes": ["Ingress"],
-            "ingress": ingress,
-        },
+        "metadata": metadata,
+        "spec": {"podSelector": {"matchLabels": pod_labels}, "policyTypes": ["Ingress"], "ingress": ingress},
     }
 
 

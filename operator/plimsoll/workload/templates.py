@@ -145,6 +145,11 @@ def priority_class(spec: InferenceDeploymentSpec) -> str:
     return str(_pod_spec(spec).get("priorityClassName") or "")
 
 
+def pull_secrets(spec: InferenceDeploymentSpec) -> list[Object]:
+    """Those that the template names."""
+    return list(_pod_spec(spec).get("imagePullSecrets") or ())
+
+
 def has_own_placement(spec: Object | None) -> bool:
     """Whether a spec, as written, may ask more of a node than any other in its pool would."""
     model = (spec or {}).get("model") or {}
