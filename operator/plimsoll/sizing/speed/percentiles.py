@@ -8,6 +8,7 @@ from functools import cache
 from statistics import NormalDist
 
 from plimsoll.sizing.speed.queueing import Launches, Server, State
+from plimsoll.sizing.speed.stalls import stalled_step_seconds
 from plimsoll.sizing.speed.tails import Band, Delay, allowed_share, shifted_delay, summed
 
 Distribution = tuple[list[Band], list[Delay]]
@@ -41,7 +42,10 @@ class Spread:
     def tpot_seconds(self) -> float:
         """Time per output token, averaged over a request."""
         mix_work = self._server.mix_work
-        return self._step() / mix_work.tokens_per_step if mix_work.decode_steps else 0.0
+        if not mix_work.decode_steps:
+            return 0.0
+        stalled = stalled_step_seconds(self._server, self.state, self._percentile)
+        return max(self._step(), stalled) / mix_work.tokens_per_step
 
     def _step(self) -> float:
         if self._step_seconds is None:
