@@ -37,14 +37,15 @@ def main() -> None:
     for name, default in ("model", "Qwen/Qwen3-32B"), ("gpu", "H100-SXM"), ("ttft", "2s"), ("tpot", "50ms"):
         parser.add_argument(f"--{name}", default=default)
     parser.add_argument("--percentile", type=int, default=95)
+    parser.add_argument("--only", metavar="NAME", help="the requests for this one of a log's models")
     args = parser.parse_args()
     targets = {"ttft": args.ttft, "tpot": args.tpot, "percentile": args.percentile}
     titles = ("the mean", "the busiest minute", "plimsoll traffic")
     print(f"{'requests/s, GPUs, within the SLO':<42}" + "".join(f"{each:>22}" for each in titles))
     for log in args.logs:
         observed = Observed(recording := Recording())
-        read_logs([str(log)], Hints(), into=observed)
-        summary = summarise(observed)
+        read_logs([str(log)], Hints(model=args.only), into=observed)
+        summary = summarise(observed, percentile=args.percentile)
         arrivals = [
             (at - observed.first_seconds, int(prompt), max(1, int(answer)))
             for at, _, prompt, answer in recording.requests

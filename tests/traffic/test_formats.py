@@ -66,7 +66,12 @@ SPELLINGS = {
     "two formats": [USAGE[100:], gzip.compress(table(PLAIN, rows=ROWS[:100]).encode()), ""],
     "a tar": [tar({"README": b"Logs", "._a": b"\0\5", "a": gzip.compress(table(PLAIN).encode())})],
     "usage": [USAGE],
-    "usage in a response": [[{"request": {"max_tokens": 9}, "response": each} for each in USAGE]],
+    "usage in a response": [
+        [
+            {"time": 0.5, "prompt_length": 4000, "request": {"max_tokens": 9}, "response": each}
+            for each in USAGE
+        ]
+    ],
     "usage after a logger's words": ["".join(f"[x] INFO {json.dumps(each)}\n" for each in USAGE)],
     "an array": [json.dumps(USAGE, indent=2)],
     "a page of an API": [json.dumps({"object": "list", "data": USAGE})],
@@ -156,6 +161,8 @@ def test_an_ambiguity_is_named_and_can_be_settled(traffic, text, words, options)
     [
         ([""], "no requests"),
         ([PLAIN], "no requests"),
+        ([table(PLAIN) + "\n" * 2**20], "empty lines in a row"),
+        ([json.dumps(USAGE[0]) + "\n{}" * 110_000], "110,000 records lack a time or tokens"),
         ([table(PLAIN, lambda _: START)], "the same time"),
         ([table(PLAIN, row="{},-{},{}")], "line 2, column input_tokens: '-1000' is not a number"),
         ([table(PLAIN, row="{},{},{},5")], "line 2 has more cells"),
@@ -183,9 +190,8 @@ def test_a_record_without_end_is_refused(traffic, start):
     assert "a record of over 32 MiB" in result.err
 
 
-def test_a_file_that_unpacks_as_no_log_does_is_refused(traffic, monkeypatch):
-    monkeypatch.setattr(streams, "_FREELY_UNPACKED_BYTES", 0)
-    assert "over 500 times its size" in traffic(files=[gzip.compress(b"\n" * 2**22)]).err
+def test_a_file_that_unpacks_as_no_log_does_is_refused(traffic):
+    assert "over 500 times its size" in traffic(files=[gzip.compress(b" " * 2**24)]).err
 
 
 def test_failed_requests_and_a_torn_line_are_left_out_and_counted(traffic):

@@ -72,6 +72,13 @@ def test_long_requests_that_come_together_are_a_burst(traffic):
     assert found["traffic"]["requestsPerSecond"] * 950 > 0.85 * 5 * 5000
 
 
+def test_a_higher_percentile_counts_a_rarer_burst(traffic):
+    files = [log((at, 500, 100) for at in [*range(3000), *[1500] * 90])]
+    usual, rare = (traffic(f"--percentile={each}", files=files).json["traffic"] for each in (95, 99))
+    assert usual["requestsPerSecond"] == 2.5
+    assert 20 < rare["requestsPerSecond"] < 31
+
+
 def test_a_clock_that_ticks_each_minute_is_no_burst(traffic):
     result = traffic(files=[log((at // 60 * 60, 500, 100) for at in range(1800))])
     assert result.json["traffic"]["requestsPerSecond"] == pytest.approx(1, rel=0.05)

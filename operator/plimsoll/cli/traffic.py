@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -27,6 +28,12 @@ def traffic(
         ),
     ] = None,
     model: Annotated[str | None, typer.Option(metavar="NAME", help="Only requests for this model.")] = None,
+    percentile: Annotated[
+        int,
+        typer.Option(
+            metavar="N", help="That of the SLO: 50, 90, 95 or 99. A higher one counts rarer bursts."
+        ),
+    ] = 95,
     output: Annotated[
         Literal["text", "json"], typer.Option("--output", "-o", help="How to print it.")
     ] = "text",
@@ -77,6 +84,8 @@ def traffic(
         )
     if prometheus_url and (column or time_unit or date_order):
         raise PlimsollError("--column, --time-unit and --date-order are for files: drop them")
+    if percentile not in (50, 90, 95, 99):
+        raise PlimsollError("--percentile must be 50, 90, 95 or 99")
     lengths, logs = _lengths(input_tokens, output_tokens), None
     if prometheus_url:
         labels = [*(selector or ()), *([f"model_name={model}"] if model else ())]
@@ -86,7 +95,7 @@ def traffic(
         with _progress(files or ()) as on_bytes:
             logs = read_logs(files or (), hints, on_bytes)
         observed = logs.observed
-    summary = summarise(observed, lengths)
+    summary = summarise(observed, lengths, percentile)
     if lengths and summary.input_tokens:
         raise PlimsollError("this has lengths of its own: drop --input-tokens and --output-tokens")
     report = traffic_report(summary, logs, has_given_lengths=bool(lengths))
@@ -131,7 +140,7 @@ def _history(
 
 
 @contextmanager
-def _progress(paths: Sequence[str]) -> Iterator[Callable[[str, int], None] | None]:
+def _progress(paths: Sequence[str]) -> Iterator[Callable[[int], None] | None]:
     """A bar on standard error, if that is a terminal."""
     if not sys.stderr.isatty():
         yield None
@@ -140,8 +149,7 @@ def _progress(paths: Sequence[str]) -> Iterator[Callable[[str, int], None] | Non
     from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
     sizes = [Path(each).stat().st_size if Path(each).is_file() else 0 for each in paths]
-    before = {path: sum(sizes[:at]) for at, path in enumerate(paths)}
     columns = ("Reading", BarColumn(), DownloadColumn(binary_units=True), TimeRemainingColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
         task = bar.add_task("", total=sum(sizes) if all(sizes) else None)
-        yield lambda path, count: bar.update(task, completed=before[path] + count)
+        yield partial(bar.advance, task)

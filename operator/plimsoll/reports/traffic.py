@@ -11,7 +11,7 @@ from plimsoll.reports.model import Block, Fact, Facts, Listing, Report, Section,
 from plimsoll.reports.pictures import Gauge, Gauges
 from plimsoll.request_logs.reading import Logs
 from plimsoll.traffic.day import Period
-from plimsoll.traffic.rate import BURST_PERCENTILE, BURST_SECONDS
+from plimsoll.traffic.rate import BURST_SECONDS
 from plimsoll.traffic.summary import Summary, Tokens
 from plimsoll.workload.request import DEFAULT_CONTEXT_CAP
 
@@ -77,7 +77,7 @@ def _why(summary: Summary) -> str:
             ", as no shorter burst asks for more" if is_fine else seen
         )
     return (
-        f"{100 - BURST_PERCENTILE}% of the requests come in bursts with {_MEASURES[burst.measure]}"
+        f"{100 - burst.percentile}% of the requests come in bursts with {_MEASURES[burst.measure]}"
         f"{figure_words(burst.size)} requests or more in {_span(burst.seconds)}. "
         "A plan is made for random arrivals, which "
         "bunch like that only at this rate"

@@ -34,7 +34,7 @@ Columns = dict[Role, str]
 
 _IN = "(input|prompt|context|prefill|request|in)"
 _OUT = "(output|completion|generated|generation|gen|decode|response|answer|out)"
-_SIZE = "(tokens?(counts?|len|length|used)?|toks|len|length)"
+_SIZE = "(tokens?(counts?|len|length|used)?|toks)"
 _MEAN, _TOTAL, _REQUESTS = "(mean|avg|average)", "(total|sum)", "(requests?|reqs?|queries)"
 _UNIT = "(utc|iso|epoch|unix|s|secs?|seconds|ms|millis|milliseconds|us|micros|ns|nanos?)*"
 
@@ -60,8 +60,12 @@ _NAMES: Mapping[Role, Sequence[str]] = {
             "date|requesttime|offset|(end(ed)?|finished|completed)(at|time)|minute|hour|bucket",
         )
     ],
-    "input": [f"{_tokens(_IN)}|promptevalcount|isl", "in|input|prompt"],
-    "output": [f"{_tokens(_OUT)}|candidatestokencount|evalcount|osl", "out|output|completion"],
+    "input": [f"{_tokens(_IN)}|promptevalcount|isl", "(input|prompt|context)(len|length)", "in|input|prompt"],
+    "output": [
+        f"{_tokens(_OUT)}|candidatestokencount|evalcount|osl",
+        "(output|completion|generated|generation|gen)(len|length)|responselen",
+        "out|output|completion",
+    ],
     "cached": ["(num|input|prompt)?cached(input|prompt|content)?tokens?(count)?|promptcachehittokens"],
     "model": ["model(name|id)?|genairequestmodel"],
     "blocks": ["(hash|block)ids|blockhashes"],
@@ -80,6 +84,7 @@ _NAMES: Mapping[Role, Sequence[str]] = {
 }
 _NEEDED: tuple[Role, ...] = ("input", "output", *RATE_ROLES)
 _MOST_NAME_CHARACTERS = 200
+_VAGUE = 100  # a `time` may be a duration, so a `timestamp` at any depth goes before it
 
 
 def bare(name: str) -> str:
@@ -97,7 +102,9 @@ def _ranks(name: str) -> dict[Role, tuple[int, int]]:
         for tier, pattern in enumerate(patterns):
             if any(re.fullmatch(pattern, each) for each in spellings):
                 depth = name.count(".")
-                ranks.setdefault(role, (depth, tier) if role == "time" else (tier, depth))
+                ranks.setdefault(
+                    role, (depth + _VAGUE * (tier > 2), tier) if role == "time" else (tier, depth)
+                )
     if bare(name.rpartition(".")[2]) == "requests":  # not requests a second
         ranks.pop("per-second", None)
     return ranks

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import chain, count, groupby
 
 from plimsoll.errors import PlimsollError
@@ -19,7 +18,7 @@ from plimsoll.traffic.observed import Observed
 
 # A torn last line or a row of totals is passed over. More than this is a file that we misread.
 _UNREADABLE_ROWS, _UNREADABLE_SHARE = 2, 0.01
-_MOST_ROWS_BEFORE_USE = 100_000
+_UNUSED_ROWS, _UNUSED_FOR_EACH_USED = 100_000, 100
 _MOST_STEPS = 100_000  # in one batch
 
 
@@ -49,15 +48,15 @@ class Logs:
 def read_logs(
     paths: Sequence[str],
     hints: Hints,
-    on_bytes: Callable[[str, int], None] | None = None,
+    on_bytes: Callable[[int], None] | None = None,
     into: Observed | None = None,
 ) -> Logs:
-    """`on_bytes` is told how much of a path has been read."""
+    """`on_bytes` is told the size of each read from disk."""
     if repeated := [each for at, each in enumerate(paths) if each in paths[:at]]:
         raise PlimsollError(f"{repeated[0]} is given twice, which would double its load: give it once")
     reader = _Reader(hints, into or Observed())
     for path in paths:
-        read_file(path, reader.read, partial(on_bytes, path) if on_bytes else lambda _: None)
+        read_file(path, reader.read, on_bytes or (lambda _: None))
     tally = reader.tally
     if not tally.rows:
         raise PlimsollError(f"there are no requests in {first_names(paths, 3)}: give a log that has some")
@@ -115,7 +114,12 @@ class _Reader:
                 raise PlimsollError(
                     f"{unreadable.first}{more}: mend the file, or choose columns with --column"
                 )
-            if not rows and gaps > (0 if is_whole else _MOST_ROWS_BEFORE_USE):
+            if gaps > _UNUSED_ROWS + _UNUSED_FOR_EACH_USED * rows:
+                raise PlimsollError(
+                    f"{name}: {gaps:,} records lack a time or tokens, and {rows:,} have them: keep only the "
+                    "requests, or choose columns with --column"
+                )
+            if is_whole and gaps and not rows:
                 raise PlimsollError(f"{name}: {json.problem or 'no row has both a time and its tokens'}")
 
         for batch in _whole_tables(batches):

@@ -17,7 +17,7 @@ MOST_RECORD_CHARACTERS = 32 * 2**20  # of a line, or of a JSON value that spans 
 MOST_UNPACKED_BYTES = 256 * 2**30  # of one file
 MOST_TIMES_UNPACKED = 500  # logs pack by 4 to 100 times, and gzip by 1,030 at most
 MOST_MEMBERS = 200_000
-_FREELY_UNPACKED_BYTES = 64 * 2**20
+_FREELY_UNPACKED_BYTES = 2**20
 _CHUNK_CHARACTERS = 2**19
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a workbook or a zip file: unpack it, or save the sheet as CSV",
@@ -33,7 +33,7 @@ Chunks = Iterator[str]
 
 
 class _Counted(io.RawIOBase):
-    """Tells `on_read` the bytes so far. A read is short only at the end, so a peek sees enough."""
+    """Tells `on_read` the size of each read. A read is short only at the end, so a peek sees enough."""
 
     def __init__(self, source: IO[bytes] | io.BufferedIOBase, on_read: Callable[[int], None]) -> None:
         self._source, self._on_read, self.count = source, on_read, 0
@@ -45,7 +45,7 @@ class _Counted(io.RawIOBase):
         data = self._source.read(len(buffer))
         buffer[: len(data)] = data
         self.count += len(data)
-        self._on_read(self.count)
+        self._on_read(len(data))
         return len(data)
 
 
@@ -57,13 +57,14 @@ def read_file(path: str, read: Callable[[str, Chunks], None], on_bytes: Callable
             packed = _Counted(
                 sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).open("rb")), on_bytes
             )
-            stream = _unpacked(name, packed, lambda: packed.count)
+            unpacker = _Unpacker(name, packed)
+            stream = unpacker.open(packed)
             if stream.peek(512)[257:262] != b"ustar":
                 read(name, _chunks(name, stream))
                 return
             archive = stack.enter_context(tarfile.open(fileobj=stream, mode="r|"))
             for member_name, member in _members(name, archive):
-                inner = _unpacked(member_name, _Counted(member, lambda _: None), lambda: packed.count)
+                inner = unpacker.open(_Counted(member, lambda _: None))
                 read(member_name, _chunks(member_name, inner))
     except (EOFError, zlib.error, gzip.BadGzipFile, tarfile.TarError) as error:
         raise PlimsollError(f"{name} is cut short or damaged ({error}): copy it again") from None
@@ -73,22 +74,27 @@ def read_file(path: str, read: Callable[[str, Chunks], None], on_bytes: Callable
         raise PlimsollError(f"cannot read {name}: {error.strerror}") from None
 
 
-def _unpacked(name: str, raw: _Counted, file_bytes: Callable[[], int]) -> "io.BufferedReader[_Counted]":
-    start = file_bytes()
+class _Unpacker:
+    """Counts all that one file unpacks to, so that gzip within gzip has no more room."""
 
-    def check(count: int) -> None:
-        if count > MOST_UNPACKED_BYTES:
-            raise PlimsollError(f"{name} unpacks to over {MOST_UNPACKED_BYTES // 2**30} GiB: split it")
-        if count > _FREELY_UNPACKED_BYTES + MOST_TIMES_UNPACKED * (file_bytes() - start):
+    def __init__(self, name: str, file: _Counted) -> None:
+        self._name, self._file, self._bytes = name, file, 0
+
+    def open(self, raw: _Counted) -> "io.BufferedReader[_Counted]":
+        stream = io.BufferedReader(raw, 2**13)
+        if stream.peek(2).startswith(b"\x1f\x8b"):
+            return io.BufferedReader(_Counted(gzip.GzipFile(fileobj=stream), self._check), 2**16)
+        return stream
+
+    def _check(self, more_bytes: int) -> None:
+        self._bytes += more_bytes
+        if self._bytes > MOST_UNPACKED_BYTES:
+            raise PlimsollError(f"{self._name} unpacks to over {MOST_UNPACKED_BYTES // 2**30} GiB: split it")
+        if self._bytes > _FREELY_UNPACKED_BYTES + MOST_TIMES_UNPACKED * self._file.count:
             raise PlimsollError(
-                f"{name} unpacks to over {MOST_TIMES_UNPACKED} times its size, as no log does: if it is one, "
-                "unpack it first"
+                f"{self._name} unpacks to over {MOST_TIMES_UNPACKED} times its size, as no log does: if it "
+                "is one, unpack it first"
             )
-
-    stream = io.BufferedReader(raw, 2**16)
-    if stream.peek(2).startswith(b"\x1f\x8b"):
-        return io.BufferedReader(_Counted(gzip.GzipFile(fileobj=stream), check), 2**16)
-    return stream
 
 
 def _members(name: str, archive: tarfile.TarFile) -> Iterator[tuple[str, IO[bytes]]]:
@@ -110,6 +116,8 @@ def _chunks(name: str, stream: "io.BufferedReader[_Counted]") -> Chunks:
     # Only names and numbers are used, so a stray byte in some other column does no harm.
     text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
     while chunk := text.read(_CHUNK_CHARACTERS):
+        if chunk.count("\n") > _CHUNK_CHARACTERS // 2:
+            raise PlimsollError(f"{name} has hundreds of thousands of empty lines in a row: remove them")
         yield chunk
 
 

@@ -84,11 +84,18 @@ class _Split:
     parts: tuple[list[Cell], ...]
 
 
+def _brevity(cell: Cell) -> float:
+    """A short answer has few steps over which to average a stall, so it misses a TPOT target first."""
+    return 1 / math.sqrt(max(1.0, cell.output_tokens))
+
+
 def classes_of(cells: list[Cell]) -> list[list[Cell]]:
     """Splits where that explains the most variance. Long requests hold most of it, so the tail is kept."""
     total = sum(each.requests for each in cells)
     prompt, answer = (mean(cells, side) for side in SIDES)
-    scales = [total * each**2 for each in (prompt, max(answer, prompt * _LEAST_ANSWER_SHARE))]
+    scales = [
+        total * each**2 for each in (prompt, max(answer, prompt * _LEAST_ANSWER_SHARE), mean(cells, _brevity))
+    ]
     groups = [(cells, _best_split(cells, scales))]
     while len(groups) < _MOST_CLASSES:
         best = max(range(len(groups)), key=lambda index: groups[index][1].gain)
@@ -103,7 +110,9 @@ def _best_split(cells: list[Cell], scales: Sequence[float]) -> _Split:
     for axis in (0, 1):
         ordered = sorted(cells, key=lambda cell: cell.key[axis])
         counts = list(accumulate(each.requests for each in ordered))
-        sums = [list(accumulate(each.requests * side(each) for each in ordered)) for side in SIDES]
+        sums = [
+            list(accumulate(each.requests * side(each) for each in ordered)) for side in (*SIDES, _brevity)
+        ]
         for last in range(len(ordered) - 1):
             below, above = counts[last], counts[-1] - counts[last]
             if ordered[last].key[axis] == ordered[last + 1].key[axis] or above <= 0:

@@ -36,14 +36,14 @@ class Summary:
     sharing: Sharing | None
 
 
-def summarise(observed: Observed, unknown_lengths: Request | None = None) -> Summary:
-    """Raises PlimsollError if there is too little to take a rate from."""
+def summarise(observed: Observed, unknown_lengths: Request | None = None, percentile: int = 95) -> Summary:
+    """`percentile` is the SLO's. Raises PlimsollError if there is too little to take a rate from."""
     if not observed.requests:
         raise PlimsollError("there are no requests in this: give a log or a time that has some")
     if observed.seconds <= 0:
         raise PlimsollError("all requests have the same time, so they have no rate: give a longer log")
     cells = observed.lengths.cells()
-    rates = rates_of(observed, cells)
+    rates = rates_of(observed, cells, percentile)
     if rates.to_size_for > _MOST_REQUESTS_PER_SECOND:
         raise PlimsollError(f"this comes to {rates.to_size_for:.3g} requests a second: check --time-unit")
     total = sum(each.requests for each in cells)
