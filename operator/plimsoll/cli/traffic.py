@@ -1,5 +1,6 @@
 """`plimsoll traffic`."""
 
+import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -92,7 +93,7 @@ def traffic(
         observed = _history(prometheus_url, prometheus_token_file, prometheus_ca_file, labels, days)
     else:
         hints = Hints(parse_choices(column or ()), time_unit, date_order, model)
-        with _progress(files or ()) as on_bytes:
+        with _progress(files or ()) as on_bytes, _rare_collections():
             logs = read_logs(files or (), hints, on_bytes)
         observed = logs.observed
     summary = summarise(observed, lengths, percentile)
@@ -137,6 +138,17 @@ def _history(
         raise PlimsollError(f"--selector {unsplit[0]} must be LABEL=VALUE, such as namespace=chat")
     matchers = [label_is(*each.split("=", 1)) for each in labels]
     return asyncio.run(read_history(PrometheusAPI(settings), matchers, days or DEFAULT_DAYS))
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Records form no cycles, and looking for some among each batch takes a good part of the time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 @contextmanager

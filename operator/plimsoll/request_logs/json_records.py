@@ -110,6 +110,7 @@ class JsonReader:
         read = _lines(self._name, chunks, self._omissions) if one_a_line else _values(self._name, chunks)
         for records, lines in read:
             yield from self._batches(records, lines, _Within())
+            yield Batch({}, (), {}, ())  # so that limits are checked even where no record is of use
 
     def _batches(self, records: list[Any], lines: Sequence[int], within: _Within) -> Iterator[Batch]:
         if set(map(type, records)) != {dict}:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -11,11 +12,17 @@ _MOST_CLASSES = 8
 _LEAST_GAIN = 0.004  # of a split, as a variance of lengths over their mean squared
 _LEAST_ANSWER_SHARE = 0.05  # of the prompt. Shorter answers are little of the work, and get fewer classes
 
-CellKey = tuple[int, int]
+CellKey = int  # the prompt's column times _ROWS, plus the answer's row
+_ROWS = 1024
+
+
+@lru_cache(maxsize=2**16)
+def _level(tokens: float) -> int:
+    return int(math.log1p(tokens) * _CELLS_PER_E)
 
 
 def cell_key(input_tokens: float, output_tokens: float) -> CellKey:
-    return int(math.log1p(input_tokens) * _CELLS_PER_E), int(math.log1p(output_tokens) * _CELLS_PER_E)
+    return _level(input_tokens) * _ROWS + _level(output_tokens)
 
 
 class Cell(NamedTuple):
@@ -40,9 +47,9 @@ class Lengths:
 
     def add(self, rows: Iterable[tuple[float, float, float, float]]) -> None:
         """Each is a number of requests above 0, and the prompt, answer and cached tokens of one of them."""
-        cells, log = self._sums, math.log1p
+        cells = self._sums
         for requests, prompt, answer, cached in rows:
-            key = int(log(prompt) * _CELLS_PER_E), int(log(answer) * _CELLS_PER_E)  # cell_key, but no call
+            key = _level(prompt) * _ROWS + _level(answer)  # cell_key, but no call
             if (sums := cells.get(key)) is None:
                 sums = cells[key] = [0.0] * 4
             sums[0] += requests
@@ -108,14 +115,15 @@ def classes_of(cells: list[Cell]) -> list[list[Cell]]:
 def _best_split(cells: list[Cell], scales: Sequence[float]) -> _Split:
     best = _Split(0.0, ())
     for axis in (0, 1):
-        ordered = sorted(cells, key=lambda cell: cell.key[axis])
+        ordered = sorted(cells, key=lambda cell: divmod(cell.key, _ROWS)[axis])
+        levels = [divmod(each.key, _ROWS)[axis] for each in ordered]
         counts = list(accumulate(each.requests for each in ordered))
         sums = [
             list(accumulate(each.requests * side(each) for each in ordered)) for side in (*SIDES, _brevity)
         ]
         for last in range(len(ordered) - 1):
             below, above = counts[last], counts[-1] - counts[last]
-            if ordered[last].key[axis] == ordered[last + 1].key[axis] or above <= 0:
+            if levels[last] == levels[last + 1] or above <= 0:
                 continue
             apart = sum(
                 (each[last] / below - (each[-1] - each[last]) / above) ** 2 / scale

@@ -30,11 +30,14 @@ class Timeline:
     def add(self, windows: Iterable[tuple[float, float, float, float]]) -> None:
         """Each has the fields of a Window."""
         pages, step, shift = self._pages, self.step_seconds, self.step_seconds / 2 - self._origin_seconds
+        page, at, low, high = _EMPTY_PAGE, 0, math.inf, math.inf
         for seconds, requests, input_tokens, output_tokens in windows:
-            number, at = divmod(int((seconds + shift) // step), _PAGE_STEPS)
-            if (page := pages.get(number)) is None:
-                page = pages[number] = _EMPTY_PAGE[:]
-            at *= 3
+            if not low <= seconds < high:  # most rows of a large log are in the step of the one before
+                index = math.floor((seconds + shift) / step)
+                low, high, at = index * step - shift, (index + 1) * step - shift, index % _PAGE_STEPS * 3
+                if (number := index // _PAGE_STEPS) not in pages:
+                    pages[number] = _EMPTY_PAGE[:]
+                page = pages[number]
             page[at] += requests
             page[at + 1] += input_tokens
             page[at + 2] += output_tokens
