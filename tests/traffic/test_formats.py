@@ -162,7 +162,7 @@ def test_an_ambiguity_is_named_and_can_be_settled(traffic, text, words, options)
         ([""], "no requests"),
         ([PLAIN], "no requests"),
         ([table(PLAIN) + "\n" * 2**20], "empty lines in a row"),
-        ([json.dumps(USAGE[0]) + "\n{}" * 110_000], "110,000 records lack a time or tokens"),
+        ([json.dumps(USAGE[0]) + "\n{}" * 110_000], "lack a time or tokens, and 1 have them"),
         ([table(PLAIN, lambda _: START)], "the same time"),
         ([table(PLAIN, row="{},-{},{}")], "line 2, column input_tokens: '-1000' is not a number"),
         ([table(PLAIN, row="{},{},{},5")], "line 2 has more cells"),
