@@ -178,3 +178,8 @@ def test_bench_does_not_pass_one_prefix_off_as_many():
     with pytest.raises(PlimsollError, match="give --shared-prefix-percent"):
         with_lengths((kind(Prefixes(100)),), None, None, None, None)
     assert with_lengths((kind(Prefixes(100)),), None, None, None, 40) == (kind(None, shared=0.4),)
+
+
+def test_no_gain_is_counted_where_the_router_may_not_read_prompts():
+    spec = agents(distinctPrefixes=100) | {"engine": {"image": "vllm/vllm-openai:v0.20.0"}}
+    assert planned(spec | ROUTED).replicas == planned(spec).replicas

@@ -227,10 +227,10 @@ def _what_happens(edit: Relaxation, plan: Candidate, found: Candidate) -> str:
     """The operator keeps a running shape that an edit leaves within 10% of the cheapest."""
     running = Running(plan.workload_id, plan.pool, plan.layout, "edited")
     is_same_shape = (found.pool.name, found.layout) == (plan.pool.name, plan.layout)
-    is_only_recounted = edit.request.demand.is_routed != plan.request.demand.is_routed
-    if not is_same_shape and (is_only_recounted or decide(edit.request, plan.view, running).kept):
+    is_rerouted = edit.request.demand.is_routed != plan.request.demand.is_routed
+    if not is_same_shape and (is_rerouted or decide(edit.request, plan.view, running).kept):
         return f"The pods move only after a replan (the {REPLAN_ANNOTATION} annotation), which replaces them."
-    if is_same_shape and found.sizing.replica == plan.sizing.replica:
+    if is_same_shape and found.sizing.replica == plan.sizing.replica and not is_rerouted:
         return "No pod restarts: there are just fewer."
     return "The edit replaces the running pods."
 

@@ -9,6 +9,7 @@ from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import decide
 from plimsoll.planning.request import PlanRequest
 from plimsoll.sizing.prefix_cache import has_many_prefixes
+from plimsoll.vllm.releases import SCALE_OUT_SINCE
 
 _SHORTEST_CONTEXT = 1024
 
@@ -48,9 +49,11 @@ def fp8_kv_cache(request: PlanRequest) -> Relaxation | None:
 
 
 def cache_aware(request: PlanRequest) -> Relaxation | None:
-    """None if it is in use, or every replica has every prefix anyway."""
+    """None if it is in use, every replica has every prefix anyway, or vLLM is too old for the router."""
     demand = request.demand
     if demand.is_routed or not (has_many_prefixes(demand.mix) and demand.engine.prefix_caching):
+        return None
+    if demand.engine.version < SCALE_OUT_SINCE:
         return None
     routed = replace(request, demand=replace(demand, is_routed=True))
     return Relaxation({"endpoint.routing": "CacheAware"}, routed)

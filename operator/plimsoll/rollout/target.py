@@ -213,11 +213,15 @@ def _request(
 
 
 def _awaits_its_router(snapshot: Snapshot) -> bool:
-    """Replicas that serve are given up for the router's hits only once it has been ready."""
+    """Replicas that serve are given up for the router's hits only once it is ready, and they serve it."""
     if any(record.is_routed for _, record in snapshot.planned):
         return False
     is_ready = snapshot.helpers.get(Helper.ROUTER, HelperState()).ready
-    return not is_ready and any(snapshot.in_service(workload) for workload, _ in snapshot.planned)
+    serving = (record.spec or {} for workload, record in snapshot.planned if snapshot.in_service(workload))
+    # Pods from before the edit lack the flag that lets the router read prompts.
+    return any(
+        not is_ready or (spec.get("endpoint") or {}).get("routing") != "CacheAware" for spec in serving
+    )
 
 
 def _profiles(snapshot: Snapshot) -> list[Profile]:
@@ -295,7 +299,7 @@ def _reconsidered(snapshot: Snapshot, model: ModelInput, newest: PlanRecord, *, 
         check_new_engine(snapshot.resource.spec, shape_from_json(model.shape))
     running = sticky.running(snapshot, workload, record, request, edited=edited, resized=resized)
     if _profiles_hash(snapshot) != record.profiles_hash or request.demand.is_routed != bool(record.is_routed):
-        # A measurement or a change of routing corrects the count, and moves nothing.
+        # A measurement or the router corrects the count, and moves nothing.
         running = replace(running, needed_replicas=None)
     request, running = _within_its_pool(request, running)
     running, needed = with_learnt_count(snapshot, request, running), None

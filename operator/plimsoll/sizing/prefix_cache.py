@@ -21,7 +21,8 @@ from plimsoll.sizing.traffic import Mix, Prefixes, RequestClass
 
 ROUTERS = 2  # each remembers only its own requests, so a prefix has as many homes
 LEAST_ROUTED_MATCH = 0.3  # of a prompt. With less, vllm-router sends it to the least busy replica
-MOST_LEAD_REQUESTS = 8  # of one replica over another, before it does the same with every request
+# Of one replica over another, before it does so with all. Its default of 64 is more than many serve in time.
+MOST_LEAD_REQUESTS = 8
 _MOST_LEAD_SHARE = 0.4  # of the mean load: the lead must also be half the least load
 _RANGE_DEVIATION = 0.8  # of the range of normal samples, in their own; within 12% for 2 to 20 of them
 # Both from simulating the policy: see benchmarks/prefix_hits.py.

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 
+from plimsoll.sizing.prefix_cache import MOST_LEAD_REQUESTS
+
 ROUTER_VERSION = "0.1.17"
 DEFAULT_ROUTER_IMAGE = f"vllm/vllm-router:v{ROUTER_VERSION}"
 # It cannot be told to close /add_worker and the like, so only its own pod may reach it.
 ROUTER_HOST, ROUTER_PORT = "127.0.0.1", 30000
 # On other paths it drops the caller's key, or rewrites the request or the answer.
 ROUTED_PATHS = ("/v1/chat/completions", "/v1/completions")
-_MOST_LEAD_REQUESTS = 8  # of one replica over another. Its default of 64 is more than many can serve in time
 
 
 def router_command(
@@ -20,7 +21,7 @@ def router_command(
         "port": ROUTER_PORT,
         "prometheus-host": ROUTER_HOST,
         "policy": "cache_aware",
-        "balance-abs-threshold": _MOST_LEAD_REQUESTS,
+        "balance-abs-threshold": MOST_LEAD_REQUESTS,
         "max-tree-size": 2**24,  # 8 for each token that it remembers of a replica
         "service-discovery-namespace": namespace,
         "service-discovery-port": port,

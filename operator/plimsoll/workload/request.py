@@ -26,6 +26,7 @@ from plimsoll.vllm.engine_args import engine_with_flags, media_of, model_with_fl
 from plimsoll.vllm.flags import Flags, count_flag, read_flags
 from plimsoll.vllm.image import Image
 from plimsoll.vllm.pooling import takes_prompts_in_parts
+from plimsoll.vllm.releases import SCALE_OUT_SINCE
 from plimsoll.workload.args import check_release
 from plimsoll.workload.names import label_value
 from plimsoll.workload.pod import download_bytes
@@ -184,7 +185,12 @@ def _demand(
             f"{context}, or lower model.maxContext",
         )
     load, headroom = spec.traffic.load(mix), spec.headroom_percent / 100
-    is_routed = spec.endpoint.routing == "CacheAware" and has_many_prefixes(mix)
+    # With an older vLLM the router may not get to read prompts.
+    is_routed = (
+        spec.endpoint.routing == "CacheAware"
+        and has_many_prefixes(mix)
+        and image.is_at_least(SCALE_OUT_SINCE)
+    )
     return Demand(shape, engine, mix, load, spec.slo.targets(), headroom, is_routed=is_routed)
 
 
