@@ -108,7 +108,7 @@ class Cloud(World):
             pods, workloads = self.cache.pods.get(owner_for(key), {}), self.cache.children.workloads(key)
             pools = {pool.name: pool for pool in self.cache.pools.current()}
             self._known[key] = served_deployment(
-                self.cache.resources[key], workloads, pods.values(), pools, {}
+                self.cache.resources[key], workloads, pods.values(), pools, {}, self.cache.route_status(key)
             )
         return self._known[key]
 

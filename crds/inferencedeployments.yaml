@@ -650,6 +650,39 @@ spec:
                         maxItems: 64
                         type: array
                     type: object
+                  gateway:
+                    description: Writes an HTTPRoute to this Gateway, for the inference paths alone.
+                    properties:
+                      name:
+                        description: The Gateway's name.
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                      namespace:
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                        description: 'Its namespace. Default: this one.'
+                      sectionName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                        description: 'One of its listeners. Default: all that allow the route.'
+                      hostnames:
+                        description: 'The hosts to answer for. Default: those of the listeners.'
+                        items:
+                          maxLength: 253
+                          pattern: ^(\*\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                        maxItems: 16
+                        type: array
+                      picker:
+                        description: 'With routing: CacheAware, makes an InferencePool and its endpoint picker.
+                          Otherwise the route leads to the Service and its router. Default: true.'
+                        type: boolean
+                    required:
+                    - name
+                    type: object
                   routing:
                     description: 'Service spreads connections at random. CacheAware runs vllm-router behind the
                       same name, which sends a prompt to the replica that has its prefix cached. A change replaces

@@ -114,6 +114,20 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, rolebindings]
     verbs: [list, watch, create, patch, delete]
+  # spec.endpoint.gateway. The rules are harmless where the CRDs are not installed.
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [inference.networking.k8s.io]
+    resources: [inferencepools]
+    verbs: [get, list, watch, create, patch, delete]
+  # Held only so that an endpoint picker can be granted them.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+  - apiGroups: [llm-d.ai, inference.networking.x-k8s.io]
+    resources: [inferenceobjectives, inferencemodelrewrites]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -27,6 +27,11 @@ router:
   # nginx, which guards it, and serves endpoint.sharedName. It needs a shell.
   proxyImage: ""
 
+# Endpoint pickers, for models with both endpoint.gateway and routing: CacheAware.
+picker:
+  # Default: the one pinned in the operator.
+  image: ""
+
 telemetry:
   # Where dcgm-exporter's pods run.
   dcgmNamespace: gpu-operator
@@ -91,6 +96,7 @@ monitoring:
       headroomLow: {enabled: true, severity: warning, for: 10m, threshold: 0.1}
       deploymentStalled: {enabled: true, severity: warning, for: 10m}
       drainBlocked: {enabled: true, severity: warning, for: 5m}
+      gatewayNotReady: {enabled: true, severity: warning, for: 10m}
       replicasMissing: {enabled: true, severity: warning, for: 45m}
       wakeFailing: {enabled: true, severity: warning, for: 0s, threshold: 1}
       sleepBlocked: {enabled: true, severity: warning, for: 15m}

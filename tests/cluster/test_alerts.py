@@ -35,6 +35,7 @@ class Deployment:
     ready: int = 2
     state: tuple[str, str] = ("Ready", "Serving")
     sleep: SleepInfo | None = None
+    route: tuple[bool, str] = (True, "Routed")
 
 
 def reporting(**changes):
@@ -76,6 +77,7 @@ TROUBLE = {
     "sleepless": (Deployment(sleep=SleepInfo(None, 0, 0, "NoWakerImage")), "SleepBlocked"),
     "paused": (replace(LOADING, state=("Ready", "Paused")),),
     "cordoned": (Deployment(state=("Stalled", "DrainBlocked")), "DrainBlocked"),
+    "unrouted": (Deployment(route=(False, "RouteNotAccepted")), "GatewayNotReady"),
     "no-plan": (Deployment(None, None, state=("Stalled", "DoesNotFit")), "DeploymentStalled"),
     "no-room": (Deployment(ready=1, state=("Stalled", "ReplicasMissing")), "DeploymentStalled"),
     "slow": (reporting(latencies={"tpot": Latency(0.09, 99, 0.04, missed=True)}), "SLOMissed"),
@@ -102,6 +104,7 @@ def publish(metrics, deployments):
     metrics.set_headroom({key: each.report for key, each in fleet.items() if each.report})
     metrics.set_states({key: each.state for key, each in fleet.items()})
     metrics.set_sleepers({key: each.sleep for key, each in fleet.items() if each.sleep})
+    metrics.set_routes({key: each.route for key, each in fleet.items()})
     metrics.set_plans(
         [
             PlanInfo(*key, "model", "h100", "H100-SXM", 8, each.planned, each.ready, 40)

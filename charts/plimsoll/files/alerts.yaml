@@ -72,6 +72,15 @@ drainBlocked:
     its replacement. For the node and the room needed, run:
     kubectl describe infd -n {{ $labels.namespace }} {{ $labels.deployment }}
 
+gatewayNotReady:
+  alert: PlimsollGatewayNotReady
+  expr: |
+    max by (namespace, deployment) (plimsoll_gateway_ready) == 0
+  summary: A Gateway does not serve a model as its resource asks.
+  description: >-
+    The route of {{ $labels.namespace }}/{{ $labels.deployment }} is missing, or its Gateway has not taken it.
+    For the cause, run: kubectl describe infd -n {{ $labels.namespace }} {{ $labels.deployment }}
+
 replicasMissing:
   alert: PlimsollReplicasMissing
   expr: |

@@ -71,6 +71,9 @@ spec:
             {{- with .Values.vllm.image }}
             - {{ printf "--vllm-image=%s" . | quote }}
             {{- end }}
+            {{- with (.Values.picker).image }}
+            - {{ printf "--picker-image=%s" . | quote }}
+            {{- end }}
             - --operator-namespace={{ .Release.Namespace }}
             {{- with .Values.tenants }}
             {{- if .allowPrivileged }}

@@ -22,6 +22,7 @@ _ServedName = Annotated[
     str, Field(pattern=r"^[A-Za-z0-9_/][A-Za-z0-9_./:@+-]*$", max_length=253)
 ]  # or a path
 _ObjectName = Annotated[str, Field(pattern=DNS_NAME_PATTERN, max_length=253)]
+_Hostname = Annotated[str, Field(pattern=rf"^(\*\.)?{DNS_NAME_PATTERN[1:]}", max_length=253)]
 _Key = Annotated[str, Field(pattern=r"^[-._a-zA-Z0-9]+$", max_length=253)]
 VllmVersion = Annotated[str, Field(pattern=r"^v?[0-9]{1,4}\.[0-9]{1,4}(\.[0-9]{1,4})*$", max_length=30)]
 _Precision = Literal["native", "fp8", "cheapest"]
@@ -377,6 +378,22 @@ class NetworkPolicySpec(Input):
     """Who may reach port 8000: peers as in a NetworkPolicy (podSelector, namespaceSelector, ipBlock)."""
 
 
+class GatewayReference(Input):
+    """A Gateway that serves the model at /NAMESPACE/NAME/v1."""
+
+    name: Annotated[str, Field(pattern=DNS_NAME_PATTERN, max_length=63)]
+    """The Gateway's name."""
+    namespace: Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", max_length=63)] | None = None
+    """Its namespace. Default: this one."""
+    section_name: _ObjectName | None = None
+    """One of its listeners. Default: all that allow the route."""
+    hostnames: Annotated[list[_Hostname], Field(max_length=16)] = []
+    """The hosts to answer for. Default: those of the listeners."""
+    picker: bool = True
+    """With routing: CacheAware, makes an InferencePool and its endpoint picker. Otherwise the route leads
+    to the Service and its router."""
+
+
 class EndpointSpec(Input):
     """Who may call the model."""
 
@@ -384,6 +401,8 @@ class EndpointSpec(Input):
     """The bearer token that every path but those of health and metrics demands."""
     network_policy: NetworkPolicySpec | None = None
     """Makes a NetworkPolicy for the pods. The cluster's network plugin must enforce it."""
+    gateway: GatewayReference | None = None
+    """Writes an HTTPRoute to this Gateway, for the inference paths alone."""
     routing: Literal["Service", "CacheAware"] = "Service"
     """Service spreads connections at random. CacheAware runs vllm-router behind the same name, which
     sends a prompt to the replica that has its prefix cached. A change replaces the pods."""

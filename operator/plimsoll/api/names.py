@@ -23,6 +23,7 @@ MEMBERS_ANNOTATION = f"{GROUP}/members"  # the resources behind a shared URL
 PLAN_ANNOTATION = f"{GROUP}/plan"
 MODEL_SHAPE_ANNOTATION = f"{GROUP}/model-shape"
 TEMPLATE_HASH_ANNOTATION = f"{GROUP}/template-hash"
+SPEC_HASH_ANNOTATION = f"{GROUP}/spec-hash"
 REPLAN_ANNOTATION = f"{GROUP}/replan"
 PROMOTE_ANNOTATION = f"{GROUP}/promote"
 WITHDRAW_ANNOTATION = f"{GROUP}/withdraw"

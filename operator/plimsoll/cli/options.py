@@ -31,6 +31,10 @@ VllmImage = Annotated[
     str | None,
     typer.Option("--vllm-image", help="The image for resources that name none. Default: this release's."),
 ]
+PickerImage = Annotated[
+    str | None,
+    typer.Option("--picker-image", help="The image of Gateways' endpoint pickers. Default: this release's."),
+]
 AllowPrivileged = Annotated[
     bool,
     typer.Option("--allow-privileged", help="Let InferenceDeployments ask for privileged and host access."),

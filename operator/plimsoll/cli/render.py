@@ -11,6 +11,7 @@ from plimsoll.cli.options import (
     MaxGpus,
     Namespace,
     OperatorNamespace,
+    PickerImage,
     ProxyImage,
     Recursive,
     RouterImage,
@@ -30,6 +31,7 @@ def render(
     max_gpus: MaxGpus = DEFAULT_MAX_GPUS,
     operator_namespace: OperatorNamespace = OPERATOR_NAMESPACE,
     scraper_namespaces: ScraperNamespaces = None,
+    picker_image: PickerImage = None,
 ) -> None:
     """Print the objects that the operator would apply. Exits with 1 if something cannot be placed."""
     from plimsoll.manifests.kubectl_yaml import as_yaml
@@ -46,7 +48,7 @@ def render(
     )
     policy = replace(
         policy, operator_namespace=operator_namespace, scraper_namespaces=tuple(scraper_namespaces or ())
-    ).with_helper_images(router_image, proxy_image)
+    ).with_helper_images(router_image, proxy_image, picker_image)
     plans = plan_offline(inventory, policy)
     for assumption in plans.assumptions:
         typer.echo(assumption, err=True)

@@ -11,6 +11,7 @@ from plimsoll.cli.options import (
     Context,
     MaxGpus,
     OperatorNamespace,
+    PickerImage,
     ProxyImage,
     RouterImage,
     ScraperNamespaces,
@@ -71,6 +72,7 @@ def run(
     ] = False,
     operator_namespace: OperatorNamespace = OPERATOR_NAMESPACE,
     scraper_namespaces: ScraperNamespaces = None,
+    picker_image: PickerImage = None,
     context: Context = None,
     log_level: Annotated[
         Literal["debug", "info", "warning", "error"],
@@ -103,7 +105,7 @@ def run(
         read_hub_tokens=read_hub_tokens,
         operator_namespace=operator_namespace,
         scraper_namespaces=tuple(scraper_namespaces or ()),
-    ).with_helper_images(router_image, proxy_image)
+    ).with_helper_images(router_image, proxy_image, picker_image)
     prometheus = None
     if prometheus_url:
         prometheus = PrometheusSettings(prometheus_url, prometheus_token_file, prometheus_ca_file)

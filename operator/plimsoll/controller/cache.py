@@ -1,6 +1,7 @@
 """The cluster as the operator knows it, and which resources each change concerns."""
 
 import asyncio
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -39,12 +40,14 @@ from plimsoll.workload.kinds import WORKLOAD_KINDS, read_pod
 from plimsoll.workload.names import label_value, placeholder_group
 from plimsoll.workload.observed import EnginePod
 from plimsoll.workload.privileges import service_accounts
+from plimsoll.workload.route_status import RouteStatus
 from plimsoll.workload.templates import claim_names, has_own_placement, priority_class
 
 _OPTIONAL = (
     *(kind.api for kind in WORKLOAD_KINDS.values() if kind.is_optional),
     *kinds.DRA_KINDS,
     kinds.CLAIM_TEMPLATE,
+    *kinds.GATEWAY_KINDS,
 )
 _METADATA_ONLY = (kinds.CONFIG_MAP, kinds.SERVICE_ACCOUNT)
 
@@ -82,6 +85,8 @@ class Cache:
         self.config_map_versions: dict[Key, str] = {}
         self.out_of_stock: dict[str, float] = {}
         self.name_clashes: set[Key] = set()
+        self.refused_routes: set[Key] = set()
+        self._routes_lost_at: dict[Key, float] = {}
         self._own_statuses: dict[Key, Object] = {}
         self._ahead_of_pools: dict[Key, Resource] = {}  # changed since the pools were last listed
         self._listing_pools = asyncio.Lock()
@@ -107,6 +112,7 @@ class Cache:
             kinds.VOLUME: self.related.on_volume,
             **{kind: partial(self._on_child, kind) for kind in CHILD_KINDS.values()},
             kinds.SERVICE_ACCOUNT: self._on_service_account,
+            kinds.HTTP_ROUTE: self._on_route,
         }
         optional = dict.fromkeys(_OPTIONAL, lambda: self._concerns(self.resources))
         self.mirrors = {
@@ -153,6 +159,7 @@ class Cache:
             self._note_speeds(key, old, None)
             self._keys.pop(owner_for(key), None)
             self._own_statuses.pop(key, None)
+            self._routes_lost_at.pop(key, None)
             self._histories.pop(owner_for(key), None)
         self._concerns([key, *self.sharing.take_in(key[0], ())])
 
@@ -265,6 +272,14 @@ class Cache:
         ours = list(filter(None, parents))
         self._concerns([*ours, *clashing, *self.sharing.take_in(ref.namespace, ours)])
 
+    def _on_route(self, ref: Ref, body: Object | None) -> None:
+        old = self.children.get(kinds.HTTP_ROUTE, ref.namespace, ref.name)
+        self._on_child(kinds.HTTP_ROUTE, ref, body)
+        if old and (key := old.parent) and key in self.resources:
+            new = self.children.namesake(key, kinds.HTTP_ROUTE)
+            if RouteStatus(route=old.body).is_followed and not RouteStatus(route=new).is_followed:
+                self._routes_lost_at[key] = self._clock()
+
     def _on_config_map(self, ref: Ref, body: Object | None) -> None:
         key = (ref.namespace, ref.name)
         if body:
@@ -373,6 +388,17 @@ class Cache:
             self.children.object_parents,
         )
 
+    def route_status(self, key: Key) -> RouteStatus:
+        """How the resource's route stands."""
+        missing = tuple(kind for kind in kinds.GATEWAY_KINDS if not self.mirrors[kind].is_installed)
+        route, pool = (self.children.namesake(key, kind) for kind in kinds.GATEWAY_KINDS)
+        has_served = any(each.has_completed for each in self.children.workloads(key)) or any(
+            pod.ready or pod.started for pod in self.pods.get(owner_for(key), {}).values()
+        )
+        until = self._routes_lost_at.get(key, -math.inf) + Policy().blip_seconds
+        blip_until = until if until > self._clock() else None
+        return RouteStatus(missing, route, pool, key in self.refused_routes, blip_until, has_served)
+
     def snapshot(self, resource: Resource, policy: Policy, now: float) -> Snapshot:
         """Without the model, which takes a lookup."""
         owner = owner_for(resource.key)
@@ -404,6 +430,7 @@ class Cache:
             placeholders=placeholders,
             sleep=stored_phase(resource.status),
             wakers=self.wakers.of(owner),
+            route=self.route_status(resource.key),
             helpers=self.children.helpers(resource.key),
             sharing=self.sharing.of(resource.key),
             front=self.children.front(resource.key),

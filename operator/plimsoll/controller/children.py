@@ -9,6 +9,7 @@ from plimsoll.api.kinds import (
     CLAIM_TEMPLATE,
     DEPLOYMENT,
     DISRUPTION_BUDGET,
+    GATEWAY_KINDS,
     INFERENCE_DEPLOYMENT,
     NETWORK_POLICY,
     ROLE,
@@ -24,7 +25,9 @@ from plimsoll.workload.claims import is_template_name
 from plimsoll.workload.helpers import Helper, HelperState, helper_name, helper_of
 from plimsoll.workload.kinds import WORKLOAD_KINDS
 from plimsoll.workload.names import (
+    backend_name,
     label_value,
+    picker_service_name,
     placeholder_group,
     placeholder_name,
     servers_service_name,
@@ -39,6 +42,7 @@ _KINDS = (
     DISRUPTION_BUDGET,
     NETWORK_POLICY,
     CLAIM_TEMPLATE,
+    *GATEWAY_KINDS,
     SERVICE_ACCOUNT,
     ROLE,
     ROLE_BINDING,
@@ -98,7 +102,12 @@ def _parent_of(kind: Kind, body: Object) -> Key | None:
         return (metadata["namespace"], name) if is_template_name(name, metadata["name"]) else None
     expected = service_name(name)
     helpers = {helper_name(name, each) for each in Helper}  # by name, as a label may have been edited away
-    if metadata["name"] in helpers or (kind, metadata["name"]) == (SERVICE, servers_service_name(name)):
+    services = (
+        servers_service_name(name),
+        picker_service_name(name),
+        backend_name(name, metadata["name"].rpartition("-")[2]),
+    )
+    if metadata["name"] in helpers or (kind == SERVICE and metadata["name"] in services):
         expected = metadata["name"]
     elif adapter := WORKLOAD_KINDS.get(kind.name):
         workload_id = adapter.read(body).workload_id
@@ -139,6 +148,11 @@ class Children:
         inventory = self.inventory(key)
         found = ((each, inventory.get((DEPLOYMENT, helper_name(key[1], each)))) for each in Helper)
         return {helper: child.pods for helper, child in found if child and child.pods}
+
+    def namesake(self, key: Key, kind: Kind) -> Object | None:
+        """The resource's own object of this kind that has its Service's name."""
+        child = self.inventory(key).get((kind, service_name(key[1])))
+        return child.body if child and not child.deleting else None
 
     def front(self, key: Key) -> Helper | None:
         """The helper that its Service selects."""
@@ -184,6 +198,7 @@ def _child(kind: Kind, body: Object) -> Child:
         body={
             "metadata": {key: metadata[key] for key in _KEPT_METADATA if key in metadata},
             **content_of(body),
+            **({"status": body.get("status")} if kind in GATEWAY_KINDS else {}),
         },
         workload=workload if workload and workload.workload_id else None,  # a placeholder is none
         pods=(HelperState() if deleting else HelperState.of(body)) if is_helper else None,

@@ -208,7 +208,8 @@ class Observer:
         self.note_crashes(resource, pods, {})
         ooms = {uid: len(runs) for uid, runs in self._memory(resource).oom_runs.items()}
         workloads = self._cache.children.workloads(resource.key)
-        return served_deployment(self._cache.in_force(resource), workloads, pods, pools, ooms)
+        route = self._cache.route_status(resource.key)
+        return served_deployment(self._cache.in_force(resource), workloads, pods, pools, ooms, route)
 
 
 def _as_written(resource: Resource) -> _Summary:

@@ -22,7 +22,7 @@ from plimsoll.fleet.plan import plan_fleet
 from plimsoll.fleet.waiting import Wait
 from plimsoll.kube.list_watch import Ref
 from plimsoll.models.selection import select_model
-from plimsoll.rollout import sleep
+from plimsoll.rollout import gateway_conditions, sleep
 from plimsoll.rollout.front import with_helpers_reported
 from plimsoll.rollout.name_clash import NameClashError
 from plimsoll.rollout.outcome import Notice, Outcome, stalled
@@ -67,6 +67,7 @@ class Reconciler:
         self.waits.pop(key, None)
         if resource is None or resource.deleting:
             self._cache.book_as_it_stands(key)
+            self._cache.refused_routes.discard(key)
             for holder in (self._lookups, self._writer, self._observer, self._arrivals, self._sleepers):
                 holder.forget(key)
             return None
@@ -77,14 +78,26 @@ class Reconciler:
 
         snapshot, outcome = self._decide(resource, config_map)
         try:
-            await self._writer.carry_out(resource, outcome, snapshot.now)
+            outcome = await self._carry_out(snapshot, outcome)
         except RejectedError as error:
             snapshot, outcome = self._decide(resource, config_map, error)
             with suppress(RejectedError):
-                await self._writer.carry_out(resource, outcome, snapshot.now)
+                outcome = await self._carry_out(snapshot, outcome)
         if not (key in self._lookups.reading_logs and _waits_for_logs(resource, outcome)):
             await self._report(snapshot, outcome)
         return None if outcome.wake_at is None else max(0.0, outcome.wake_at - time.time()) + 0.01
+
+    async def _carry_out(self, snapshot: Snapshot, outcome: Outcome) -> Outcome:
+        """A route that cannot be written is reported, and the plan stops counting on its weights."""
+        key, refused_routes = snapshot.resource.key, self._cache.refused_routes
+        refusal = await self._writer.carry_out(snapshot.resource, outcome, snapshot.now)
+        if (key in refused_routes) != (refusal is not None):
+            refused_routes ^= {key}
+            self._cache.look_again([key])
+        if refusal is None:
+            return outcome
+        wake_at = min(outcome.wake_at or math.inf, snapshot.now + RETRY_SECONDS)
+        return replace(outcome, gateway=gateway_conditions.refused(str(refusal)), wake_at=wake_at)
 
     def _decide(
         self, resource: Resource, config_map: dict[str, str] | None, refusal: PlimsollError | None = None
@@ -156,6 +169,8 @@ class Reconciler:
         resource = snapshot.resource
         outcome = plan_fleet([snapshot], snapshot.view, explained=[resource.key]).outcomes[resource.key]
         outcome = sleep.with_sleep_reported(snapshot, outcome, signs)
+        if outcome.gateway and outcome.gateway[1].reason == NameClashError.reason:
+            self._cache.name_clashes.add(resource.key)
         if isinstance(outcome.error, NameClashError):
             self._cache.name_clashes.add(resource.key)
             return outcome

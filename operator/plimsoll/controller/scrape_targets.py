@@ -22,6 +22,7 @@ from plimsoll.vllm.flags import read_flags
 from plimsoll.vllm.image import read_image
 from plimsoll.workload.observed import EnginePod, Workload
 from plimsoll.workload.request import declared_mix
+from plimsoll.workload.route_status import RouteStatus, is_weighted
 
 _EXPORTER_LABELS = (
     ("app", "nvidia-dcgm-exporter"),  # the GPU Operator's
@@ -49,6 +50,7 @@ def served_deployment(
     pods: Iterable[EnginePod],
     pools: Mapping[str, Pool],
     oom_restarts: Mapping[str, int],
+    route: RouteStatus,
 ) -> ServedDeployment | None:
     """`oom_restarts` is by pod uid. None while nothing runs."""
     recorded = [each for each in workloads if each.record]
@@ -92,7 +94,7 @@ def served_deployment(
         confidence.get("timeFactor", 1.0),
         confidence.get("learntTimeFactor"),
         record.needed_replicas * (1 - spec.headroom_percent / 100),
-        is_split=len({each.group for each in recorded}) > 1,
+        is_split=len({each.group for each in recorded}) > 1 and not is_weighted(resource, route),
         canary=terms,
     )
 

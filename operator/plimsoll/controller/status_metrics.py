@@ -12,6 +12,14 @@ def export_plans(metrics: FleetMetrics, resources: Collection[Resource]) -> None
     """Every resource's plan and state."""
     metrics.set_plans([info for resource in resources if (info := _plan_info(resource))])
     metrics.set_states({resource.key: state for resource in resources if (state := _state(resource))})
+    metrics.set_routes(
+        {
+            resource.key: (each["status"] == "True", each["reason"])
+            for resource in resources
+            for each in resource.status.get("conditions", ())
+            if each["type"] == "GatewayReady" and not resource.deleting
+        }
+    )
 
 
 def export_pools(metrics: FleetMetrics, counts: Mapping[str, PoolCounts]) -> None:

@@ -24,6 +24,7 @@ from plimsoll.kube.client import ApiError, Client
 from plimsoll.kube.list_watch import Ref
 from plimsoll.rollout.drift import covers
 from plimsoll.rollout.outcome import Notice, Outcome
+from plimsoll.workload.gateway import is_for_gateway
 from plimsoll.workload.observed import DELETION_COST_ANNOTATION
 from plimsoll.workload.waker import BRIEFING_ANNOTATION
 
@@ -61,17 +62,28 @@ class Writer:
         metadata = desired["metadata"]
         return self._cache.children.get(CHILD_KINDS[desired["kind"]], metadata["namespace"], metadata["name"])
 
-    async def carry_out(self, resource: Resource, outcome: Outcome, now: float) -> None:
-        """What should exist is written first. The rest of the inventory goes last."""
+    async def carry_out(self, resource: Resource, outcome: Outcome, now: float) -> RejectedError | None:
+        """What should exist is written first. The rest of the inventory goes last.
+
+        Returns the first refusal of an object that only a Gateway needs, which stops nothing else.
+        """
         # What was decided from is what the preconditions name, whatever arrives during the writes.
         wanted = [(desired, self._live(desired)) for desired in outcome.objects]
-        wanted.sort(key=lambda pair: pair[0]["kind"] not in _BEFORE_PODS)
+        # A backend loses its weight before it loses its pods.
+        wanted.sort(key=lambda pair: (pair[0]["kind"] not in _BEFORE_PODS, not is_for_gateway(pair[0])))
+        refusal = None
         others = dict(self._cache.children.inventory(resource.key))
         if any(live is None for _, live in wanted):
             await self._confirm_exists(resource)
         for desired, live in wanted:
             others.pop((CHILD_KINDS[desired["kind"]], desired["metadata"]["name"]), None)
-            repair = await self._apply(resource, desired, live)
+            try:
+                repair = await self._apply(resource, desired, live)
+            except RejectedError as error:
+                if not is_for_gateway(desired):
+                    raise
+                refusal = refusal or error
+                continue
             # At once: if a later write fails, the next try finds this one made and has nothing to tell.
             if desired is outcome.objects[0]:
                 await self.events(resource, "Normal", outcome.events, now)
@@ -86,6 +98,7 @@ class Writer:
             await self._prune(resource, others, outcome.kept)
         if outcome.seed_replicas is not None:
             await self._seed_replicas(resource, outcome.seed_replicas)
+        return refusal
 
     async def keep(self, parent: Resource, objects: Sequence[Object]) -> None:
         """For objects that several resources own, and `parent` stands for. One refusal stops no other."""

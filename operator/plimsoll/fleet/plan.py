@@ -12,6 +12,7 @@ from plimsoll.fleet.assignment import is_newcomer, set_room_aside
 from plimsoll.fleet.making_room import with_room_made
 from plimsoll.rollout.bookings import standing_claims
 from plimsoll.rollout.claim_templates import with_claim_templates
+from plimsoll.rollout.gateway import with_gateway
 from plimsoll.rollout.giving_way import tenant_of
 from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.resource import reconcile
@@ -59,7 +60,7 @@ def _planned(snapshot: Snapshot, *, is_explained: bool) -> Outcome:
     for holder in passed_over:
         ledger.hold(holder, None)
     outcome = reconcile(replace(snapshot, view=_forked(snapshot.view)) if is_explained else snapshot)
-    outcome = with_claim_templates(snapshot, outcome)
+    outcome = with_gateway(snapshot, with_claim_templates(snapshot, outcome))
     claims = standing_claims(snapshot.workloads, snapshot.rank) if outcome.claims is None else outcome.claims
     before = ledger.holds.get(owner)
     ledger.hold(owner, None)

@@ -1,5 +1,6 @@
 """A decision as the plan that status and `plimsoll plan` show."""
 
+import math
 from collections.abc import Iterator
 
 from plimsoll.api.status import Confidence, Cost, MemoryPlan, Plan, Predicted, PredictedTimes
@@ -35,7 +36,7 @@ def plan_of(
     """`warnings` are those that the planner cannot know of."""
     replica, room = chosen.sizing.replica, chosen.room
     memory = estimate_memory(replica)
-    predicted = _predicted(chosen, chosen.replicas_in_all)
+    predicted = _predicted(chosen, chosen.sharing_replicas)
     plan = Plan(
         groups=[ReplicaGroup(chosen.shape, room.replicas).to_status(replica.engine)],
         pools=chosen.pool.name,
@@ -78,7 +79,7 @@ def memory_plan(memory: Memory) -> MemoryPlan:
     )
 
 
-def _predicted(chosen: Candidate, replicas: int) -> Predicted | None:
+def _predicted(chosen: Candidate, replicas: float) -> Predicted | None:
     demand, carried = chosen.request.demand, chosen.sizing.capacity
     if carried is None or not replicas:
         return None
@@ -193,7 +194,8 @@ def _warnings(chosen: Candidate) -> Iterator[str]:
         needed = counted(chosen.needed_replicas, "replica")
         load = load_asked(chosen) + with_margin(chosen)
         yield f"{field} is {chosen.planned_replicas}, but it takes {needed} to carry {load}"
-    if placed and sizing.capacity and predict_fleet(request.demand, sizing.replica, placed).saturated:
+    sharing = chosen.sharing_replicas
+    if placed and sizing.capacity and predict_fleet(request.demand, sizing.replica, sharing).saturated:
         yield (
             f"the declared load is more than {counted(placed, 'replica')} can serve: "
             "the queue, and with it the predicted times, grow for as long as it lasts"
@@ -210,15 +212,16 @@ def _of_the_slo(chosen: Candidate) -> Iterator[str]:
     replicas = chosen.planned_replicas if is_followed else chosen.replicas_in_all
     if not (replicas and chosen.sizing.margin) or chosen.sizing.missed:
         return
-    expected = predict_fleet(demand, replica, replicas)
-    slow = predict_fleet(demand, replica, replicas, demand.error(replica).slow)
+    sharing = replicas if is_followed else chosen.sharing_replicas
+    expected = predict_fleet(demand, replica, sharing)
+    slow = predict_fleet(demand, replica, sharing, demand.error(replica).slow)
     with_them = f"with {counted(replicas, 'replica')}"
     if misses := misses_words(expected, demand.slo):
         yield f"the SLO will not hold {with_them}: by our estimate {misses}"
     elif missed_targets(slow, demand.slo):
         is_measured = demand.correction(replica).layout is not None
         fix = "loosen the target" + ", or narrow the range with plimsoll bench" * (not is_measured)
-        if replicas < rule.planned(needed_replicas(chosen.sizing.margin.counted_load, demand)):
+        if math.ceil(sharing) < rule.planned(needed_replicas(chosen.sizing.margin.counted_load, demand)):
             fix = "set the annotation plimsoll.dev/replan to a new value to count them again"
         yield f"the SLO may not hold {with_them}: {why_doubtful(chosen, replicas)}" + f"; {fix}" * (
             chosen.share >= 1

@@ -58,6 +58,11 @@ def split_reason(split: Split) -> str:
         why = f"the cheapest room there is for {load_asked(split.weakest)}"
     is_unequal = any(each.candidate.sufficient_replicas < split.wanted for each in split.parts)
     weakest = f" Every replica gets the same share, so those in pool {split.weakest.pool.name} set the count."
+    if split.is_weighted:
+        is_unequal, weakest = (
+            True,
+            " The Gateway's route weighs each pool by its capacity, so all count in full.",
+        )
     return f"{groups} at {per_hour(split.list_cost)}: {why}.{weakest * is_unequal}"
 
 

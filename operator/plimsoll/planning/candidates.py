@@ -104,6 +104,12 @@ class Candidate:
         return allotted.placed if allotted else self.room.replicas
 
     @property
+    def sharing_replicas(self) -> float:
+        """One replica of this shape gets the load divided by this."""
+        allotted = self.request.allotted
+        return (allotted and allotted.equivalent) or self.replicas_in_all
+
+    @property
     def allowed_replicas(self) -> int:
         """Of those wanted, the most that may be in this pool."""
         if self.request.allotted or not self.pool.spec.spot:
@@ -203,17 +209,23 @@ class Candidate:
     @property
     def holds(self) -> bool:
         """Whether the planned replicas carry the load within the SLO even at the slow end of the estimate."""
+        return self.holds_with(self.planned_replicas)
+
+    def holds_with(self, replicas: float) -> bool:
+        """The same for this many."""
         margin, load = self.sizing.margin, self.request.demand.load.amount
         if margin is None or self.sizing.missed:
             return False
         if has_many_prefixes(self.request.demand.mix):
             margin = self.planned_demand.margin(self.sizing.replica)  # a count that is given has other hits
-        return load <= (self.planned_replicas + 1e-9) * margin.if_slow.load
+        return load <= (replicas + 1e-9) * margin.if_slow.load
 
     @property
     def load_share(self) -> float:
         """How much of the load and its margin the replica bounds let it carry."""
-        return min(1.0, (self.planned_replicas + 1e-9) / self.sizing.needed_replicas)
+        allotted = self.request.allotted
+        replicas = max(self.planned_replicas, (allotted and allotted.equivalent) or 0)
+        return min(1.0, (replicas + 1e-9) / self.sizing.needed_replicas)
 
     @cached_property
     def share(self) -> float:

@@ -62,9 +62,10 @@ class Allotted(NamedTuple):
 
     replicas: int
     placed: int  # in all groups
-    wanted: int  # likewise, room or not
+    wanted: int  # likewise, room or not, in replicas of the weakest shape
     pool: str | None = None  # None: the one that it runs in
     layout: Layout | None = None  # None: the best there
+    equivalent: float | None = None  # under weights: how many of its own replicas all groups are worth
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +93,7 @@ class PlanRequest:
     keeps_own_pods: bool = False  # only room beside the pods that it has will do
     max_spot_percent: int = 100
     allotted: Allotted | None = None
+    is_weighted: bool = False  # a route gives each replica a share of the load by its capacity
 
     def spot_replicas(self, replicas: int) -> int:
         """The most of that many that may be on spot nodes."""

@@ -53,9 +53,9 @@ class Demand:
     corrections: tuple[Correction, ...] = ()
     is_routed: bool = False  # by prefix
 
-    def on(self, replica: Replica, replicas: int) -> "Demand":
+    def on(self, replica: Replica, replicas: float) -> "Demand":
         """With the prefix hits that so many of this replica have."""
-        mix = on_replica(self.mix, replica, replicas, is_routed=self.is_routed)
+        mix = on_replica(self.mix, replica, math.ceil(replicas), is_routed=self.is_routed)
         if mix is self.mix:
             return self
         if self.is_routed:  # the more requests run, the more often a router must even them out
@@ -63,7 +63,7 @@ class Demand:
             running = (
                 self.correction(replica).predict(replica, mix, share, self.slo.percentile).running_requests
             )
-            mix = on_replica(self.mix, replica, replicas, is_routed=True, running=running)
+            mix = on_replica(self.mix, replica, math.ceil(replicas), is_routed=True, running=running)
         return replace(self, mix=mix)
 
     @property
@@ -381,7 +381,9 @@ def _why_not_carrying(carried: Capacity, demand: Demand) -> Rejection | None:
 
 
 @lru_cache(maxsize=_REMEMBERED_CANDIDATES)
-def predict_fleet(demand: Demand, replica: Replica, replicas: int, end: Factors | None = None) -> Prediction:
+def predict_fleet(
+    demand: Demand, replica: Replica, replicas: float, end: Factors | None = None
+) -> Prediction:
     """The declared load split over `replicas`: one replica's times, and the throughput of all.
 
     It is the central estimate, unless an `end` of its range is given.

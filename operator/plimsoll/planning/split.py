@@ -1,19 +1,22 @@
 """One resource's replicas over several pools, the cheapest first.
 
 A plain Service gives every replica the same share of the load, so the weakest shape sets the count of all.
+Under a route's weights each replica counts for what it carries.
 """
 
 import math
+from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from plimsoll.cluster.charges import Charge
 from plimsoll.cluster.quotas import UNBOUNDED, QuotaQuery
 from plimsoll.cluster.room import Room
 from plimsoll.planning.candidates import Candidate
+from plimsoll.planning.sizing import whole_replicas
 
 COST_OF_A_GROUP = 0.01  # of the whole: a second pool must save something
 
@@ -87,14 +90,79 @@ class Split:
 
     @cached_property
     def weakest(self) -> Candidate:
-        """The shape that sets the count."""
+        """The shape that sets the count, unless there are weights."""
         shapes = (each.candidate for each in self.parts)
         return max(shapes, key=lambda each: (each.sufficient_replicas, each.sizing.needed_replicas))
 
     @property
+    def is_weighted(self) -> bool:
+        """Whether each replica counts in full."""
+        return len(self.parts) > 1 and self.weakest.request.is_weighted
+
+    @property
+    def capacity(self) -> float:
+        """How many times it carries the declared load, under weights."""
+        return sum(each.replicas / each.candidate.sizing.needed_replicas for each in self.parts)
+
+    @cached_property
+    def needed(self) -> float:
+        """Replicas in these proportions for the declared load, before rounding and bounds."""
+        if not self.is_weighted:
+            return self.weakest.sizing.needed_replicas
+        return self.placed / self.capacity * max(_doubt(each.candidate) for each in self.parts)
+
+    @property
+    def planned(self) -> int:
+        """Replicas for the declared load."""
+        return self.weakest.request.replicas.planned(self.needed)
+
+    @property
+    def load_share(self) -> float:
+        """How much of the load and its margin the replica bounds let it carry."""
+        return min(1.0, (self.planned + 1e-9) / self.needed)
+
+    @cached_property
+    def sufficient(self) -> int:
+        """The fewest replicas in these proportions that will do now."""
+        most = self.weakest.sufficient_replicas
+        if not self.is_weighted:
+            return most
+        return min(most, self.weakest.request.replicas.to_run(self.needed, self.gpus / self.placed))
+
+    @cached_property
     def wanted(self) -> int:
-        """Replicas that the load needs."""
-        return self.weakest.sufficient_replicas
+        """Replicas that the load needs. A last one that is larger than the rest may be more than enough."""
+        most = self.weakest.sufficient_replicas
+        on_spot = sum(each.replicas for each in self.parts if each.candidate.pool.spec.spot)
+        wanted = min(most, max(self.sufficient, self.placed))
+        return wanted if on_spot <= self.weakest.request.spot_replicas(wanted) else most
+
+    @property
+    def wanted_of_the_weakest(self) -> int:
+        """The same in replicas of the weakest shape, in which observed load is counted."""
+        weakest, observed = self.weakest, self.weakest.request.replicas.observed
+        if not (self.is_weighted and observed):
+            return weakest.sufficient_replicas
+        needed = (
+            weakest.sizing.needed_replicas
+        )  # it may pass scaling.maxReplicas, while the real count does not
+        carried = min(whole_replicas(needed * observed), math.floor(needed * self.capacity + 1e-9))
+        return max(weakest.sufficient_replicas, carried)
+
+    @property
+    def holds(self) -> bool:
+        """Whether the planned replicas meet the SLO even at the slow end of the estimate."""
+        shapes = [each.candidate for each in self.parts]
+        if not self.is_weighted:
+            return all(each.holds for each in shapes)
+        capacity = self.capacity * self.planned / self.placed
+        return all(each.holds_with(capacity * each.sizing.needed_replicas) for each in shapes)
+
+    def equivalent(self, pool: str) -> float | None:
+        """Under weights, how many replicas of that pool's shape it is worth."""
+        shapes = (each.candidate for each in self.parts if each.candidate.pool.name == pool)
+        shape = next(shapes, None) if self.is_weighted else None
+        return self.capacity * shape.sizing.needed_replicas if shape else None
 
     @property
     def placed(self) -> int:
@@ -119,10 +187,10 @@ class Split:
     @cached_property
     def merit(self) -> tuple[float, float, bool]:
         """How much it gives of what is asked, and how surely. Only equals are compared on cost."""
-        rule, load_share = self.weakest.request.replicas, round(self.weakest.load_share, 6)
+        rule, load_share = self.weakest.request.replicas, round(self.load_share, 6)
         is_counted = rule.pinned or rule.external is not None  # then the count is what was asked for
         share = self.placed / self.wanted * (1 if is_counted else load_share)
-        return round(share, 6), load_share, all(each.candidate.holds for each in self.parts)
+        return round(share, 6), load_share, self.holds
 
     def pods_beside(self, part: Part) -> Counter[Charge]:
         """What the other parts count for against the quota."""
@@ -132,6 +200,14 @@ class Split:
     def started(self) -> int:
         """Replicas that do not run yet."""
         return sum(max(0, each.replicas - each.offer.running) for each in self.parts)
+
+
+def _doubt(shape: Candidate) -> float:
+    """Above 1 where a shape holds at the slow end of its estimate only because its count is rounded up."""
+    if not (shape.holds_with(shape.needed_replicas) and shape.sizing.margin):
+        return 1.0
+    if_slow = shape.request.demand.load.amount / shape.sizing.margin.if_slow.load
+    return max(1.0, if_slow / shape.sizing.needed_replicas)
 
 
 def cheapest_split(offers: Sequence[Offer], most_gpus: float) -> Split | None:
@@ -165,9 +241,22 @@ def _splits(offers: Sequence[Offer], most_gpus: float, *, from_running: bool) ->
                 if offer.candidate.sufficient_replicas <= count:
                     by_pool[offer.candidate.pool.name].append(offer)
             picked = [min(each, key=_smallest_first) for each in by_pool.values()]
-            split = _filled(picked, count, most_gpus, from_running=from_running)
-            if split.parts and split.placed <= split.wanted:
-                yield split
+            fill = partial(_filled, picked, most_gpus=most_gpus, from_running=from_running)
+            if len(picked) > 1 and picked[0].candidate.request.is_weighted:
+                found = [_fewest(partial(fill, by_capacity=each), count) for each in (False, True)]
+            else:
+                found = [fill(count)]
+            yield from (each for each in found if each.parts and each.placed <= each.wanted)
+
+
+def _fewest(fill: Callable[[int], Split], most: int) -> Split:
+    """The fewest replicas that carry the load under weights; `most` would without them."""
+
+    def is_enough(count: int) -> bool:
+        split = fill(count)
+        return bool(split.parts) and split.placed >= split.sufficient
+
+    return fill(1 + bisect_left(range(1, most), True, key=is_enough))
 
 
 def _smallest_first(offer: Offer) -> tuple[float, int, int]:
@@ -180,13 +269,18 @@ def _smallest_first(offer: Offer) -> tuple[float, int, int]:
     return candidate.shape.whole_gpus, sum(precision), candidate.sufficient_replicas
 
 
-def _filled(offers: Sequence[Offer], count: int, most_gpus: float, *, from_running: bool) -> Split:
+def _filled(
+    offers: Sequence[Offer], count: int, most_gpus: float, *, from_running: bool, by_capacity: bool = False
+) -> Split:
     """What runs is used up before anything is started, so a scale-down takes the dearest."""
     counts = dict.fromkeys(offers, 0)
     for most_of in (*[_kept] * from_running, _possible):
         while found := min(
             _additions(counts, {each: most_of(each, counts) for each in offers}, count, most_gpus),
-            key=lambda each: each[:2],
+            key=lambda each: (
+                each[0] * (each[2].candidate.sizing.needed_replicas if by_capacity else 1),
+                each[1],
+            ),
             default=None,
         ):
             counts[found[2]] = found[3]

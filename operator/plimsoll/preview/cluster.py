@@ -37,6 +37,7 @@ _HELPFUL = (
     kinds.SERVICE,
     kinds.DISRUPTION_BUDGET,
     kinds.NETWORK_POLICY,
+    *kinds.GATEWAY_KINDS,
 )
 Reading = tuple[Cache, dict[Key, dict[str, str]], list[str]]
 

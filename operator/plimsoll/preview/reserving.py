@@ -35,7 +35,7 @@ def cap_of(planned: Planned, policy: Policy) -> Literal["MaxReplicas", "GPUCeili
         return None
     split, wanted = decision.split, plan.replicas + plan.missing_replicas
     if spec.scaling.max_replicas is not None:
-        return "MaxReplicas" if (split.weakest if split else decision.chosen).load_share < 1 else None
+        return "MaxReplicas" if (split or decision.chosen).load_share < 1 else None
     gpus = wanted * (split.gpus / split.placed if split else decision.chosen.shape.whole_gpus)
     return "GPUCeiling" if wanted > 1 and gpus > policy.max_gpus else None
 

@@ -218,7 +218,24 @@ def safe_counts(
         count = counts.get(group.pool, 0)
         kept = int(min(short, max(0, min(group.serving, group.replicas) - count)))
         counts[group.pool], short = count + kept, short - kept
-    return counts if allows_downtime else _with_those_loading(counts, split.wanted, groups)
+    if allows_downtime:
+        return counts
+    if split.weakest.request.is_weighted:
+        counts = _with_their_capacity(counts, split, groups)
+    return _with_those_loading(counts, split.wanted, groups)
+
+
+def _with_their_capacity(counts: Mapping[str, int], split: Split, groups: Sequence[Group]) -> dict[str, int]:
+    """Under weights, a strong replica is not given up for one weak one."""
+    kept = dict(counts)
+    worths = [(each, 1 / each.shape.sizing.needed_replicas) for each in groups if each.shape]
+    short = min(split.capacity, sum(each.ready * worth for each, worth in worths))
+    short -= sum(min(each.ready, counts[each.pool]) * worth for each, worth in worths)
+    for group, worth in worths:
+        more = min(math.ceil(short / worth - 1e-9), min(group.ready, group.replicas) - kept[group.pool])
+        if more > 0:
+            kept[group.pool], short = kept[group.pool] + more, short - more * worth
+    return kept
 
 
 def _with_those_loading(counts: Mapping[str, int], wanted: int, groups: Sequence[Group]) -> Mapping[str, int]:

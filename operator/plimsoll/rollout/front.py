@@ -10,6 +10,7 @@ from plimsoll.rollout.outcome import Outcome, State, reconciling, stalled
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.workload import objects
 from plimsoll.workload.endpoint import caller_rule, has_own_key, ingress_rules
+from plimsoll.workload.gateway import proxy_peer
 from plimsoll.workload.helpers import (
     Helper,
     HelperState,
@@ -68,14 +69,20 @@ def endpoint_objects(snapshot: Snapshot) -> Iterator[Object]:
     yield objects.service(resource, selector)
     if asked := resource.spec.endpoint.network_policy:
         callers = caller_rule(asked, policy.operator_namespace, policy.scraper_namespaces)
-        there = sorted({*(each.helper for each in wanted), *snapshot.helpers})  # some may be draining
+        if gateway := resource.spec.endpoint.gateway:
+            callers["from"].append(proxy_peer(resource, gateway))
+        picker = [Helper.PICKER] * snapshot.wants_picker
+        there = sorted(
+            {*(each.helper for each in wanted), *picker, *snapshot.helpers}
+        )  # some may be draining
         helpers = {each: helper_selector(resource.name, each) for each in there}
         shared = [shared_selector(name)] if (name := _shared_name(snapshot)) else []
         rules = ingress_rules(resource.name, callers, [*helpers.values(), *shared])
         metadata = objects.owned_metadata(resource, service_name(resource.name))
         yield objects.network_policy(metadata, pod_selector(resource.name), rules)
         for helper, labels in helpers.items():
-            yield objects.network_policy(helper_metadata(resource, helper), labels, rules[1:])
+            if helper is not Helper.PICKER:  # which has other ports, and a policy of its own
+                yield objects.network_policy(helper_metadata(resource, helper), labels, rules[1:])
     if Helper.ROUTER in snapshot.helpers and all(each.helper != Helper.ROUTER for each in wanted):
         yield from router_objects(resource)
     for each in wanted:

@@ -10,7 +10,7 @@ from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.workload.request import ModelInput
 
 _COUNT_FIELDS = ("replicas", "scaling", "rollout")
-_CALLER_FIELDS = ("networkPolicy", "sharedName")
+_CALLER_FIELDS = ("networkPolicy", "sharedName", "gateway")
 
 
 def last_good(snapshot: Snapshot, besides: str | None) -> Iterator[Snapshot]:

@@ -23,6 +23,7 @@ from plimsoll.workload import objects
 from plimsoll.workload.endpoint import check_endpoint
 from plimsoll.workload.kinds import is_workload, read_workload
 
+_CHANGING = ("RollingOut", "Moving", "Canary", "AwaitingPromotion")
 _OF_THE_WHOLE = (
     "Planned",
     "Scaled",
@@ -66,9 +67,7 @@ def merged(
         plan=None if blocked else plan.without_outgoing(),
         plan_in_force=plan,
         is_held=bool(blocked and blocked.is_held) or any(each.is_held for each in every),
-        declared_cost_per_hour=plan.without_outgoing().cost.per_hour
-        / split.placed
-        * split.weakest.planned_replicas,
+        declared_cost_per_hour=plan.without_outgoing().cost.per_hour / split.placed * split.planned,
         error=blocked.error if blocked else None,
         alternatives=reasons.alternatives(decision),
         advice=_advice(every),
@@ -130,9 +129,7 @@ def _state(snapshot: Snapshot, split: Split, outcomes: Mapping[str, Outcome]) ->
     )
     count = f"{min(ready, split.wanted)} of {counted(split.wanted, 'replica')} ready"
     unready = {pool: each for pool, each in outcomes.items() if each.state.kind != "Ready"}
-    changing = [
-        pool for pool, each in unready.items() if each.state.notice.reason in ("RollingOut", "Moving")
-    ]
+    changing = [pool for pool, each in unready.items() if each.state.notice.reason in _CHANGING]
     for pool in (name for name in changing if name in planned):
         return in_pool(pool)
     if any(_is_behind(snapshot, outcomes[pool]) for pool in changing):

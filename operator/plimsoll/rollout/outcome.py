@@ -19,6 +19,9 @@ class Notice(NamedTuple):
     message: str
 
 
+Condition = tuple[bool | None, Notice]  # None is Unknown
+
+
 class State(NamedTuple):
     """Which of kstatus's conditions holds, and why."""
 
@@ -49,6 +52,7 @@ class Outcome:
     alternatives: Sequence[Alternative] | None = None
     advice: Sequence[Advice] = ()
     conditions: Mapping[str, Notice] = field(default_factory=dict)  # more that hold, by type
+    gateway: Condition | None = None  # GatewayReady
 
     objects: Sequence[Object] = ()  # to apply, workloads first
     # With `objects`, the inventory: other workloads that stay, and their replicas. All else is pruned.

@@ -303,9 +303,10 @@ def _over_pools(snapshot: Snapshot, basis: _Basis, refused: State | None) -> Out
 
     def allotted(part: Snapshot, group: int, pool: str, *, is_overflow: bool = False) -> Snapshot:
         layout = parts[pool].candidate.layout if pool in parts else None
-        wanted = allocation.wanted_beside(pool)
+        wanted = max(allocation.wanted_beside(pool), split.wanted_of_the_weakest)
+        share = Allotted(counts[pool], split.placed, wanted, pool, layout, split.equivalent(pool))
         siblings = replace(
-            _siblings(snapshot, group, Allotted(counts[pool], split.placed, wanted, pool, layout)),
+            _siblings(snapshot, group, share),
             is_overflow=is_overflow,
             failures=basis.setbacks.failures,
             out_of_stock=basis.setbacks.out_of_stock,

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 from plimsoll.api.base import Object
 from plimsoll.api.deployment import InferenceDeploymentSpec
-from plimsoll.api.resource import Resource
 from plimsoll.api.status import SleepPhase, SleepStatus, stored_phase
 from plimsoll.api.units import parse_duration_seconds, timestamp
 from plimsoll.errors import PlimsollError
@@ -38,15 +37,8 @@ class Signs:
     unheard_since: float | None = None  # None: there is a ready waker, and each of them answers
 
 
-def _in_force(snapshot: Snapshot) -> Resource:
-    """While the spec is invalid, the resource with the last one that was carried out."""
-    resource = snapshot.resource
-    newest = None if resource.is_valid else snapshot.newest_record
-    return replace(resource, raw_spec=newest.spec) if newest else resource
-
-
 def _spec(snapshot: Snapshot) -> InferenceDeploymentSpec | None:
-    resource = _in_force(snapshot)
+    resource = snapshot.resource_in_force
     return resource.spec if resource.is_valid else None
 
 
@@ -78,7 +70,7 @@ def _next_phase(snapshot: Snapshot, spec: InferenceDeploymentSpec, signs: Signs)
     if before is None and is_behind_wakers:  # status was lost
         before = "Waking" if runs else "Asleep"
     window_seconds = parse_duration_seconds(spec.scaling.scale_down_after)
-    floor = floor_in(replace(snapshot, resource=_in_force(snapshot)))
+    floor = floor_in(replace(snapshot, resource=snapshot.resource_in_force))
     is_called = signs.called_at is not None and snapshot.now - signs.called_at < window_seconds
     is_scheduled = bool(floor and floor.replicas)
     may_sleep = not (is_called or is_scheduled) and signs.unheard_since is None

@@ -21,8 +21,10 @@ from plimsoll.vllm.router import DEFAULT_ROUTER_IMAGE
 from plimsoll.workload.helpers import Helper, HelperState
 from plimsoll.workload.names import label_value
 from plimsoll.workload.observed import EnginePod, Workload
+from plimsoll.workload.picker import DEFAULT_PICKER_IMAGE
 from plimsoll.workload.proxy import DEFAULT_PROXY_IMAGE
 from plimsoll.workload.request import ModelInput
+from plimsoll.workload.route_status import RouteStatus
 from plimsoll.workload.waker import WakerPod
 
 _BLIP_SECONDS, _ANSWER_SECONDS = 45, 12
@@ -39,6 +41,7 @@ class Policy:
     read_hub_tokens: bool = False  # the Secret in model.tokenFrom, for sizing
     operator_namespace: str = OPERATOR_NAMESPACE
     scraper_namespaces: tuple[str, ...] = ()  # let through NetworkPolicies, as the operator is
+    picker_image: str = DEFAULT_PICKER_IMAGE
     max_gpus: int = DEFAULT_MAX_GPUS
     holds_at_max_gpus: bool = True  # a preview only warns, so that it can show the whole cost
     waker_image: str | None = None  # the operator's own; without it no model sleeps
@@ -46,9 +49,14 @@ class Policy:
     router_image: str = DEFAULT_ROUTER_IMAGE
     proxy_image: str = DEFAULT_PROXY_IMAGE
 
-    def with_helper_images(self, router: str | None, proxy: str | None) -> "Policy":
+    def with_helper_images(self, router: str | None, proxy: str | None, picker: str | None) -> "Policy":
         """Those that are given."""
-        return replace(self, router_image=router or self.router_image, proxy_image=proxy or self.proxy_image)
+        return replace(
+            self,
+            router_image=router or self.router_image,
+            proxy_image=proxy or self.proxy_image,
+            picker_image=picker or self.picker_image,
+        )
 
     @property
     def blip_seconds(self) -> float:
@@ -129,6 +137,7 @@ class Snapshot:
     helpers: Mapping[Helper, HelperState] = field(default_factory=dict)  # those that exist
     front: Helper | None = None  # the one that the Service selects now
     sharing: Sharing | None = None
+    route: RouteStatus | None = None  # None in a plan of files, which takes a route to be in force
     observed_replicas: int | None = None  # what the observed traffic asks of the newest shape
     canary: CanaryVerdict | None = None
     sleep: SleepPhase | None = None  # None: it has no wakers
@@ -159,6 +168,12 @@ class Snapshot:
         )
 
     @property
+    def wants_picker(self) -> bool:
+        """Whether its Gateway should route by the cache itself."""
+        endpoint = self.resource.spec.endpoint
+        return bool(endpoint.gateway and endpoint.gateway.picker and endpoint.routing == "CacheAware")
+
+    @property
     def planned(self) -> list[tuple[Workload, PlanRecord]]:
         """The workloads whose plans count, the oldest first."""
         counting = (each for each in self.workloads if each.workload_id not in self.set_aside)
@@ -170,6 +185,12 @@ class Snapshot:
     def newest_record(self) -> PlanRecord | None:
         """The plan that was last decided."""
         return planned[-1][1] if (planned := self.planned) else None
+
+    @property
+    def resource_in_force(self) -> Resource:
+        """While the spec is invalid, the resource with the last one that was carried out."""
+        newest = None if self.resource.is_valid else self.newest_record
+        return replace(self.resource, raw_spec=newest.spec) if newest else self.resource
 
     def workload_of(self, workload_id: str) -> Workload | None:
         """The workload, if it exists yet."""

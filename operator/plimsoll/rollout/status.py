@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping
 from plimsoll.api.base import Object
 from plimsoll.api.resource import Resource
 from plimsoll.api.units import timestamp
-from plimsoll.rollout.outcome import Notice, Outcome, State
+from plimsoll.rollout.outcome import Condition, Notice, Outcome, State
 from plimsoll.rollout.starts import recent_starts
 from plimsoll.workload.names import pod_selector, server_selector
 from plimsoll.workload.objects import endpoint
 from plimsoll.workload.observed import EnginePod
 
 _MAX_MESSAGE_CHARACTERS = 2000
-Conditions = Mapping[str, tuple[bool | None, Notice]]  # by type; None is Unknown
+Conditions = Mapping[str, Condition]  # by type
 _STATUSES = {True: "True", False: "False", None: "Unknown"}
 
 
@@ -63,6 +63,7 @@ def status_of(
         serving = outcome.state.notice
     conditions = {**kstatus_conditions(outcome.state), "Available": (ready > 0, serving), **more_conditions}
     conditions |= {kind: (True, notice) for kind, notice in outcome.conditions.items()}
+    conditions |= {"GatewayReady": outcome.gateway} if outcome.gateway else {}
     in_force = outcome.plan_in_force
     plan = in_force.to_object() if in_force else previous.get("plan") if has_workloads else None
     if outcome.alternatives is None:

@@ -34,6 +34,7 @@ from plimsoll.workload.helpers import Helper, HelperState
 from plimsoll.workload.new_engines import check_new_engine
 from plimsoll.workload.observed import unix_time
 from plimsoll.workload.request import ModelInput, check_gpu_names, plan_request
+from plimsoll.workload.route_status import is_weighted
 
 _EDITED = Notice("SpecChanged", "the spec changed")
 _ASKED = Notice("ReplanRequested", "the replan annotation changed")
@@ -199,7 +200,11 @@ def _request(
         avoided_nodes=avoided_nodes,
         pod_version=pod_version,
     )
-    request = replace(request, allotted=snapshot.siblings.allotted if snapshot.siblings else None)
+    request = replace(
+        request,
+        allotted=snapshot.siblings.allotted if snapshot.siblings else None,
+        is_weighted=is_weighted(snapshot.resource, snapshot.route),
+    )
     request = with_sleep(snapshot, with_schedule(snapshot, request))
     check_gpu_names(request, list(snapshot.view.pools))
     demand, gpus = request.demand, {pool.gpu.name: pool.gpu for pool in snapshot.view.pools}

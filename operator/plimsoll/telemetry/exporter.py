@@ -46,6 +46,7 @@ class FleetMetrics(Collector):
         self._plans: Mapping[DeploymentKey, PlanInfo] = {}
         self._states: Mapping[DeploymentKey, tuple[str, str]] = {}
         self._sleepers: Mapping[DeploymentKey, SleepInfo] = {}
+        self._routes: Mapping[DeploymentKey, tuple[bool, str]] = {}
         self._bill = Bill()
         self.registry = CollectorRegistry()
         self.registry.register(self)
@@ -75,17 +76,22 @@ class FleetMetrics(Collector):
         """Replace all that is known of sleep."""
         self._sleepers = dict(sleepers)
 
+    def set_routes(self, routes: Mapping[DeploymentKey, tuple[bool, str]]) -> None:
+        """Replace whether each route to a Gateway works, and its reason."""
+        self._routes = dict(routes)
+
     def forget(self, namespace: str, name: str) -> None:
         """Drop a deleted deployment's series now, rather than at the next snapshot."""
         gone = (namespace, name)
         self._reports = {key: report for key, report in self._reports.items() if key != gone}
         self._plans = {key: plan for key, plan in self._plans.items() if key != gone}
         self._states = {key: state for key, state in self._states.items() if key != gone}
+        self._routes = {key: route for key, route in self._routes.items() if key != gone}
 
     def clear(self) -> None:
         """Drop every series: only the leader speaks for the fleet."""
         self._reports, self._pools, self._plans, self._states = {}, (), {}, {}
-        self._bill, self._sleepers = Bill(), {}
+        self._bill, self._sleepers, self._routes = Bill(), {}, {}
 
     def collect(self) -> Iterator[Metric]:
         """Every family, with or without samples."""
@@ -99,6 +105,7 @@ class FleetMetrics(Collector):
         yield from _plan_families(self._plans)
         yield _state_family(self._states)
         yield from _sleep_families(self._sleepers)
+        yield _route_family(self._routes)
         yield from _pool_families(self._pools)
         yield from _bill_families(self._bill)
 
@@ -254,6 +261,13 @@ def _sleep_families(sleepers: Mapping[DeploymentKey, SleepInfo]) -> Iterator[Met
             held.add_metric(key, each.held_requests)
             refused.add_metric(key, each.refused_requests)
     yield from (phases, blocked, held, refused)
+
+
+def _route_family(routes: Mapping[DeploymentKey, tuple[bool, str]]) -> Metric:
+    family = _gauge("gateway_ready", "1 while the Gateway serves the route.", *_DEPLOYMENT, "reason")
+    for key, (is_ready, reason) in routes.items():
+        family.add_metric((*key, reason), is_ready)
+    return family
 
 
 def _bill_families(bill: Bill) -> Iterator[Metric]:

@@ -31,6 +31,7 @@ class Helper(StrEnum):
 
     ROUTER = "router"
     WAKER = "waker"
+    PICKER = "picker"  # which a Gateway asks; the Service never selects it
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,8 +81,10 @@ def helper_objects(resource: Resource, helper: Helper, template: Object) -> Iter
     return paired_pods(helper_metadata(resource, helper), helper_selector(resource.name, helper), template)
 
 
-def paired_pods(metadata: Object, labels: dict[str, str], template: Object) -> Iterator[Object]:
-    """Two pods of this template, apart where that can be, of which a drain or a change takes one."""
+def paired_pods(
+    metadata: Object, labels: dict[str, str], template: Object, replicas: int = HELPER_PODS
+) -> Iterator[Object]:
+    """Pods of this template, apart where that can be, of which a drain or a change takes one."""
     selector, of_pods = {"matchLabels": labels}, template.get("metadata", {})
     spread = [
         {"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector}
@@ -92,7 +95,7 @@ def paired_pods(metadata: Object, labels: dict[str, str], template: Object) -> I
         "kind": DEPLOYMENT.name,
         "metadata": metadata,
         "spec": {
-            "replicas": HELPER_PODS,
+            "replicas": replicas,
             "selector": selector,
             "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
             "revisionHistoryLimit": 2,

@@ -29,6 +29,23 @@ def placeholder_name(resource_name: str, group: int) -> str:
     return f"{service_name(resource_name)}-placeholder" + f"-{group}" * bool(group)
 
 
+def backend_name(resource_name: str, workload_id: str) -> str:
+    """Of the Service that selects one workload. A LeaderWorkerSet's own Service has the workload's name."""
+    return _service_beside(resource_name, f"-to-{workload_id}")
+
+
+def picker_service_name(resource_name: str) -> str:
+    """Of the Service by which a Gateway reaches the endpoint picker."""
+    return _service_beside(resource_name, "-picker")
+
+
+def _service_beside(resource_name: str, suffix: str) -> str:
+    stem = service_name(resource_name)
+    if len(stem + suffix) > MAX_NAME_LENGTH:
+        suffix = f"-{short_hash(resource_name, length=6)}{suffix}"
+    return stem[: MAX_NAME_LENGTH - len(suffix)] + suffix
+
+
 def label_value(resource_name: str) -> str:
     """The value of our deployment label."""
     return resource_name if len(resource_name) <= MAX_NAME_LENGTH else service_name(resource_name)
