@@ -157,6 +157,12 @@ def test_a_route_that_no_gateway_answers_is_not_counted_on_once_a_replica_serves
     assert sum(counts.values()) >= max(world.needed().values())
 
 
+def test_a_gateway_that_misses_a_new_service_at_first_costs_no_cheap_pool():
+    world = unequal()
+    world.verdicts["ResolvedRefs"], world.kubernetes.is_loading = "False", lambda pod: True
+    assert world.apply(chat(**LOAD)).settle().counts() == {"ours": 8, "cloud": 2}
+
+
 def test_weights_follow_ready_replicas_through_a_rollout_and_a_scale_down():
     world = unequal().apply(chat(**LOAD)).settle()
     counts, ratio = world.counts(), world.shares()["cloud"] / world.shares()["ours"]

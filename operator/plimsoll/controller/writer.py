@@ -9,6 +9,7 @@ from plimsoll.api.kinds import (
     CLAIM_TEMPLATE,
     DEPLOYMENT,
     EVENT,
+    HTTP_ROUTE,
     INFERENCE_DEPLOYMENT,
     NETWORK_POLICY,
     POD,
@@ -69,8 +70,7 @@ class Writer:
         """
         # What was decided from is what the preconditions name, whatever arrives during the writes.
         wanted = [(desired, self._live(desired)) for desired in outcome.objects]
-        # A backend loses its weight before it loses its pods.
-        wanted.sort(key=lambda pair: (pair[0]["kind"] not in _BEFORE_PODS, not is_for_gateway(pair[0])))
+        wanted.sort(key=lambda pair: _turn(*pair))
         refusal = None
         others = dict(self._cache.children.inventory(resource.key))
         if any(live is None for _, live in wanted):
@@ -267,6 +267,15 @@ class Writer:
                 await self._client.request("POST", EVENT.path(resource.namespace), body=event)
             except ApiError as error:
                 _logger.warning("%s/%s: an Event was lost: %s", *resource.key, error)
+
+
+def _turn(desired: Object, live: Child | None) -> int:
+    """A backend loses its weight before it loses its pods, and a new route follows its Service."""
+    if desired["kind"] in _BEFORE_PODS:
+        return 0
+    if desired["kind"] == HTTP_ROUTE.name and live is None:
+        return 3
+    return 1 if is_for_gateway(desired) else 2
 
 
 def _preconditions(live: Child) -> Object:

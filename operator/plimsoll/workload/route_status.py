@@ -58,7 +58,8 @@ class RouteStatus:
 
     def is_expected(self, parent: Object) -> bool:
         """Whether a new model may count on it. Plans stick, so the first must not miss the cheapest pools."""
-        has_failed = any(each["status"] == "False" for each in self.verdicts(parent).values())
+        # Not ResolvedRefs: a Gateway may hear of a new route before it hears of the Service.
+        has_failed = self.verdicts(parent).get("Accepted", {}).get("status") == "False"
         return not (self.has_served or self.is_refused or has_failed or HTTP_ROUTE in self.missing)
 
     def takes_pool(self, parent: Object) -> bool:
