@@ -71,7 +71,8 @@ def test_the_peak_the_tail_and_the_cache_come_from_the_history(traffic):
     found = traffic("--selector", "namespace=chat").json
     assert found["traffic"]["requestsPerSecond"] == pytest.approx(10, rel=0.02)
     assert found["rate"]["mean"] == pytest.approx(2 + 8 / 18, rel=0.02)
-    classes = [list(each.values()) for each in found["traffic"]["requests"]]
+    fields = ("weight", "inputTokens", "outputTokens", "spreadPercent", "sharedPrefixPercent")
+    classes = [[each[field] for field in fields] for each in found["traffic"]["requests"]]
     assert classes == [
         pytest.approx(each, rel=0.01) for each in ([90, 750, 150, 0, 40], [10, 7500, 150, 0, 40])
     ]
