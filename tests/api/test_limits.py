@@ -19,7 +19,6 @@ from plimsoll.api.units import (
 from plimsoll.api.validation import SpecError
 from plimsoll.bench.stream import Stream, StreamError
 from plimsoll.errors import PlimsollError
-from plimsoll.manifests.reading import read_manifests
 from tests.workload.rendering import spec_of
 
 
@@ -61,13 +60,6 @@ def test_a_spec_is_taken_up_to_each_limit_and_no_further(fields, limit):
     spec_of(**fields(limit))
     with pytest.raises(SpecError):
         spec_of(**fields(limit + 1))
-
-
-def test_a_file_past_the_limit_is_refused(tmp_path):
-    with (tmp_path / "huge.yaml").open("wb") as file:
-        file.truncate(64 * 2**20 + 1)
-    with pytest.raises(PlimsollError, match="larger than 64 MiB"):
-        read_manifests([str(tmp_path)])
 
 
 _WORDS = st.sampled_from(

@@ -96,7 +96,7 @@ def test_the_same_resource_however_it_is_saved(file, content):
         ("a: &a [*a]", "aliases nest"),
         (
             "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(30)),
-            "aliases expand",
+            "aliases that expand",
         ),
     ],
     ids=lambda value: value[-30:],

@@ -6,6 +6,7 @@ from plimsoll.cluster.labels import PRODUCT_NAMES
 from plimsoll.cluster.ledger import Ledger
 from plimsoll.cluster.pools import assumed_pools
 from plimsoll.cluster.view import ClusterView
+from plimsoll.manifests.documents import Document
 from plimsoll.manifests.inventory import take_inventory
 from plimsoll.manifests.reading import Manifest
 from plimsoll.models.own_token import resolve_with_own_token
@@ -18,8 +19,6 @@ from tests.manifests import manifest
 LLAMA_8B = "meta-llama/Llama-3.1-8B-Instruct"
 LLAMA_70B = "meta-llama/Llama-3.1-70B-Instruct"
 DEEPSEEK = "deepseek-ai/DeepSeek-R1"
-
-_NO_POSITION = yaml.compose("x")
 
 
 def _fields(text):
@@ -49,7 +48,7 @@ def node(name, gpu=None, gpus=8, labels=None):
 
 
 def _inventory(objects):
-    return take_inventory([Manifest(each, "test", _NO_POSITION) for each in objects], "default")
+    return take_inventory([Manifest(each, Document("test")) for each in objects], "default")
 
 
 def plans(*objects):

@@ -69,6 +69,9 @@ def _exit_code(app: typer.Typer) -> int:
     except PlimsollError as error:
         print_message(f"error: {error}")
         return EXIT_BAD_INPUT
+    except MemoryError:
+        print_message("error: out of memory: give it less input, or more memory")
+        return EXIT_BAD_INPUT
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         command = context.command_path if context else program_name()

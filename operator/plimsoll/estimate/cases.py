@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import cast, get_args
 
 from plimsoll.errors import PlimsollError
-from plimsoll.estimate.csv_table import Row, as_cell, read_table
+from plimsoll.estimate.csv_table import MOST_TABLE_BYTES, Row, as_cell, read_table
 from plimsoll.manifests.textfiles import read_text
 from plimsoll.messages.rejections import rejection_words
 from plimsoll.models.sources import shape_from_file
@@ -137,7 +137,7 @@ def _echoed(row: Row, column: str) -> str:
 
 def read_cases(path: str) -> tuple[list[str], list[Row]]:
     """The columns and rows of a table of cases."""
-    return read_table(read_text(path), path, ("config", "gpu"))
+    return read_table(read_text(path, MOST_TABLE_BYTES), path, ("config", "gpu"))
 
 
 def parse_case(row: Row, folder: Path) -> Case:

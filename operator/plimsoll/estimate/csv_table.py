@@ -6,10 +6,12 @@ import math
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 from plimsoll.errors import PlimsollError
 
+MOST_TABLE_BYTES = 32 * 2**20
+MOST_LINES, MOST_COLUMNS, MOST_CELLS = 100_000, 1000, 3_000_000
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 20
 _NOTHING = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"})
@@ -77,9 +79,16 @@ def as_cell(text: str) -> str:
 
 def read_table(text: str, name: str, required: Collection[str]) -> tuple[list[str], list[Row]]:
     """The columns and records under the first line that names every `required` column."""
-    lines = text.split("\n")
+    lines = list(islice(io.StringIO(text, newline=None), MOST_LINES + 1))
+    if len(lines) > MOST_LINES:
+        raise PlimsollError(f"{name} has more than {MOST_LINES:,} lines: split it")
     start, delimiter = _find_header(lines, name, required)
-    records = _records("\n".join(lines[start:]), delimiter, start, name)
+    width = lines[start].count(delimiter) + 1
+    if width > MOST_COLUMNS:
+        raise PlimsollError(f"{name} has more than {MOST_COLUMNS:,} columns: remove some")
+    if max(text.count(delimiter), width * len(lines)) > MOST_CELLS:
+        raise PlimsollError(f"{name} has more than {MOST_CELLS:,} cells: split it")
+    records = _records(lines[start:], delimiter, start, name)
     header = [_column_name(cell) for cell in next(records)[1]]
     columns = [column for column in header if column]
     if repeated := [column for column in columns if columns.count(column) > 1]:
@@ -94,7 +103,7 @@ def read_table(text: str, name: str, required: Collection[str]) -> tuple[list[st
             header[0] not in required and len(cells) == len(header) and re.match(r"#(\d|N/A)", cells[0])
         )
         is_comment = bool(cells) and cells[0].lstrip().startswith(("#", "```")) and not is_value
-        if is_comment or not "".join(cells).strip() or [_column_name(cell) for cell in cells] == header:
+        if is_comment or not "".join(cells).strip() or _is_header(cells, header):
             continue
         surplus = "".join(cells[len(header) :]).strip()
         fault = (
@@ -105,6 +114,10 @@ def read_table(text: str, name: str, required: Collection[str]) -> tuple[list[st
         named = {column: cell for column, cell in zip_longest(header, cells, fillvalue="") if column}
         rows.append(Row(line, named, mark, fault))
     return columns, rows
+
+
+def _is_header(cells: list[str], header: list[str]) -> bool:
+    return len(cells) == len(header) and all(map(str.__eq__, map(_column_name, cells), header))
 
 
 def _decimal_mark(cells: list[str], delimiter: str) -> str:
@@ -123,13 +136,15 @@ def _column_name(cell: str) -> str:
 def _find_header(lines: list[str], name: str, required: Collection[str]) -> tuple[int, str]:
     for index, line in enumerate(lines[:_MOST_TITLE_LINES]):
         for delimiter in _DELIMITERS:
-            if {_column_name(cell.strip().strip('"')) for cell in line.split(delimiter)} >= set(required):
+            if {_column_name(cell.strip().strip('"')) for cell in line.split(delimiter, MOST_COLUMNS)} >= set(
+                required
+            ):
                 return index, delimiter
     raise PlimsollError(f"{name} has no header line with the columns {' and '.join(required)}: add one")
 
 
-def _records(text: str, delimiter: str, skipped: int, name: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+def _records(lines: list[str], delimiter: str, skipped: int, name: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     line = skipped + 1
     try:
         for cells in reader:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from plimsoll.errors import PlimsollError
+from plimsoll.manifests.documents import Allowance, TooMuchError
 from plimsoll.manifests.folders import is_empty_folder, manifest_files, unread_subfolders
 from plimsoll.manifests.inventory import Inventory, take_inventory
 from plimsoll.manifests.reading import Manifest, read_manifests
@@ -15,8 +16,9 @@ def read_base(
     """What can be read of the old files, and what was left out. A change that mends them must pass."""
     manifests: list[Manifest] = []
     faults: list[str] = []
+    allowance = Allowance()
     for path in paths:
-        manifests += _readable_part(path, faults, recursive)
+        manifests += _readable_part(path, faults, recursive, allowance)
     may_lack_pools = bool(faults)
     try:
         base = take_inventory(manifests, namespace)
@@ -48,7 +50,7 @@ def left_out(fault: str) -> str:
     return f"Left out of the base, and taken as not running: {'; '.join(fault.splitlines())}"
 
 
-def _readable_part(path: str, faults: list[str], recursive: bool) -> list[Manifest]:
+def _readable_part(path: str, faults: list[str], recursive: bool, allowance: Allowance) -> list[Manifest]:
     """Broken files go to `faults`. A wrong path is refused: left out, it would show everything as new."""
     if path != "-" and not Path(path).exists():
         raise PlimsollError(f"--base {path} does not exist: if nothing runs yet, name an empty folder")
@@ -59,7 +61,9 @@ def _readable_part(path: str, faults: list[str], recursive: bool) -> list[Manife
     manifests = []
     for file in files:
         try:
-            manifests += read_manifests([file])
+            manifests += read_manifests([file], allowance=allowance)
+        except TooMuchError as error:
+            raise PlimsollError(f"--base: {error}") from None
         except PlimsollError as error:
             faults.append(str(error))
     return manifests

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from plimsoll.api.names import GROUP
 from plimsoll.errors import PlimsollError
-from plimsoll.manifests.kubectl_yaml import read_documents
-from plimsoll.manifests.textfiles import read_text
+from plimsoll.manifests.documents import Allowance
+from plimsoll.manifests.files import manifest_text, read_documents
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
@@ -67,7 +67,7 @@ def _refuse_unrendered(folder: Path, names: set[str], option: str) -> None:
         raise PlimsollError(f"{folder} is a Helm chart: pipe `helm template {quoted}` to {option} -")
     for file in filter(Path.is_file, (folder / name for name in _KUSTOMIZATIONS)):
         try:
-            bodies = [document.value for document in read_documents(read_text(file), str(file))]
+            bodies = [document.value for document in read_documents(file, Allowance())]
         except PlimsollError:
             if file.name in names:  # its fault is told with those of the other files
                 continue
@@ -83,7 +83,8 @@ def _only_lists(kustomization: dict[str, object], names: set[str]) -> bool:
     return (
         kustomization.keys() <= {"apiVersion", "kind", "metadata", "resources"}
         and isinstance(listed, list)
-        and {str(Path(str(each))) for each in listed} == names
+        and all(isinstance(each, str) for each in listed)
+        and {str(Path(each)) for each in listed} == names
     )
 
 
@@ -108,6 +109,6 @@ def _may_hold_ours(folder: Path, named: Collection[str]) -> bool:
             is_unread = _is_manifest(entry) and all(
                 str(e.resolve()) not in named for e in (entry, entry.parent)
             )
-            if is_unread and _OUR_API_VERSION.search(read_text(entry)):
+            if is_unread and _OUR_API_VERSION.search(manifest_text(entry)):
                 return True
     return len(entries) == _MOST_SEARCHED

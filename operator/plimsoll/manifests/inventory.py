@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from functools import lru_cache
 
 from plimsoll.api.base import Input, Object
 from plimsoll.api.deployment import InferenceDeploymentSpec
@@ -35,6 +36,7 @@ _OUR_KINDS: dict[str, type[Input]] = {
     "PerformanceProfile": PerformanceProfileSpec,
 }
 _MOST_FOLDERS = 3
+_LONGEST_NAME = 100  # far more than any that a slip is compared with
 _TOP_FIELDS = ("apiVersion", "kind", "metadata", "spec", "status")
 _CORE_KINDS = ("Node", "Pod", "ConfigMap", "ResourceQuota", "LimitRange")
 _TAINTS = [dict.fromkeys(("key", "operator", "value", "effect"), str)]
@@ -152,8 +154,13 @@ def _add(inventory: Inventory, devices: DeviceTracker, manifest: Manifest, names
 
 
 def _like(word: str, names: Iterable[str], cutoff: float) -> str | None:
+    return _closest(word[:_LONGEST_NAME].lower(), tuple(names), cutoff)
+
+
+@lru_cache(maxsize=256)  # a cluster's dump asks the same for each of its pods
+def _closest(word: str, names: tuple[str, ...], cutoff: float) -> str | None:
     by_folded = {name.lower(): name for name in names}
-    return next((by_folded[each] for each in get_close_matches(word.lower(), by_folded, 1, cutoff)), None)
+    return next((by_folded[each] for each in get_close_matches(word, by_folded, 1, cutoff)), None)
 
 
 def _is_ours(body: Object) -> bool:

@@ -4,18 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import yaml
-
 from plimsoll.api.base import Object
 from plimsoll.api.names import GROUP
 from plimsoll.api.validation import FieldPath
 from plimsoll.errors import PlimsollError
+from plimsoll.json_values import MOST_LEVELS, excess
+from plimsoll.manifests.documents import Allowance, Document, Limit, TooMuchError
+from plimsoll.manifests.files import read_documents
 from plimsoll.manifests.folders import manifest_files
-from plimsoll.manifests.kubectl_yaml import read_documents
-from plimsoll.manifests.textfiles import read_text, shown_name
 
 _KINDS_THAT_PLANS_READ = ("Node", "Pod", "ConfigMap", "PriorityClass", "ResourceQuota", "LimitRange")
 _MAX_ERRORS_SHOWN = 20
+_MOST_OBJECT_BYTES = 3 * 2**20  # the API server takes no larger request
+_MOST_IMPLIED_BYTES = 500
+_OBJECT_FIELDS = frozenset({"apiversion", "kind", "spec"})
 
 
 @dataclass(frozen=True)
@@ -23,22 +25,12 @@ class Manifest:
     """One object, and where it was written."""
 
     body: Object
-    file: str
-    node: yaml.Node
+    document: Document
+    path: FieldPath = ()  # within a List
 
     def where(self, path: FieldPath = ()) -> str:
         """`file:line` of a field, or of the nearest parent that is there."""
-        node, line = self.node, self.node.start_mark.line
-        for part in path:
-            if isinstance(node, yaml.MappingNode):
-                key, node = next(
-                    ((key, value) for key, value in reversed(node.value) if key.value == part), (None, node)
-                )
-                line = key.start_mark.line if key else line
-            elif isinstance(node, yaml.SequenceNode) and isinstance(part, int) and part < len(node.value):
-                node = node.value[part]
-                line = node.start_mark.line
-        return f"{self.file}:{line + 1}"
+        return self.document.where((*self.path, *path))
 
 
 def raise_together(errors: Sequence[PlimsollError]) -> None:
@@ -52,28 +44,30 @@ def raise_together(errors: Sequence[PlimsollError]) -> None:
     raise errors[0]
 
 
-def read_manifests(paths: Sequence[str], *, recursive: bool = False) -> list[Manifest]:
+def read_manifests(
+    paths: Sequence[str], *, recursive: bool = False, allowance: Allowance | None = None
+) -> list[Manifest]:
     """Every object in these files and folders, with Lists opened. `-` is standard input."""
     manifests: list[Manifest] = []
-    errors = []
+    errors, allowance = [], allowance or Allowance()
     # A file that is named twice, itself and through its folder, counts once.
     for file in dict.fromkeys(file for path in paths for file in manifest_files(path, recursive=recursive)):
         try:
-            manifests += _manifests_in(file)
+            manifests += _manifests_in(file, allowance)
+        except TooMuchError:
+            raise
         except PlimsollError as error:
             errors.append(error)
     raise_together(errors)
     return manifests
 
 
-def _manifests_in(path: str) -> Iterator[Manifest]:
-    file = shown_name(path)
-    for document in read_documents(read_text(path), file):
-        manifests = list(_opened(Manifest(document.value, file, document.node)))
+def _manifests_in(path: str, allowance: Allowance) -> Iterator[Manifest]:
+    for document in read_documents(path, allowance):
+        manifests = list(_opened(Manifest(document.value, document), allowance))
         # Charts often repeat a label in objects that we pass over. A second kind may hide one that we read.
-        has_second_kind = any(each.repeated_key == "kind" for each in document.ambiguities)
-        if has_second_kind or any(map(_is_read, manifests)):
-            raise_together([PlimsollError(each.message) for each in document.ambiguities])
+        if document.ambiguities and (document.repeats_kind or any(map(_is_read, manifests))):
+            raise_together([PlimsollError(each) for each in document.ambiguities])
         yield from manifests
 
 
@@ -83,27 +77,43 @@ def _is_read(manifest: Manifest) -> bool:
     )
 
 
-def _opened(manifest: Manifest) -> Iterator[Manifest]:
+def _opened(manifest: Manifest, allowance: Allowance) -> Iterator[Manifest]:
     body: Any = manifest.body
+    document, path = manifest.document, manifest.path
+    if len(path) > MOST_LEVELS:
+        raise PlimsollError(f"{document.where(())}: nested more than {MOST_LEVELS} deep: flatten it")
     if isinstance(body, list):  # as jq prints `.items`
-        for item, node in zip(body, manifest.node.value, strict=True):
-            yield from _opened(Manifest(item, manifest.file, node))
+        allowance.take(Limit.OBJECTS, len(body), document.file)
+        for index, item in enumerate(body):
+            yield from _opened(Manifest(item, document, (*path, index)), allowance)
     elif isinstance(body, str) and "apiVersion" in body:
         raise PlimsollError(
             f"{manifest.where()}: this is one text, not an object: put a space after each colon"
         )
     elif isinstance(body, dict):
-        kind = str(body.get("kind", "List"))
-        if not (kind.lower().endswith("list") and isinstance(body.get("items"), list)):
-            if body.get("kind") == "List" and body.keys() - {"apiVersion", "kind", "metadata"} - _null(body):
-                raise PlimsollError(f"{manifest.where()}: a List holds its objects in a list named items")
+        kind, items = body.get("kind", "List"), body.get("items")
+        if not (isinstance(kind, str) and kind.lower().endswith("list") and isinstance(items, list)):
+            _check_object(manifest)
             yield manifest
             return
         # The items of a NodeList straight from the API do not say what they are.
         implied = {"apiVersion": body.get("apiVersion"), "kind": kind[:-4]} if kind[:-4] else {}
-        items = {key.value: value for key, value in manifest.node.value}["items"]
-        for each in _opened(Manifest(body["items"], manifest.file, items)):
-            yield Manifest(implied | each.body, each.file, each.node)
+        if excess(implied, _MOST_IMPLIED_BYTES):
+            raise PlimsollError(f"{manifest.where()}: this list's apiVersion or kind is no name: correct it")
+        for each in _opened(Manifest(body["items"], document, (*path, "items")), allowance):
+            yield Manifest(implied | each.body, document, each.path) if implied else each
+
+
+def _check_object(manifest: Manifest) -> None:
+    """Other files in a folder, such as a package's lock file, may be of any size."""
+    body = manifest.body
+    is_object = "items" in manifest.path or not _OBJECT_FIELDS.isdisjoint(map(str.lower, body))
+    if is_object and (problem := excess(body, _MOST_OBJECT_BYTES)):
+        raise PlimsollError(
+            f"{manifest.where()}: this object is {problem}: make it smaller, or no cluster takes it"
+        )
+    if body.get("kind") == "List" and body.keys() - {"apiVersion", "kind", "metadata"} - _null(body):
+        raise PlimsollError(f"{manifest.where()}: a List holds its objects in a list named items")
 
 
 def _null(body: Object) -> set[str]:

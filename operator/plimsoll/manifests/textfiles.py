@@ -1,49 +1,40 @@
 """Text files as editors, Windows and spreadsheets save them."""
 
-import codecs
+import json
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Literal
 
 from plimsoll.errors import PlimsollError
 
-MAX_FILE_BYTES = 64 * 2**20
+MOST_FILE_BYTES = 256 * 2**20
 _PACKED_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
 
 
-def read_text(path: Path | str) -> str:
-    """The text of a file, or of standard input for `-`, with plain newlines and no byte order mark."""
+def read_text(
+    path: Path | str, most_bytes: int = MOST_FILE_BYTES, errors: Literal["strict", "replace"] = "strict"
+) -> str:
+    """The text of a file, or of standard input for `-`: UTF-8, -16 or -32, as `json` takes them."""
+    name = shown_name(str(path))
     try:
-        if str(path) == "-":
-            data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
-        else:
-            with Path(path).open("rb") as file:
-                data = file.read(MAX_FILE_BYTES + 1)
+        with nullcontext(sys.stdin.buffer) if str(path) == "-" else Path(path).open("rb") as file:
+            data = file.read(most_bytes + 1)
     except OSError as error:
-        raise PlimsollError(f"cannot read {path}: {error.strerror}") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise PlimsollError(f"{path} is larger than {MAX_FILE_BYTES // 2**20} MiB: split it")
-    return _decode(data, str(path)).replace("\r\n", "\n").replace("\r", "\n")
+        raise PlimsollError(f"cannot read {name}: {error.strerror}") from None
+    if len(data) > most_bytes:
+        raise PlimsollError(f"{name} is larger than {most_bytes // 2**20} MiB: leave out what is not needed")
+    if data.startswith(_PACKED_SIGNATURES):
+        raise PlimsollError(f"{name} is a workbook or an archive: unpack it, or save the sheet as CSV")
+    try:
+        return data.decode(json.detect_encoding(data), errors)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise PlimsollError(
+            f'{name}, line {line}: not {error.encoding.upper()} text: save it as UTF-8 ("CSV UTF-8" in Excel)'
+        ) from None
 
 
 def shown_name(path: str) -> str:
     """What messages call it."""
     return "stdin" if path == "-" else path
-
-
-def _decode(data: bytes, name: str) -> str:
-    if data.startswith(_PACKED_SIGNATURES):
-        raise PlimsollError(f"{name} is a workbook or an archive: unpack it, or save the sheet as CSV")
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encodings = ["utf-32"]
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif b"\0" in data[:2]:
-        encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
-    else:
-        encodings = ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
-        try:
-            return data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-    raise PlimsollError(f"{name} is not text: save it as UTF-8")
