@@ -1,5 +1,6 @@
 """Two runs side by side, and whether the second is worse than a limit allows. No I/O."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -10,6 +11,7 @@ from plimsoll.bench.stored import NOTABLE_ERROR_SHARE, Measurement, Run
 Verdict = Literal["passed", "regressed", "notComparable"]
 
 _TAIL_REQUESTS = 200  # below it, a 95th percentile rests on fewer than ten requests
+_NEIGHBOURS = 64
 _TIMING_NOISE_MS = {"ttft": 5.0, "tpot": 0.2}  # what a client's own scheduling can add
 
 
@@ -81,7 +83,8 @@ def compare_runs(
     reasons: list[str] = []
     if (limit := max_regression_percent) is not None:
         verdict, reasons = _gate(sections, limit, [] if allow_unlike else differences, gaps)
-    warnings = tuple(each for each in (*differences, *gaps, *cautions(a, b, stages)) if each not in reasons)
+    told = set(reasons)
+    warnings = tuple(each for each in (*differences, *gaps, *cautions(a, b, stages)) if each not in told)
     return Comparison(a, b, tuple(sections), warnings, limit, verdict, tuple(reasons))
 
 
@@ -142,14 +145,23 @@ def _lost_slo(a: Run, b: Run) -> list[Section]:
 def _same_loads(a: Run, b: Run) -> Iterator[_Pair]:
     """Of several stages at one load, the nearest in lengths pair up, and of those the last."""
 
-    def lengths(stage: Measurement) -> tuple[float, float]:
-        return stage.mean_input_tokens or 0, stage.mean_output_tokens or 0
-
+    # By load, then in order of total length, so that only a stage's neighbours need to be looked at.
+    by_load: dict[str, dict[tuple[float, float], int]] = {}
+    for index, stage in enumerate(b.stages):
+        by_load.setdefault(stage.load, {})[_lengths(stage)] = index
+    ordered = {load: sorted(indexes, key=sum) for load, indexes in by_load.items()}
     for ours in a.stages:
-        if same := [each for each in reversed(b.stages) if each.load == ours.load]:
-            apart = [sum(abs(x - y) for x, y in zip(lengths(ours), lengths(e), strict=True)) for e in same]
+        if indexes := by_load.get(ours.load):
+            prompt, answer = _lengths(ours)
+            at = bisect_left(ordered[ours.load], prompt + answer, key=sum)
+            near = ordered[ours.load][max(0, at - _NEIGHBOURS) : at + _NEIGHBOURS]
+            _, later = min((abs(x - prompt) + abs(y - answer), -indexes[x, y]) for x, y in near)
             # In an open loop, throughput is the rate that chance offered.
-            yield _Pair(f"At {ours.load}", ours, same[apart.index(min(apart))], bool(ours.concurrency), True)
+            yield _Pair(f"At {ours.load}", ours, b.stages[-later], bool(ours.concurrency), True)
+
+
+def _lengths(stage: Measurement) -> tuple[float, float]:
+    return stage.mean_input_tokens or 0, stage.mean_output_tokens or 0
 
 
 def _best(a: Run, b: Run) -> Iterator[_Pair]:

@@ -7,8 +7,12 @@ from pydantic import AwareDatetime, Field, ValidationError
 
 from plimsoll.api.base import Output
 from plimsoll.errors import PlimsollError
+from plimsoll.json_values import excess
 
 FORMAT = 1
+MOST_STAGES = 2000
+_MOST_RESULT_BYTES = 4 * 2**20
+_MAKE_ONE = "make one with `plimsoll bench --output-file FILE`"
 
 Role = Literal["single", "saturation", "search", "soak"]
 _Amount = Annotated[float, Field(ge=0)]
@@ -151,7 +155,7 @@ class Result(Output):
     api: str | None = None
     """completions or chat."""
     started_at: AwareDatetime | None = None
-    mix: list[RequestKind]
+    mix: Annotated[list[RequestKind], Field(fail_fast=True)]
     """Empty where only the stages' mean lengths are known."""
     slo: Targets | None = None
     round_trip_ms: _Amount | None = None
@@ -170,24 +174,31 @@ class Result(Output):
 
 def read_result(text: str) -> Result:
     """A stored run. Raises PlimsollError for anything else."""
-    make_one = "make one with `plimsoll bench --output-file FILE`"
     try:
-        data = json.loads(text)
+        return result_of(json.loads(text))
     except (ValueError, RecursionError) as error:
-        raise PlimsollError(f"not JSON ({error}), so not a bench result: {make_one}") from None
+        raise PlimsollError(f"not JSON ({error}), so not a bench result: {_MAKE_ONE}") from None
+
+
+def result_of(data: object) -> Result:
+    """The same, from its JSON."""
     if not isinstance(data, dict) or "format" not in data or "stages" not in data:
-        raise PlimsollError(f"not a bench result, which has `format` and `stages`: {make_one}")
+        raise PlimsollError(f"not a bench result, which has `format` and `stages`: {_MAKE_ONE}")
     if type(data["format"]) is int and data["format"] > FORMAT:
         raise PlimsollError(
             f"a bench result of format {data['format']!r}, and this release reads {FORMAT}: upgrade Plimsoll"
         )
+    if isinstance(data["stages"], list) and len(data["stages"]) > MOST_STAGES:
+        raise PlimsollError(f"a bench result of more than {MOST_STAGES:,} stages: split it")
+    if problem := excess(data, _MOST_RESULT_BYTES):
+        raise PlimsollError(f"{problem}, as no bench result is: {_MAKE_ONE}")
     try:
         result = Result.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(str(part) for part in first["loc"])
-        raise PlimsollError(f"a damaged bench result ({where}: {first['msg']}): {make_one}") from None
+        raise PlimsollError(f"a damaged bench result ({where}: {first['msg']}): {_MAKE_ONE}") from None
     for ceiling in (result.saturation, result.highest_within_slo):
         if ceiling and ceiling.stage >= len(result.stages):
-            raise PlimsollError(f"a damaged bench result (it has no stage {ceiling.stage}): {make_one}")
+            raise PlimsollError(f"a damaged bench result (it has no stage {ceiling.stage}): {_MAKE_ONE}")
     return result

@@ -4,9 +4,11 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import islice
 from typing import Any, Literal
 
 from plimsoll.bench.result import (
+    MOST_STAGES,
     Ceiling,
     Environment,
     Evidence,
@@ -14,12 +16,14 @@ from plimsoll.bench.result import (
     Result,
     Stage,
     Targets,
-    read_result,
+    result_of,
 )
 from plimsoll.bench.vllm_result import result_of_vllm
 from plimsoll.errors import PlimsollError
+from plimsoll.json_values import most_values, values_in
 
 NOTABLE_ERROR_SHARE = 0.01
+MOST_VALUES = 6_000_000  # --save-detailed keeps a time for each token
 
 _MAKE_ONE = "make one with `plimsoll bench --output-file FILE` or `vllm bench serve --save-result`"
 
@@ -93,25 +97,28 @@ def read_run(text: str, name: str) -> Run:
 def read_either(text: str, name: str) -> Result:
     """The one reader. The runs that vLLM's `--append-result` or sweep puts in a file become its stages."""
     try:
-        documents = list(_documents(text))
+        if most_values(text) > MOST_VALUES:
+            raise PlimsollError(
+                f"it holds more than {MOST_VALUES:,} values: save the run without --save-detailed, "
+                "and with --metric-percentiles 90,95,99"
+            )
+        if len(documents := list(islice(_documents(text), MOST_STAGES + 1))) > MOST_STAGES:
+            raise PlimsollError(f"it holds more than {MOST_STAGES:,} runs: split it")
         if documents and all(isinstance(each, dict) and "model_id" in each for each in documents):
             return result_of_vllm(documents)
         if len(documents) != 1 or not isinstance(documents[0], dict) or "stages" not in documents[0]:
             raise PlimsollError(f"not the result of one benchmark: {_MAKE_ONE}")
-        return read_result(text)
+        return result_of(documents[0])
     except PlimsollError as error:
         raise PlimsollError(f"{name}: {error}") from None
 
 
 def _documents(text: str) -> Iterator[Any]:
-    decoder, rest = json.JSONDecoder(), text.lstrip()
-    while rest:
-        try:
-            document, end = decoder.raw_decode(text, len(text) - len(rest))
-        except (ValueError, RecursionError) as error:
-            raise PlimsollError(f"not JSON, or cut short ({error}): {_MAKE_ONE}") from None
-        yield from document if isinstance(document, list) else [document]
-        rest = text[end:].lstrip()
+    try:
+        for _, document in values_in(text, json.JSONDecoder()):
+            yield from document if isinstance(document, list) else [document]
+    except (ValueError, RecursionError) as error:
+        raise PlimsollError(f"not JSON, or cut short ({error}): {_MAKE_ONE}") from None
 
 
 def run_of(result: Result, name: str) -> Run:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, FailFast, Field, ValidationError
 
 from plimsoll.bench.result import Distribution, Result, Stage
 from plimsoll.bench.samples import distribution
@@ -23,6 +23,7 @@ _CAP_BINDS, _CAP_IDLE = 0.85, 0.6
 
 _Count = Annotated[int, Field(ge=0, le=10**15)]
 _Amount = Annotated[float, Field(ge=0, le=1e15)]
+_Amounts = Annotated[list[_Amount], FailFast()]  # or each of millions could be an error of its own
 
 
 class _VllmRun(BaseModel):
@@ -30,7 +31,7 @@ class _VllmRun(BaseModel):
 
     model_config = ConfigDict(protected_namespaces=())
 
-    model_id: str
+    model_id: Annotated[str, Field(max_length=4096)]
     num_prompts: Annotated[int, Field(le=10**9)]  # as asked for: 0 or less is a whole data set
     request_rate: Annotated[float, Field(gt=0)] = math.inf
     burstiness: float = 1
@@ -45,9 +46,9 @@ class _VllmRun(BaseModel):
     output_throughput: _Amount
     duration: _Amount = 0
     # With --save-detailed, one of each for every request. One that failed has no tokens.
-    output_lens: list[_Count] = []
-    ttfts: list[_Amount] = []
-    itls: list[list[_Amount]] = []
+    output_lens: Annotated[list[_Count], FailFast()] = []
+    ttfts: _Amounts = []
+    itls: Annotated[list[_Amounts], FailFast()] = []
 
     @property
     def requests(self) -> int:

@@ -1,4 +1,8 @@
-"""A chart of points, curves and limits, as SVG."""
+"""A chart of points, curves and limits, as SVG.
+
+matplotlib would add 170 MiB to the install and 0.5 s to a page (benchmarks/plumbing.py). It also lets labels
+cover each other, and styles inline, which the page's security policy forbids.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,6 +18,7 @@ from plimsoll.reports.pictures import Chart, Point, Rule, Series, Shape
 _WIDTH, _HEIGHT = 400, 290
 _PLOT = Box(44, 24, _WIDTH - 10, _HEIGHT - 38)
 _ROW_HEIGHT = LINE_HEIGHT + 2
+_MOST_LABELLED_POINTS = 150  # more leave no room, and each label is tried against every other
 _OUTLINES: dict[Shape, str] = {
     "circle": "m-3.5 0a3.5 3.5 0 1 0 7 0a3.5 3.5 0 1 0-7 0z",
     "square": "m-3.2-3.2h6.4v6.4h-6.4z",
@@ -49,7 +54,7 @@ def draw_chart(chart: Chart) -> Element | None:
         (plot.curve(each) for each in reversed(series) if each.line),
         (plot.marks(each) for each in reversed(series)),
         map(plot.rule_label, rules, tops),
-        (plot.point_label(point) for point in points),
+        (plot.point_label(point) for point in points if len(points) <= _MOST_LABELLED_POINTS),
         class_="chart",
         viewBox=f"0 0 {_WIDTH} {_HEIGHT}",
         role="img",

@@ -1,4 +1,4 @@
-"""A page and its elements. They are built as a tree, so a string can only ever become text."""
+"""A page and its elements. ElementTree builds and escapes them, so a string can only ever become text."""
 
 import base64
 import hashlib
@@ -40,6 +40,8 @@ def _append(parent: Element, content: Content) -> None:
 
 def _visible(text: str) -> str:
     """Control characters and changes of direction are spelled out, so that a name cannot pass for another."""
+    if text.isprintable():
+        return text
     return "".join(each if each.isprintable() or each == "\n" else repr(each)[1:-1] for each in text)
 
 

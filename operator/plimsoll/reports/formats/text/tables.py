@@ -1,4 +1,8 @@
-"""Tables in the terminal."""
+"""Tables in the terminal.
+
+rich.table takes nine times as long, 0.8 s for 1,000 rows (benchmarks/plumbing.py), and can only cut or fold
+a name that people copy.
+"""
 
 from collections.abc import Sequence
 
