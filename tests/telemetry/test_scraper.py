@@ -60,7 +60,7 @@ async def test_no_more_connections_than_the_limit(servers):
         (CHUNKED + b"4\r\na 1\n\r\n" * 251, "over 1,000 bytes"),
         (b"SSH-2.0-OpenSSH\r\n\r\n", "cut short or is not HTTP"),
         (b"", "cut short or is not HTTP"),
-        (response("a", headers=f"X: {'y' * 20_000}\r\n"), "cut short or is not HTTP"),
+        (response("a", headers=f"X: {'y' * 200_000}\r\n"), "cut short or is not HTTP"),
         (response("a" * 1001), "over 1,000 bytes"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

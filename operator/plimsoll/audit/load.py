@@ -91,7 +91,7 @@ class PodReader:
         path = kinds.POD.path(metadata["namespace"], f"{metadata['name']}:{port}", "proxy/metrics")
         async with self._turns:
             try:
-                body = await self._proxied(path)
+                body: bytes | bytearray = await self._proxied(path)
             except ApiError as refusal:
                 try:
                     async with asyncio.timeout(_SCRAPE_SECONDS):

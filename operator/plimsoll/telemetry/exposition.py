@@ -1,4 +1,7 @@
-"""A reader of the Prometheus text format that parses only the metrics asked for."""
+"""A reader of the Prometheus text format that parses only the metrics asked for.
+
+prometheus_client's parser reads every line, and takes about 40 times as long (benchmarks/scrape.py).
+"""
 
 import re
 from collections.abc import Iterable, Mapping
