@@ -195,7 +195,7 @@ def test_the_cache_stays_within_its_size(hub, cache, monkeypatch):
 
 def test_a_config_past_the_limit_is_refused(hub, tmp_path):
     hub.routes[CONFIG] = huge = json.dumps(LLAMA_8B).encode() + b" " * 32 * 2**20
-    with pytest.raises(PlimsollError, match="is over 33,554,432 bytes"):
+    with pytest.raises(PlimsollError, match="larger than 32 MiB"):
         fetch_shape(MODEL)
     (tmp_path / "config.json").write_bytes(huge)
     with pytest.raises(PlimsollError, match="larger than 32 MiB"):

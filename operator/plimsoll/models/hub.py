@@ -12,6 +12,7 @@ from typing import Any
 
 from plimsoll.api.units import SECONDS_PER_DAY
 from plimsoll.errors import HubUnreachableError
+from plimsoll.models.limits import Reading
 from plimsoll.sizing.architecture.model import ModelShape, with_stated_bytes, with_task
 from plimsoll.sizing.architecture.reading import shape_from_config
 
@@ -35,7 +36,12 @@ def fetch_shape(
     kv_bytes_per_token: int | None = None,
 ) -> ModelShape:
     """The shape of a model on the Hub. Without `token`, HF_TOKEN or a stored login is used. Blocks."""
-    files = _cached_files(model_id, revision, token, timeout_seconds)
+    with Reading(timeout_seconds) as reading:
+        files = _cached_files(model_id, revision, token, timeout_seconds, reading)
+        return _shape(files, weight_bytes, kv_bytes_per_token)
+
+
+def _shape(files: dict[str, Any], weight_bytes: int | None, kv_bytes_per_token: int | None) -> ModelShape:
     info, config = _object(files.get("info")), files["config.json"]
     counts = _parameter_counts(info)
     if counts and isinstance(config, dict):  # the files know their dtype better than the config does
@@ -55,16 +61,18 @@ def fetch_shape(
     return shape
 
 
-def _cached_files(model_id: str, revision: str, token: str | None, timeout_seconds: float) -> dict[str, Any]:
+def _cached_files(
+    model_id: str, revision: str, token: str | None, timeout_seconds: float, reading: Reading
+) -> dict[str, Any]:
     """The files, not the shape, are kept: a later release may read them better."""
     from huggingface_hub import constants
 
     from plimsoll.models.hub_files import Repository
 
-    repository = Repository(model_id, revision, token, timeout_seconds)
+    repository = Repository(model_id, revision, token, timeout_seconds, reading)
     name = hashlib.sha256(repository.cache_key.encode()).hexdigest()
     path = Path(constants.HF_ASSETS_CACHE, "plimsoll", f"{name}.json")
-    cached, age_seconds = _read_cache(path)
+    cached, age_seconds = _read_cache(path, reading)
     if cached and (re.fullmatch("[0-9a-f]{40}", revision) or age_seconds < _BRANCH_FRESH_SECONDS):
         return cached
     try:
@@ -93,8 +101,9 @@ def _write_cache(path: Path, text: str) -> None:
     Path(partial.name).replace(path)
 
 
-def _read_cache(path: Path) -> tuple[dict[str, Any] | None, float]:
+def _read_cache(path: Path, reading: Reading) -> tuple[dict[str, Any] | None, float]:
     try:
+        reading.expect(path.stat().st_size)
         files = _object(json.loads(path.read_bytes()))
         return files if "config.json" in files else None, time.time() - path.stat().st_mtime
     except (OSError, ValueError):

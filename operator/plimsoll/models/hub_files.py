@@ -20,8 +20,8 @@ from huggingface_hub.utils import build_hf_headers, validate_repo_id  # type: ig
 
 from plimsoll.errors import HubUnreachableError, ModelGatedError, ModelNotFoundError, PlimsollError
 from plimsoll.models.catalogue import closest_id
+from plimsoll.models.limits import Reading
 
-_LARGEST_FILE_BYTES = 32 * 2**20
 _OPTIONAL_FILES = ("hf_quant_config.json", "modules.json", "sentence_bert_config.json")
 _USE_CONFIG_MAP = "put its config.json in a ConfigMap and name that in spec.model.configFrom"
 _USE_TOKEN = (
@@ -57,7 +57,9 @@ def _not_found(model_id: str, cause: str) -> ModelNotFoundError:
 class Repository:
     """One revision of one model. Everything read from it shares one deadline."""
 
-    def __init__(self, model_id: str, revision: str, token: str | None, timeout_seconds: float) -> None:
+    def __init__(
+        self, model_id: str, revision: str, token: str | None, timeout_seconds: float, reading: Reading
+    ) -> None:
         try:
             validate_repo_id(model_id)
         except HFValidationError:
@@ -67,7 +69,7 @@ class Repository:
         token = token.strip() if token else None
         if token and not re.fullmatch(r"[!-~]+", token):
             raise ModelGatedError(f"the token for {model_id} has characters that no token has: {_USE_TOKEN}")
-        self._id, self._revision = model_id, revision
+        self._id, self._revision, self._reading = model_id, revision, reading
         self._headers = build_hf_headers(token=token or None, library_name="plimsoll")
         self._timeout_seconds = timeout_seconds
         self._deadline = time.monotonic() + timeout_seconds
@@ -120,10 +122,9 @@ class Repository:
     def _document(self, response: httpx2.Response) -> Any:
         body = bytearray()
         for chunk in response.iter_bytes():
+            self._reading.count(f"the Hub's answer for {self._id}", chunk)
             body += chunk
             self._seconds_left()  # a trickle never trips the read timeout
-            if len(body) > _LARGEST_FILE_BYTES:
-                raise self._unreachable(f"its answer is over {_LARGEST_FILE_BYTES:,} bytes")
         try:
             return json.loads(body)
         except (ValueError, RecursionError):

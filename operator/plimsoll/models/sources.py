@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 from plimsoll.errors import ModelNotFoundError, UnsupportedModelError
 from plimsoll.models import catalogue, hub
+from plimsoll.models.limits import MOST_BYTES, Reading
 from plimsoll.sizing.architecture.model import ModelShape, with_stated_bytes
 from plimsoll.sizing.architecture.reading import shape_from_config
 
-_MAX_CONFIG_BYTES = 32 * 2**20
 _QUANTIZED_NAME = re.compile(
     r"(?i)(?<![a-z0-9])((?:nv|mx)?fp[48]|awq|gptq|int[48]|w[48]a(?:4|8|16))(?![a-z0-9])"
 )
@@ -38,9 +38,23 @@ class ResolvedModel:
     source: Literal["ConfigMap", "Catalogue", "Hub"]
 
 
-@lru_cache(maxsize=256)
 def resolve_locally(query: ModelQuery) -> ResolvedModel | None:
     """The model if it can be had without the network. The catalogue answers for every revision."""
+    if isinstance(found := _remembered(query), str):
+        raise UnsupportedModelError(found)
+    return found
+
+
+@lru_cache(maxsize=256)
+def _remembered(query: ModelQuery) -> ResolvedModel | str | None:
+    """A refusal's words too, or each reconcile would read a bad config again."""
+    try:
+        return _local(query)
+    except UnsupportedModelError as error:
+        return str(error)
+
+
+def _local(query: ModelQuery) -> ResolvedModel | None:
     if query.config_json is not None:
         shape = shape_from_config(
             _parsed("config.json", query.config_json),
@@ -109,14 +123,11 @@ def shape_from_file(path: str | Path) -> ModelShape:
 def _head(path: Path) -> bytes:
     """Enough to tell that a file is too large: it may be the weights, named by mistake."""
     with path.open("rb") as file:
-        return file.read(_MAX_CONFIG_BYTES + 1)
+        return file.read(MOST_BYTES + 1)
 
 
 def _parsed(name: str, text: str | bytes | None) -> Any:
-    if len(text or "") > _MAX_CONFIG_BYTES:
-        raise UnsupportedModelError(
-            f"{name} is larger than {_MAX_CONFIG_BYTES // 2**20} MiB: give the file as the model has it"
-        )
+    Reading().count(name, text or "")
     try:
         if isinstance(text, str):  # in bytes, json passes over a byte order mark by itself
             text = text.removeprefix("\N{BYTE ORDER MARK}")

@@ -6,6 +6,7 @@ from typing import Any
 from plimsoll.errors import UnsupportedModelError
 
 _LARGEST = 2**31
+_MOST_ITEMS = 4096
 
 # Families name the same dimension differently. The first spelling that is present wins.
 _SPELLINGS = {
@@ -93,11 +94,13 @@ class Fields:
             raise wrong(key, value, "a string")
         return value or ""
 
-    def items(self, key: str) -> list[Any]:
-        """A list; empty when absent."""
+    def items(self, key: str, most: float = _MOST_ITEMS) -> list[Any]:
+        """A list; empty when absent. Most are read again for each layer, so they are short."""
         value = self.raw(key)
         if value is not None and not isinstance(value, list | tuple):
             raise wrong(key, value, "a list")
+        if value and len(value) > most:
+            raise wrong(key, f"{len(value):,} entries long", f"a list of at most {most:,}")
         return list(value or ())
 
     def section(self, key: str) -> "Fields":

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fnmatch import translate
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from plimsoll.sizing.architecture.fields import wrong
@@ -18,6 +18,7 @@ _PREFIXES = (
     "backbone.layers.",
 )
 _MOST_STEPS = 200_000
+_STEPS_OF_A_CALL, _STEPS_OF_A_CHARACTER = 30, 2  # the second stands for compiling
 
 
 def _steps(pattern: str) -> int:
@@ -49,31 +50,39 @@ class Modules:
 
     def __init__(self, entries: Iterable[Any]) -> None:
         self._names: set[str] = set()
-        self._expressions: list[re.Pattern[str]] = []
-        globs, steps = [], 0
+        self._expressions: list[str] = []
+        self._globs: list[str] = []
+        self.steps = _STEPS_OF_A_CALL  # roughly what one match can cost
         for entry in entries:
             if not isinstance(entry, str):
                 raise wrong("a quantization module", entry, "a name")
             if entry.startswith("re:"):
-                if (steps := steps + _steps(entry)) > _MOST_STEPS:
+                if (steps := _steps(entry)) > _MOST_STEPS:
                     raise wrong("a quantization pattern", entry, "a simpler regular expression")
-                self._expressions.append(_compiled(entry[3:]))
+                self._expressions.append(entry[3:])
+                self.steps += steps + _STEPS_OF_A_CALL + _STEPS_OF_A_CHARACTER * len(entry)
             elif "*" in entry:
-                glob = _LAYERS.sub("model.layers.", entry).replace("[", "[[]")
-                globs += [translate(glob), translate(f"{glob}.*")]
+                self._globs.append(_LAYERS.sub("model.layers.", entry).replace("[", "[[]"))
+                self.steps += _STEPS_OF_A_CALL * entry.count("*") + _STEPS_OF_A_CHARACTER * len(entry)
             else:
                 self._names.add(
                     "lm_head" if entry.endswith(".lm_head") else _LAYERS.sub("model.layers.", entry)
                 )
-        self._glob = re.compile("|".join(globs)) if globs else None
+
+    @cached_property
+    def patterns(self) -> tuple[re.Pattern[str] | None, list[re.Pattern[str]]]:
+        """The globs as one, and the expressions. Raises UnsupportedModelError."""
+        globs = "|".join(translate(each) for glob in self._globs for each in (glob, f"{glob}.*"))
+        return re.compile(globs) if globs else None, [*map(_compiled, self._expressions)]
 
     def __contains__(self, module: str) -> bool:
         """`module` is `lm_head`, or starts with `model.layers.` or a prediction layer's name."""
-        if not self._names.isdisjoint(_parts(module)) or (self._glob and self._glob.match(module)):
+        glob, expressions = self.patterns
+        if not self._names.isdisjoint(_parts(module)) or (glob and glob.match(module)):
             return True
         return any(
             expression.match(module.replace(_PREFIXES[0], prefix))
-            for expression in self._expressions
+            for expression in expressions
             for prefix in _PREFIXES
         )
 

@@ -1,14 +1,18 @@
 """Which format each block of a quantized checkpoint is stored in."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from plimsoll.errors import UnsupportedModelError
 from plimsoll.sizing.architecture.fields import Fields, as_fields, unknown, wrong
 from plimsoll.sizing.architecture.formats import BF16, FP8, INT8, MXFP4, NVFP4, Format
 from plimsoll.sizing.architecture.layers import LatentAttention, LayerGroup
 from plimsoll.sizing.architecture.modules import Modules, names_in
 
 _SKIP_KEYS = ("modules_to_not_convert", "ignored_layers", "ignore", "exclude_modules", "exclude")
+# Every layer is matched against every pattern, on the operator's event loop.
+_MOST_MATCHING_STEPS, _LEAST_LAYERS = 8_000_000, 64
 _STATE_WEIGHTS = "spec.model.weightBytes"
 
 
@@ -123,7 +127,7 @@ def _config_groups(scheme: Fields) -> Quantization:
     default, targeted = BF16, []
     for name, value in scheme.section("config_groups").values.items():
         group = as_fields(name, value)
-        targets = group.items("targets")
+        targets = group.items("targets", math.inf)
         if "Linear" in targets:
             default = _group_format(group)
         else:
@@ -183,7 +187,7 @@ _METHODS: dict[str, Callable[[Fields], Quantization]] = {
 }
 
 
-def read_quantization(scheme: Fields) -> Quantization:
+def read_quantization(scheme: Fields, layers: int) -> Quantization:
     """The scheme of a `quantization_config`, or of a whole hf_quant_config.json."""
     if not scheme.values:
         return Quantization()
@@ -192,5 +196,13 @@ def read_quantization(scheme: Fields) -> Quantization:
         scheme, method = scheme.section("quantization") if scheme.raw("quantization") else scheme, "modelopt"
     if method not in _METHODS:
         raise unknown(f"the quantization method {method!r}", _STATE_WEIGHTS)
-    skipped = Modules(entry for key in _SKIP_KEYS for entry in scheme.items(key))
-    return replace(_METHODS[method](scheme), skipped=skipped)
+    skipped = Modules(entry for key in _SKIP_KEYS for entry in scheme.items(key, math.inf))
+    quantization = replace(_METHODS[method](scheme), skipped=skipped)
+    matched = [skipped, *(modules for modules, _ in quantization.targeted)]
+    if sum(each.steps for each in matched) * max(layers, _LEAST_LAYERS) > _MOST_MATCHING_STEPS:
+        raise UnsupportedModelError(
+            f"config.json has too many quantization patterns to match: state {_STATE_WEIGHTS} to go on"
+        )
+    for each in matched:
+        _ = each.patterns  # so that a broken one is a fault of the scheme
+    return quantization

@@ -22,7 +22,7 @@ from plimsoll.sizing.architecture.modules import names_in
 from plimsoll.sizing.architecture.quantization import Quantization, read_quantization
 from plimsoll.sizing.architecture.towers import WRAPPERS, read_towers
 
-_MOST_LAYERS = 1024
+_MOST_LAYERS, _MOST_KEYS = 1024, 2048
 _TEXT_SECTIONS = ("text_config", "llm_config", "language_config")
 _CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "max_sequence_length")
 # Under these, max_position_embeddings is already the extended length.
@@ -49,7 +49,7 @@ def shape_from_config(
         outer = outer.section("transformer_layer_config")
     unknown_scheme = False
     try:
-        quantization = read_quantization(_scheme(outer, Fields(quant_config or {})))
+        quantization = read_quantization(_scheme(outer, Fields(quant_config or {})), _stated_layers(outer))
     except UnsupportedModelError:
         if weight_bytes is None:
             raise
@@ -69,6 +69,19 @@ def shape_from_config(
 
 def _text_section(outer: Fields) -> Fields:
     return next((outer.section(key) for key in _TEXT_SECTIONS if outer.raw(key)), outer)
+
+
+def _stated_layers(outer: Fields) -> int:
+    """The most that any part of the config speaks of, before any is checked."""
+    places = (outer, _text_section(outer))
+    stated = (place.raw(key) for place in places for key in ("num_hidden_layers", "layers_block_type"))
+    counts = (len(each) if isinstance(each, list) else each for each in stated)
+    return int(
+        max(
+            (each for each in counts if isinstance(each, int | float) and each <= _MOST_LAYERS and each > 0),
+            default=0,
+        )
+    )
 
 
 def _scheme(outer: Fields, sidecar: Fields) -> Fields:
@@ -187,6 +200,8 @@ def _groups(name: str, family: Family, text: Fields, quantization: Quantization)
     layers = text.size("num_hidden_layers", len(text.items("layers_block_type")))
     if layers > _MOST_LAYERS:
         raise wrong("num_hidden_layers", layers, f"at most {_MOST_LAYERS}")
+    if len(text.values) > _MOST_KEYS:  # some families go through them for each layer
+        raise wrong("its number of keys", len(text.values), f"at most {_MOST_KEYS}")
     alike: dict[LayerGroup, list[int]] = {}
     for layer in range(layers):
         blocks = LAYOUTS[family.layout](text, family, layer)
