@@ -237,6 +237,12 @@ def test_platforms_resources(imported):
         (shell("vllm serve $M", envFrom=[{"configMapRef": {"name": "c"}}]), "its model comes from M"),
         (shell(f"vllm serve '{SMALL}"), "lacks a closing '"),
         (shell("A=x;" + "A=$A$A;" * 30 + "vllm serve $A"), "million characters"),
+        (shell("A=('');" + 'A+=("${A[@]}");' * 40 + "vllm serve a/b"), "million characters"),
+        (
+            deployment(args=[SMALL], env={f"A{n + 1}": f"$(A{n})$(A{n})" for n in range(40)}),
+            "million characters",
+        ),
+        (shell("vllm serve " + "${A:-" * 1000 + "}" * 1000), "too deeply nested"),
         (deployment(args=["/baked/in"]), "put it on a PersistentVolumeClaim"),
         (deployment(args=f"--model {SMALL}"), "args: should be a list"),
         (deployment(args=[SMALL], replicas="two"), "replicas: should be a whole number"),

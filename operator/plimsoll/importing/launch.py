@@ -11,7 +11,7 @@ from plimsoll.api.base import Object
 from plimsoll.importing.kinds import KSERVE_FOLDER
 from plimsoll.importing.notes import Kind, Notes, NotImportableError
 from plimsoll.importing.shell import Command, Script
-from plimsoll.importing.variables import Variables, is_credential, is_known, reference, sources
+from plimsoll.importing.variables import Effort, Variables, is_credential, is_known, reference, sources
 from plimsoll.importing.workloads import Surroundings, Workload, at, items, mapping
 from plimsoll.vllm.command import Option, config_args, server_args, split_options
 from plimsoll.vllm.flags import split_args
@@ -27,6 +27,7 @@ _KSERVE_SERVER = "huggingfaceserver"
 _KSERVE_FLAGS = {"model-id": "model", "model-dir": "model", "model-name": "served-model-name"}
 _KSERVE_FLAGS |= {"max-length": "max-model-len", "model-revision": "revision", "http-port": "port"}
 _DEEPEST_SCRIPT = 5
+_LONGEST_CONFIG, _MOST_ALIASES = 64 * 2**10, 10
 
 
 @dataclass
@@ -71,7 +72,9 @@ def mentions_vllm(workload: Workload) -> bool:
 def find_launch(workload: Workload, around: Surroundings, notes: Notes) -> Launch | None:
     """None if it runs no vLLM server."""
     containers = workload.template["spec"]["containers"]
-    found = [each for container in containers if (each := _Reader(workload, container, around, notes).read())]
+    effort = Effort()
+    readers = (_Reader(workload, container, around, notes) for container in containers)
+    found = [launch for each in readers if (launch := each.read(effort))]
     if len(found) > 1:
         raise NotImportableError("it runs several vLLM servers in one pod: give each a workload of its own")
     for container in () if found else containers:
@@ -91,6 +94,10 @@ def _is_vllm_image(image: str) -> bool:
     return bool(_VLLM_IMAGE.search(image.lower())) and not _NOT_THE_SERVER.search(basename(image))
 
 
+def _aliases_in(text: str) -> int:
+    return sum(isinstance(each, yaml.AliasEvent) for each in yaml.parse(text, yaml.CSafeLoader))
+
+
 def _entry_point(image: str, args: Sequence[str]) -> list[str]:
     """What the image runs, as far as its name and its arguments tell."""
     text = " ".join(args)
@@ -106,8 +113,8 @@ class _Reader:
         self._workload, self._container, self._around, self._notes = workload, container, around, notes
         self._unset: list[str] = []
 
-    def read(self) -> Launch | None:
-        variables = self._variables()
+    def read(self, effort: Effort) -> Launch | None:
+        variables = self._variables(effort)
         command, args = (
             [variables.expanded(word) for word in self._container.get(key, ())] for key in ("command", "args")
         )
@@ -150,8 +157,8 @@ class _Reader:
         found = self._around.named("ConfigMap", self._workload.namespace, name)
         return None if found is None else mapping(found, "data")
 
-    def _variables(self) -> Variables:
-        variables = Variables()
+    def _variables(self, effort: Effort) -> Variables:
+        variables = Variables(effort=effort)
         if self._workload.kind == "LeaderWorkerSet":
             variables.values = {"LWS_GROUP_SIZE": str(self._workload.nodes), "LWS_WORKER_INDEX": "0"}
             variables.values["LWS_LEADER_ADDRESS"] = reference("LWS_LEADER_ADDRESS")
@@ -160,6 +167,7 @@ class _Reader:
             if name is None or (data := self._config_map(name)) is None:
                 variables.unread.append(name or str(at(source, "secretRef", "name")))
                 continue
+            effort.spend(len(data))
             for key, value in data.items():
                 name = f"{source.get('prefix', '')}{key}"
                 variables.values[name] = reference(name) if is_credential(name) else str(value)
@@ -192,6 +200,7 @@ class _Reader:
     ) -> Iterator[Command]:
         """The programs that it comes to, through shells, `eval` and mounted scripts."""
         words, exported = list(command.words), dict(command.exported)
+        variables.effort.spend(len(exported) + len(self._container.get("volumeMounts", ())))
         while words and (
             basename(words[0]) in ("exec", "env", "nohup", "tini", "dumb-init", "--")
             or re.match(r"\w+=", words[0])
@@ -216,7 +225,7 @@ class _Reader:
         if text is None or depth >= _DEEPEST_SCRIPT:
             yield Command(words, exported)
             return
-        script = Script(text, Variables(variables.values | exported, variables.unread), parameters)
+        script = Script(text, variables.copy(exported), parameters)
         for each in script.commands():
             if server_args(each.words) is not None:
                 self._unset += script.unset
@@ -258,8 +267,18 @@ class _Reader:
                 "the input: add the ConfigMap that holds the file, or write the settings as flags"
             )
         try:
-            config = yaml.safe_load(text)
-        except (yaml.YAMLError, RecursionError):
+            if len(text) > _LONGEST_CONFIG or _aliases_in(text) > _MOST_ALIASES:
+                raise NotImportableError(
+                    f"--config {path} is too long, or has too many aliases: write the settings as flags"
+                )
+            config = yaml.safe_load(text)  # as vLLM does
+        except (
+            yaml.YAMLError,
+            RecursionError,
+            ValueError,
+            LookupError,
+            AttributeError,
+        ):  # the last, of bad tags
             config = None
         if not isinstance(config, dict):
             raise NotImportableError(f"--config {path} is no YAML mapping of flags: correct it")

@@ -142,8 +142,8 @@ def _select_the_new_pods(value: Any, labels: Object, name: str) -> None:
 
 def _metadata(workload: Workload, name: str, around: Surroundings, notes: Notes) -> Object:
     """Labels that something selects the old pods by would give it the new ones too."""
-    selectors = [mapping(each, "spec", "selector") for each in around.of_kind("Service", workload.namespace)]
-    selecting = {key for each in selectors if selects(each, workload.labels) for key in each}
+    services = around.services_of(workload.labels, workload.namespace)
+    selecting = {key for each in services for key in mapping(each, "spec", "selector")}
     selecting |= {*workload.selector, *common_labels(name), "pod-template-hash"}
     selecting |= {at(each, "key") for each in items(workload.body, "spec", "selector", "matchExpressions")}
     if workload.kind == names.LWS_KIND:

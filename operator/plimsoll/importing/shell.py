@@ -20,7 +20,8 @@ _DECLARERS = ("export", "declare", "local", "readonly")
 _TESTS = ("[", "[[", "test")
 # By the shell or the image.
 _SET_AT_RUN_TIME = (*"#?!$", "HOSTNAME", "RANDOM", "PWD", "PATH", "PYTHONPATH", "LD_LIBRARY_PATH")
-_MOST_CHARACTERS = 1_000_000  # of one word, which a few assignments that double it would pass
+_LONGEST_SCRIPT = 128 * 2**10  # what Linux takes as one argument
+_DEEPEST_DEFAULT = 20  # of ${A:-${B:-...}}
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,14 @@ class Command:
 class Script:
     """`unset` are the variables that nothing sets, and that assignments or the current command read."""
 
-    def __init__(self, text: str, variables: Variables, parameters: Sequence[str] = ()) -> None:
-        self._text, self._at = text, 0
-        self._variables = Variables(dict(variables.values), variables.unread)
+    def __init__(
+        self, text: str, variables: Variables, parameters: Sequence[str] = (), depth: int = 0
+    ) -> None:
+        if len(text) > _LONGEST_SCRIPT or depth > _DEEPEST_DEFAULT:
+            raise NotImportableError("its script is too long or too deeply nested: write the command out")
+        self._text, self._at, self._depth = text, 0, depth
+        self._variables, self._spend = variables.copy({}), variables.effort.spend
+        self._spend(len(text) + len(parameters))
         self._inherited = set(variables.values)
         self._arrays = {"@": list(parameters[1:]), "*": list(parameters[1:])}
         self._variables.values |= {str(index): each for index, each in enumerate(parameters)}
@@ -64,6 +70,7 @@ class Script:
                     self._exported |= {*assigned, *words[1:]}
             elif not {"for", "case"} & set(keywords) and separator != ")":
                 values = self._variables.values
+                self._spend(len(self._exported))
                 exported = {name: values[name] for name in sorted(self._exported) if name in values}
                 yield Command(words, exported | {name: " ".join(each) for name, each in assigned.items()})
                 del self.unset[unset_before:]
@@ -72,6 +79,7 @@ class Script:
 
     def _assign(self, name: str, words: list[str], *, is_sure: bool) -> None:
         words = words if is_sure else [unknown(f"{name}, which the script sets under a condition")]
+        self._spend(_size(words))
         self._arrays[name], self._variables.values[name] = words, " ".join(words)
         if name in self._inherited:
             self._exported.add(name)
@@ -90,7 +98,7 @@ class Script:
                 continue
             if separator := self._skip(_SEPARATOR):
                 while separator[0] == "\n" and self._here_documents:
-                    self._skip(re.compile(rf"(?ms).*?(^\s*{self._here_documents.pop(0)}$|\Z)"))
+                    self._skip(re.compile(rf"(?ms).*?(^[ \t]*{self._here_documents.pop(0)}$|\Z)"))
                 return keywords, assigned, words, separator[0]
             if document := self._skip(_HERE_DOCUMENT):
                 self._here_documents.append(document[1])
@@ -107,9 +115,11 @@ class Script:
     def _value(self, name: str, *, appends: bool) -> list[str]:
         if not self._text.startswith("(", self._at):
             held = self._variables.values.get(name, "") * appends
+            self._spend(len(held))
             return [held + " ".join(self._word(splits=False))]
         self._at += 1
-        items = list(self._arrays.get(name, ())) * appends
+        items = list(self._arrays.get(name, ())) if appends else []
+        self._spend(len(items))
         while self._at < len(self._text) and self._text[self._at] != ")":
             if not (self._skip(_BLANK) or self._skip(_SEPARATOR) or self._skip(_REDIRECTION)):
                 items += self._word()
@@ -123,7 +133,8 @@ class Script:
         while self._at < len(self._text) and (is_quoted or self._text[self._at] not in ends):
             character, following = self._text[self._at], self._text[self._at + 1 : self._at + 2]
             if character in "$`":
-                _extend(fields, self._expansion(), splits=splits and not is_quoted)
+                self._spend(_size(values := self._expansion()))
+                _extend(fields, values, splits=splits and not is_quoted)
                 continue
             self._at += 1
             if character == '"':
@@ -170,13 +181,14 @@ class Script:
         if not operator or operator == "?":
             return self._parameter(name)
         value = self._variables.get(name)
+        self._spend(len(value or ""))
         if value is not None and not is_known(value):
             is_sure = name in self._variables.values and operator != "+"
             return [value if is_sure else unknown(referenced(value) or name)]
         is_set = bool(value) if colon else value is not None
         if is_set != (operator == "+"):
             return [value or ""]
-        other = " ".join(Script(word, self._variables)._word(splits=False, ends=""))
+        other = " ".join(Script(word, self._variables, depth=self._depth + 1)._word(splits=False, ends=""))
         if operator == "=":
             self._variables.values[name] = other
         return [other]
@@ -190,6 +202,10 @@ class Script:
         if value is None:
             self.unset.append(name)
         return [value or ""]
+
+
+def _size(words: list[str]) -> int:
+    return sum(map(len, words)) + len(words)
 
 
 def _add(fields: list[str | None], first: str | None, *others: str | None) -> None:
@@ -206,5 +222,3 @@ def _extend(fields: list[str | None], values: list[str], *, splits: bool) -> Non
         _add(fields, *values)
     elif fields == [""]:  # "$@" of nothing is no word
         fields[0] = None
-    if sum(len(each or "") for each in fields) > _MOST_CHARACTERS:
-        raise NotImportableError("its script makes a word of over a million characters")

@@ -22,7 +22,7 @@ def free_name(workload: Workload, around: Surroundings, taken: Collection[str], 
         cause = f"the {holder} {name} exists"
     elif workload.kind in _MAKE_A_SERVICE or at(workload.body, "spec", "serviceName") == name:
         cause = f"its Service is named {name}"
-    elif is_live and not around.of_kind("Service", namespace):
+    elif is_live and not around.has("Service", namespace):
         cause = f"a Service may be named {name}, and the input shows none"
     elif name in taken:
         cause = f"another workload is named {name}"
@@ -46,11 +46,9 @@ def note_the_switch(
     """`port` is the one that vLLM listened on."""
     where = f" -n {workload.namespace}" if workload.namespace else ""
     named = [at(each, "name") for each in container_ports if str(at(each, "containerPort")) == port]
-    for service in around.of_kind("Service", workload.namespace):
+    for service in around.services_of(workload.labels | workload.selector, workload.namespace):
         selector, title = mapping(service, "spec", "selector"), at(service, "metadata", "name")
-        if not selects(selector, workload.labels | workload.selector) or at(
-            service, "metadata", "ownerReferences"
-        ):
+        if at(service, "metadata", "ownerReferences"):
             continue
         if selects(selector, common_labels(name)):
             notes.add(
@@ -69,11 +67,9 @@ def note_the_switch(
             Kind.SWITCH, f"once it is Ready: kubectl patch service {title}{where} --type=json -p '{text}'"
         )
     for kind in ("HorizontalPodAutoscaler", "ScaledObject"):
-        for scaler in around.of_kind(kind, workload.namespace):
-            target = mapping(scaler, "spec", "scaleTargetRef")
-            if (target.get("kind", "Deployment"), target.get("name")) == (workload.kind, workload.name):
-                notes.add(
-                    Kind.LEFT_OUT,
-                    f"the {kind} {at(scaler, 'metadata', 'name')}: point it at the InferenceDeployment with "
-                    "scaling.mode External, or use Headroom",
-                )
+        for scaler in around.scalers_of(workload, kind):
+            notes.add(
+                Kind.LEFT_OUT,
+                f"the {kind} {at(scaler, 'metadata', 'name')}: point it at the InferenceDeployment with "
+                "scaling.mode External, or use Headroom",
+            )

@@ -1,13 +1,17 @@
 """Other people's workloads in one form, and the objects that stand around them."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from heapq import merge
+from itertools import product
 from typing import Any
 
 from plimsoll.api.base import Object
 from plimsoll.workload.templates import check_types
 
+_ANYWHERE = object()
 _REFERENCE = {"name": str, "key": str}
 _CONTAINER = {
     "name!": str,
@@ -110,22 +114,56 @@ def selects(selector: Mapping[str, Any], labels: Mapping[str, Any]) -> bool:
 
 
 class Surroundings:
-    """All the objects given. One that names no namespace is taken to be in any."""
+    """All the objects given, indexed. One that names no namespace is taken to be in any."""
 
     def __init__(self, objects: Iterable[Object]) -> None:
-        self._by_kind: dict[str, list[Object]] = {}
-        for each in objects:
-            self._by_kind.setdefault(str(each.get("kind")), []).append(each)
-
-    def of_kind(self, kind: str, namespace: str | None) -> list[Object]:
-        """Those that a workload in this namespace could use."""
-        found = self._by_kind.get(kind, [])
-        return [
-            each for each in found if not namespace or at(each, "metadata", "namespace") in (None, namespace)
+        self._objects = list(objects)
+        self._index: dict[tuple[object, ...], list[int]] = {}
+        selectors = [
+            mapping(each, "spec", "selector") if each.get("kind") == "Service" else {}
+            for each in self._objects
         ]
+        uses = Counter((key, str(value)) for each in selectors for key, value in each.items())
+        for position, (each, selector) in enumerate(zip(self._objects, selectors, strict=True)):
+            kind, namespace = str(each.get("kind")), at(each, "metadata", "namespace")
+            keys: list[tuple[str, ...]] = [(kind,), (kind, "name", str(at(each, "metadata", "name")))]
+            if target := at(each, "spec", "scaleTargetRef", "name"):
+                keys.append((kind, "target", str(target)))
+            if selector:  # under its rarest label, which every pod that it takes must have
+                keys.append(
+                    (kind, "label", *min(((k, str(v)) for k, v in selector.items()), key=uses.__getitem__))
+                )
+            for key, place in product(keys, (_ANYWHERE, None if namespace is None else str(namespace))):
+                self._index.setdefault((place, *key), []).append(position)
+
+    def _lists(self, namespace: str | None, *keys: tuple[str, ...]) -> list[list[int]]:
+        places = (namespace, None) if namespace else (_ANYWHERE,)
+        return [found for place, key in product(places, keys) if (found := self._index.get((place, *key)))]
+
+    def _found(self, namespace: str | None, *keys: tuple[str, ...]) -> Iterator[Object]:
+        """Those that a workload in this namespace could use, in their order."""
+        return (self._objects[position] for position in merge(*self._lists(namespace, *keys)))
+
+    def has(self, kind: str, namespace: str | None) -> bool:
+        """Whether any was given."""
+        return bool(self._lists(namespace, (kind,)))
 
     def named(self, kind: str, namespace: str | None, name: object) -> Object | None:
         """None if it was not given."""
-        return next(
-            (each for each in self.of_kind(kind, namespace) if at(each, "metadata", "name") == name), None
+        return next(self._found(namespace, (kind, "name", str(name))), None)
+
+    def services_of(self, labels: Mapping[str, Any], namespace: str | None) -> list[Object]:
+        """Those that select a pod with these labels."""
+        found = self._found(
+            namespace, *(("Service", "label", key, str(value)) for key, value in labels.items())
         )
+        return [each for each in found if selects(mapping(each, "spec", "selector"), labels)]
+
+    def scalers_of(self, workload: Workload, kind: str) -> list[Object]:
+        """The autoscalers of this kind that are pointed at it."""
+        found = self._found(workload.namespace, (kind, "target", workload.name))
+        return [
+            each
+            for each in found
+            if mapping(each, "spec", "scaleTargetRef").get("kind", "Deployment") == workload.kind
+        ]

@@ -18,6 +18,7 @@ _LISTS = ("requests", "data", "results", "records", "logs", "items")  # keys tha
 _MOST_DEPTH = 5
 _MOST_KEYS = 500
 _MOST_LAYOUTS = 6  # in one batch
+_SLICE_RECORDS = 50_000
 _SAMPLE_RECORDS = 24
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]\x1e\ufeff]*")
 
@@ -109,7 +110,16 @@ class JsonReader:
     def batches(self, chunks: Chunks, one_a_line: bool) -> Iterator[Batch]:
         read = _lines(self._name, chunks, self._omissions) if one_a_line else _values(self._name, chunks)
         for records, lines in read:
-            yield from self._batches(records, lines, _Within())
+            yield from self._in_slices(records, lines, _Within(), {})
+
+    def _in_slices(
+        self, records: list[Any], lines: Sequence[int], within: _Within, shared: dict[str, Any]
+    ) -> Iterator[Batch]:
+        for start in range(0, len(records) or 1, _SLICE_RECORDS):
+            part = records[start : start + _SLICE_RECORDS]
+            if shared:
+                part = [shared | each if isinstance(each, dict) else {} for each in part]
+            yield from self._batches(part, lines[start : start + _SLICE_RECORDS], within)
             yield Batch({}, (), {}, ())  # so that limits are checked even where no record is of use
 
     def _batches(self, records: list[Any], lines: Sequence[int], within: _Within) -> Iterator[Batch]:
@@ -149,8 +159,7 @@ class JsonReader:
         )
         # A bucket of a usage report has the time, and its results have the figures.
         shared = {name: record[name] for name in ("start_time",) if name in record}
-        records = [shared | each if isinstance(each, dict) else {} for each in record[key]]
-        yield from self._batches(records, [line] * len(records), inner)
+        yield from self._in_slices(record[key], [line] * len(record[key]), inner, shared)
 
     def _layout(self, records: list[dict[str, Any]]) -> tuple[Columns, dict[str, Path]] | None:
         """That of the fullest usable record among a few, or else of any usable one."""

@@ -1,6 +1,7 @@
 """Any number of logs, whatever their names, read in one pass."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, count, groupby
@@ -52,7 +53,7 @@ def read_logs(
     into: Observed | None = None,
 ) -> Logs:
     """`on_bytes` is told the size of each read from disk."""
-    if repeated := [each for at, each in enumerate(paths) if each in paths[:at]]:
+    if repeated := [path for path, times in Counter(paths).items() if times > 1]:
         raise PlimsollError(f"{repeated[0]} is given twice, which would double its load: give it once")
     reader = _Reader(hints, into or Observed())
     for path in paths:

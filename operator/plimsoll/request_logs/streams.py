@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import re
 import sys
 import tarfile
@@ -114,7 +115,7 @@ def _chunks(name: str, stream: "io.BufferedReader[_Counted]") -> Chunks:
         if stream.peek(8).startswith(signature):
             raise PlimsollError(f"{name} is {words}")
     # Only names and numbers are used, so a stray byte in some other column does no harm.
-    text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
+    text = io.TextIOWrapper(stream, encoding=json.detect_encoding(stream.peek(4)), errors="replace")
     while chunk := text.read(_CHUNK_CHARACTERS):
         if chunk.count("\n") > _CHUNK_CHARACTERS // 2:
             raise PlimsollError(f"{name} has hundreds of thousands of empty lines in a row: remove them")
