@@ -4,11 +4,11 @@ import random
 from collections import OrderedDict
 
 import pytest
-import yaml
 
 from plimsoll.bench.inputs import with_lengths
 from plimsoll.errors import PlimsollError
 from plimsoll.explanation.assemble import explain_outcome
+from plimsoll.manifests.documents import Document
 from plimsoll.manifests.inventory import take_inventory
 from plimsoll.manifests.reading import Manifest
 from plimsoll.planning.count import least_sufficient
@@ -169,7 +169,7 @@ def test_explain_offers_the_router_net_of_its_cost_and_only_where_it_pays():
 def test_more_traffic_brings_more_conversations_but_no_more_documents():
     spec = agents(distinctPrefixes=100)
     spec["traffic"]["requests"].append(spec["traffic"]["requests"][0] | {"requestsPerPrefix": 5})
-    inventory = take_inventory([Manifest(deployment(LLAMA_70B, spec), "test", yaml.compose("x"))], "default")
+    inventory = take_inventory([Manifest(deployment(LLAMA_70B, spec), Document("test"))], "default")
     ((resource, _),) = with_traffic_times(inventory, 3).resources.values()
     assert [each.distinct_prefixes for each in resource.spec.traffic.requests] == [100, 300]
 

@@ -20,6 +20,7 @@ _MOST_KEYS = 500
 _MOST_LAYOUTS = 6  # in one batch
 _SLICE_RECORDS = 50_000
 _SAMPLE_RECORDS = 24
+_PAUSE = Batch({}, (), {}, ())  # so that limits are checked even where no record is of use
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]\x1e\ufeff]*")
 
 Path = tuple[str, ...]
@@ -111,16 +112,18 @@ class JsonReader:
         read = _lines(self._name, chunks, self._omissions) if one_a_line else _values(self._name, chunks)
         for records, lines in read:
             yield from self._in_slices(records, lines, _Within(), {})
+            yield _PAUSE
 
     def _in_slices(
         self, records: list[Any], lines: Sequence[int], within: _Within, shared: dict[str, Any]
     ) -> Iterator[Batch]:
-        for start in range(0, len(records) or 1, _SLICE_RECORDS):
+        for start in range(0, len(records), _SLICE_RECORDS):
+            if start:
+                yield _PAUSE
             part = records[start : start + _SLICE_RECORDS]
             if shared:
                 part = [shared | each if isinstance(each, dict) else {} for each in part]
             yield from self._batches(part, lines[start : start + _SLICE_RECORDS], within)
-            yield Batch({}, (), {}, ())  # so that limits are checked even where no record is of use
 
     def _batches(self, records: list[Any], lines: Sequence[int], within: _Within) -> Iterator[Batch]:
         if set(map(type, records)) != {dict}:
