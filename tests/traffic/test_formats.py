@@ -168,7 +168,7 @@ def test_an_ambiguity_is_named_and_can_be_settled(traffic, text, words, options)
         ([table(PLAIN, row="{},{},{},5")], "line 2 has more cells"),
         ([table(PLAIN, lambda _: "soon")], "'soon' is not a time"),
         ([b"\x7fELF\0\0"], "save it as UTF-8"),
-        (['{"data": [' + "{}," * 300_000 + "{}]}"], "no column is known"),
+        (['{"data": [' + "{}," * 300_000 + "{}]}"], "150,000 records lack"),
         ([gzip.compress(table(PLAIN).encode())[:-30]], "cut short"),
         ([table(PLAIN) + '"open'], "check its quotes"),
         (["[" * 100_000 + "{"], "is not JSON"),
