@@ -182,6 +182,66 @@ spec:
                     required:
                     - claimName
                     type: object
+                  adapters:
+                    description: LoRA adapters, served beside the model. They come and go with no restart, but for
+                      the first, and one that outgrows the room in the pods.
+                    items:
+                      description: 'A LoRA adapter, as PEFT saves it: adapter_config.json and adapter_model.safetensors.'
+                      properties:
+                        name:
+                          description: The model name that clients ask for.
+                          maxLength: 253
+                          pattern: ^[A-Za-z0-9_][A-Za-z0-9_./:@+-]*$
+                          type: string
+                        id:
+                          maxLength: 200
+                          pattern: ^[A-Za-z0-9_][A-Za-z0-9_.-]*(/[A-Za-z0-9_][A-Za-z0-9_.-]*)?$
+                          type: string
+                          description: Its Hugging Face id. The pods download it with model.tokenFrom.
+                        revision:
+                          description: 'A branch, tag or commit on the Hub. Default: main.'
+                          maxLength: 253
+                          pattern: ^[A-Za-z0-9_][A-Za-z0-9_./:@+-]*$
+                          type: string
+                        source:
+                          description: A bucket or a volume, in place of id. A volume that the pods do not yet mount
+                            replaces them.
+                          properties:
+                            uri:
+                              maxLength: 1024
+                              pattern: ^(s3|gs|az)://[^ ]+$
+                              type: string
+                              description: A folder of safetensors in a bucket (s3://, gs:// or az://), streamed
+                                at start.
+                            volume:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              description: 'A pod volume, such as {persistentVolumeClaim: {claimName: models}}.
+                                It is mounted read-only.'
+                            path:
+                              maxLength: 1024
+                              type: string
+                              description: 'The model''s folder inside the volume. Default: its root.'
+                          type: object
+                          x-kubernetes-validations:
+                          - rule: has(self.uri) != has(self.volume)
+                            message: set either uri or volume
+                          - rule: '!has(self.path) || has(self.volume)'
+                            message: path goes with volume; put a bucket's folder in uri
+                        rank:
+                          maximum: 512
+                          minimum: 1
+                          type: integer
+                          description: 'Its rank, r. The pods keep room for the highest. Default: 64, or 16 for
+                            a mixture of experts.'
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - rule: has(self.id) != has(self.source)
+                        message: set either id or source
+                    maxItems: 64
+                    type: array
                   trustRemoteCode:
                     description: 'Lets vLLM run Python code that ships with the model. Default: false.'
                     type: boolean
@@ -1390,6 +1450,40 @@ spec:
                 - phase
                 - since
                 type: object
+              adapters:
+                description: How each LoRA adapter stands.
+                items:
+                  description: One of model.adapters.
+                  properties:
+                    name:
+                      description: Its name.
+                      type: string
+                    state:
+                      description: Loaded in every serving replica, Failed in any, or Pending while none has told
+                        of it.
+                      enum:
+                      - Loaded
+                      - Loading
+                      - Failed
+                      - Pending
+                      type: string
+                    replicas:
+                      description: Serving replicas that have it.
+                      type: integer
+                    reason:
+                      description: The cause in one word.
+                      type: string
+                    message:
+                      description: The cause and, for a failure, the fix.
+                      type: string
+                  required:
+                  - name
+                  - state
+                  - replicas
+                  - reason
+                  - message
+                  type: object
+                type: array
               endpoint:
                 type: string
                 description: The OpenAI-compatible base URL inside the cluster.

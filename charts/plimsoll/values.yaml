@@ -101,6 +101,7 @@ monitoring:
       wakeFailing: {enabled: true, severity: warning, for: 0s, threshold: 1}
       sleepBlocked: {enabled: true, severity: warning, for: 15m}
       oomRestarts: {enabled: true, severity: warning, for: 0s, threshold: 1}
+      adapterFailed: {enabled: true, severity: warning, for: 10m}
       gpuFault: {enabled: true, severity: warning, for: 5m}
       telemetryMissing: {enabled: true, severity: warning, for: 15m}
       gpuTelemetryMissing: {enabled: true, severity: info, for: 30m}

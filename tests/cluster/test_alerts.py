@@ -34,6 +34,7 @@ class Deployment:
     planned: int | None = 2
     ready: int = 2
     state: tuple[str, str] = ("Ready", "Serving")
+    adapter: tuple[str, str] = ("Loaded", "Loaded")
     sleep: SleepInfo | None = None
     route: tuple[bool, str] = (True, "Routed")
 
@@ -86,6 +87,7 @@ TROUBLE = {
     "cache-full": (reporting(ratios=ROOMY | {"kv_cache": 0.05}), "HeadroomLow"),
     "killed": (reporting(oom_restarts=3), "OOMRestarts"),
     "killed-pod-gone": (reporting(oom_restarts=0),),
+    "bad-adapter": (Deployment(adapter=("Failed", "Invalid")), "AdapterFailed"),
     "faulty": (reporting(faults=(Fault("pod", "node", "3", "xid"),)), "GPUFault"),
     "unreachable": (lacking("VLLMScrapeFailed", ratios={}), "TelemetryMissing"),
     "half-reachable": (lacking("VLLMScrapeFailed"), "TelemetryMissing"),
@@ -105,6 +107,7 @@ def publish(metrics, deployments):
     metrics.set_states({key: each.state for key, each in fleet.items()})
     metrics.set_sleepers({key: each.sleep for key, each in fleet.items() if each.sleep})
     metrics.set_routes({key: each.route for key, each in fleet.items()})
+    metrics.set_adapters([(*key, "sql", *each.adapter) for key, each in fleet.items()])
     metrics.set_plans(
         [
             PlanInfo(*key, "model", "h100", "H100-SXM", 8, each.planned, each.ready, 40)

@@ -66,7 +66,7 @@ def test_the_operator_has_only_the_rights_it_needs(cluster):
         ("create", "pods"),
         ("create", "pods/exec"),
         ("patch", "nodes"),
-        ("patch", "configmaps"),
+        ("deletecollection", "configmaps"),
         ("create", "serviceaccounts/token"),
         ("delete", "inferencedeployments", "plimsoll.dev"),
         ("patch", "gpupools", "plimsoll.dev"),

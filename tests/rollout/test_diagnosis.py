@@ -22,6 +22,7 @@ END = "RuntimeError: Engine core initialization failed. See root cause above."
         ("is less than desired GPU memory utilization (0.9, 71 GiB)", "GPUInUse"),
         ("AssertionError: Error in memory profiling.", "GPUInUse"),
         ("Invalid repository ID or local directory specified: 'm'", "WeightsNotFound"),
+        ("ValueError: GPT2LMHeadModel does not support LoRA yet.", "AdaptersUnsupported"),
         ("consider setting `trust_remote_code=True` in LLM", "RemoteCodeNeeded"),
         ("User-specified max_model_len (9000) is greater than", "ContextTooLong"),
         ("vllm: error: unrecognized arguments: --fast", "BadArguments"),

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from plimsoll.api.record import PlanRecord, RecordedSlice
+from plimsoll.api.record import AdapterRoom, PlanRecord, RecordedSlice
 from plimsoll.manifests.kubectl_yaml import as_yaml
 from plimsoll.sizing.architecture.model import shape_from_json
 from tests.workload.rendering import FOLDER, RECORD, in_container, official, render
@@ -38,6 +38,8 @@ CASES |= {
     for name, case in CASES.items()
 }
 CASES["by a claim"] = {"pool": {"gpuAllocation": "DRA"}, "record": {"pod_version": 2}}
+ROOM = AdapterRoom(slots=4, rank=16, adapter_bytes=2**27, volumes=[{"nfs": {"server": "a", "path": "/b"}}])
+CASES["with adapters"] = {"record": {"pod_version": 2, "adapters": ROOM}}
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -117,6 +117,15 @@ oomRestarts:
   description: >-
     Out-of-memory restarts of {{ $labels.namespace }}/{{ $labels.deployment }} in 30 minutes: {{ $value }}.
 
+adapterFailed:
+  alert: PlimsollAdapterFailed
+  expr: |
+    max by (namespace, deployment, adapter) (plimsoll_adapter_state{state="Failed"})
+  summary: A LoRA adapter cannot be loaded.
+  description: >-
+    {{ $labels.namespace }}/{{ $labels.deployment }} cannot load its adapter {{ $labels.adapter }}. For the cause, run:
+    kubectl describe infd -n {{ $labels.namespace }} {{ $labels.deployment }}
+
 gpuFault:
   alert: PlimsollGPUFault
   expr: |

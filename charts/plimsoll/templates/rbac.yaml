@@ -27,10 +27,10 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaimtemplates]
     verbs: [list, watch, create, patch, delete]
-  # spec.model.configFrom
+  # spec.model.configFrom, and the list of spec.model.adapters that the pods follow
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [list, watch, create, patch, delete]

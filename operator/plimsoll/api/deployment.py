@@ -21,6 +21,7 @@ _Word = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_./:@+-]*$", max_l
 _ServedName = Annotated[
     str, Field(pattern=r"^[A-Za-z0-9_/][A-Za-z0-9_./:@+-]*$", max_length=253)
 ]  # or a path
+_HubId = Annotated[str, Field(pattern=rf"^{_ID_PART}(/{_ID_PART})?$", max_length=200)]
 _ObjectName = Annotated[str, Field(pattern=DNS_NAME_PATTERN, max_length=253)]
 _Hostname = Annotated[str, Field(pattern=rf"^(\*\.)?{DNS_NAME_PATTERN[1:]}", max_length=253)]
 _Key = Annotated[str, Field(pattern=r"^[-._a-zA-Z0-9]+$", max_length=253)]
@@ -77,10 +78,33 @@ class Cache(Input):
     """A PersistentVolumeClaim in this namespace. Replicas on several nodes need ReadWriteMany."""
 
 
+class Adapter(Input):
+    """A LoRA adapter, as PEFT saves it: adapter_config.json and adapter_model.safetensors."""
+
+    name: _Word
+    """The model name that clients ask for."""
+    id: _HubId | None = None
+    """Its Hugging Face id. The pods download it with model.tokenFrom."""
+    revision: _Word = "main"
+    """A branch, tag or commit on the Hub."""
+    source: WeightSource | None = None
+    """A bucket or a volume, in place of id. A volume that the pods do not yet mount replaces them."""
+    rank: Annotated[int, Field(ge=1, le=512)] | None = None
+    """Its rank, r. The pods keep room for the highest. Default: 64, or 16 for a mixture of experts."""
+
+    rules = (
+        Rule(
+            "has(self.id) != has(self.source)",
+            lambda self: (self.id is None) != (self.source is None),
+            "set either id or source",
+        ),
+    )
+
+
 class ModelSpec(Input):
     """The model, and where to get it."""
 
-    id: Annotated[str, Field(pattern=rf"^{_ID_PART}(/{_ID_PART})?$", max_length=200)]
+    id: _HubId
     """The Hugging Face id, such as meta-llama/Llama-3.3-70B-Instruct. Any such name with configFrom."""
     revision: _Word = "main"
     """A branch, tag or commit on the Hub."""
@@ -101,6 +125,9 @@ class ModelSpec(Input):
     """Where the pods get the weights. Default: the Hub."""
     cache: Cache | None = None
     """Keeps downloads and compiled graphs between starts."""
+    adapters: Annotated[list[Adapter], Field(max_length=64)] = []
+    """LoRA adapters, served beside the model. They come and go with no restart, but for the first,
+    and one that outgrows the room in the pods."""
     trust_remote_code: bool = False
     """Lets vLLM run Python code that ships with the model."""
     weight_bytes: Count | None = None

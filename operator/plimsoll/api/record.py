@@ -74,6 +74,15 @@ class Trial(Output):
     withdraw: str | None = None
 
 
+class AdapterRoom(Output):
+    """What the pods keep for LoRA adapters, loaded or not."""
+
+    slots: int
+    rank: int
+    adapter_bytes: int  # of one whole adapter of that rank, in 16 bits
+    volumes: list[Object] = []
+
+
 class PlanRecord(Output):
     """All that is needed to render the same pods again, with no planner and no Hub."""
 
@@ -94,6 +103,7 @@ class PlanRecord(Output):
     gpu_memory_utilization: float
     pod_version: int = 1  # which pod is rendered; a later one reaches only pods that restart anyway
     added_resources: Object | None = None  # without which a quota or LimitRange would refuse the pod
+    adapters: AdapterRoom | None = None
     image: str
     image_is_default: bool
     needed_replicas: float  # for the declared load, before rounding and bounds

@@ -418,6 +418,21 @@ def stored_phase(status: Object) -> SleepPhase | None:
     return phase
 
 
+class AdapterStatus(Output):
+    """One of model.adapters."""
+
+    name: str
+    """Its name."""
+    state: Literal["Loaded", "Loading", "Failed", "Pending"]
+    """Loaded in every serving replica, Failed in any, or Pending while none has told of it."""
+    replicas: int
+    """Serving replicas that have it."""
+    reason: str
+    """The cause in one word."""
+    message: str
+    """The cause and, for a failure, the fix."""
+
+
 class InferenceDeploymentStatus(Output):
     """The plan, its rivals, and how it is doing."""
 
@@ -443,6 +458,8 @@ class InferenceDeploymentStatus(Output):
     """The latest starts, by which a schedule and Headroom mode act early."""
     sleep: SleepStatus | None = None
     """Where a model with scaling.minReplicas 0 stands."""
+    adapters: list[AdapterStatus] = []
+    """How each LoRA adapter stands."""
     endpoint: str | None = None
     """The OpenAI-compatible base URL inside the cluster."""
     replicas: int = 0

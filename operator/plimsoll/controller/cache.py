@@ -37,7 +37,7 @@ from plimsoll.rollout.multi_node import MultiNodeHistory, as_replicas
 from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.snapshot import Policy, Snapshot, Volumes
 from plimsoll.workload.kinds import WORKLOAD_KINDS, read_pod
-from plimsoll.workload.names import label_value, placeholder_group
+from plimsoll.workload.names import ADAPTER_LIST_SUFFIX, claim_name, label_value, placeholder_group
 from plimsoll.workload.observed import EnginePod
 from plimsoll.workload.privileges import service_accounts
 from plimsoll.workload.route_status import RouteStatus
@@ -96,6 +96,7 @@ class Cache:
         self._placeholders: dict[Owner, dict[str, int]] = {}  # by name, the group of each
         self._placeholder_owners: dict[Ref, Owner] = {}
         listeners: dict[Kind, Callable[[Ref, Object | None], None]] = {
+            **{kind: partial(self._on_child, kind) for kind in CHILD_KINDS.values()},
             kinds.INFERENCE_DEPLOYMENT: self._on_resource,
             kinds.GPU_POOL: self._on_pool,
             kinds.PROFILE: self._on_profile,
@@ -110,7 +111,6 @@ class Cache:
             kinds.LIMIT_RANGE: partial(self._on_rule, self.related.on_limit_range),
             kinds.VOLUME_CLAIM: self._on_claim,
             kinds.VOLUME: self.related.on_volume,
-            **{kind: partial(self._on_child, kind) for kind in CHILD_KINDS.values()},
             kinds.SERVICE_ACCOUNT: self._on_service_account,
             kinds.HTTP_ROUTE: self._on_route,
         }
@@ -286,6 +286,8 @@ class Cache:
             self.config_map_versions[key] = f"{ref.uid}/{body['metadata']['resourceVersion']}"
         elif self.config_map_versions.get(key, "").startswith(ref.uid):
             del self.config_map_versions[key]
+        if ref.name.endswith(ADAPTER_LIST_SUFFIX):
+            self._on_child(kinds.CONFIG_MAP, ref, body)
         self._concerns_users(
             ref, lambda resource: [each.name for each in [resource.spec.model.config_from] if each]
         )
@@ -307,7 +309,19 @@ class Cache:
 
     def _on_claim(self, ref: Ref, body: Object | None) -> None:
         self.related.on_claim(ref, body)
-        self._concerns_users(ref, lambda resource: claim_names(resource.spec))
+        self._concerns_users(ref, self._claims_of)
+
+    def _claims_of(self, resource: Resource) -> list[str]:
+        """Pods go on mounting the claim of an adapter that has gone."""
+        rooms = (each.record.adapters for each in self.children.workloads(resource.key) if each.record)
+        held = (claim_name(volume) for room in rooms if room for volume in room.volumes)
+        return sorted({*claim_names(resource.spec), *filter(None, held)})
+
+    def volumes_of(self, resource: Resource) -> Volumes:
+        """What its claims mean for its pods."""
+        return self.related.volumes(
+            resource.namespace, self._claims_of(resource) if resource.is_valid else ()
+        )
 
     def _concerns_users(self, ref: Ref, names_used: Callable[[Resource], list[str]]) -> None:
         if self.mirrors[kinds.INFERENCE_DEPLOYMENT].loaded.is_set():
@@ -434,9 +448,7 @@ class Cache:
             helpers=self.children.helpers(resource.key),
             sharing=self.sharing.of(resource.key),
             front=self.children.front(resource.key),
-            volumes=self.related.volumes(resource.namespace, claim_names(resource.spec))
-            if resource.is_valid
-            else Volumes(),
+            volumes=self.volumes_of(resource),
             allowed_accounts=self.related.allowed_accounts(resource.namespace),
             refused_pods=frozenset(
                 name for name in waiting if self.related.is_refused(resource.namespace, name)

@@ -7,6 +7,7 @@ from plimsoll.api import names
 from plimsoll.api.base import Object
 from plimsoll.api.kinds import (
     CLAIM_TEMPLATE,
+    CONFIG_MAP,
     DEPLOYMENT,
     DISRUPTION_BUDGET,
     GATEWAY_KINDS,
@@ -25,6 +26,7 @@ from plimsoll.workload.claims import is_template_name
 from plimsoll.workload.helpers import Helper, HelperState, helper_name, helper_of
 from plimsoll.workload.kinds import WORKLOAD_KINDS
 from plimsoll.workload.names import (
+    adapter_list_name,
     backend_name,
     label_value,
     picker_service_name,
@@ -46,6 +48,7 @@ _KINDS = (
     SERVICE_ACCOUNT,
     ROLE,
     ROLE_BINDING,
+    CONFIG_MAP,  # lists of adapters, of which only the metadata is watched
 )
 CHILD_KINDS = {kind.name: kind for kind in _KINDS}
 _KEPT_METADATA = ("name", "namespace", "labels", "annotations", "ownerReferences")
@@ -67,7 +70,7 @@ class Child:
 
 def content_of(body: Object) -> Object:
     """All that we say of an object but its metadata."""
-    return {key: body[key] for key in ("spec", "rules", "roleRef", "subjects") if key in body}
+    return {key: body[key] for key in ("spec", "data", "rules", "roleRef", "subjects") if key in body}
 
 
 def spec_version_of(body: Object) -> str:
@@ -100,7 +103,7 @@ def _parent_of(kind: Kind, body: Object) -> Key | None:
     # A copy that somebody made under another name is theirs.
     if kind == CLAIM_TEMPLATE:
         return (metadata["namespace"], name) if is_template_name(name, metadata["name"]) else None
-    expected = service_name(name)
+    expected = adapter_list_name(name) if kind == CONFIG_MAP else service_name(name)
     helpers = {helper_name(name, each) for each in Helper}  # by name, as a label may have been edited away
     services = (
         servers_service_name(name),

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 from plimsoll.api.base import Object
 from plimsoll.api.resource import Key, Resource
-from plimsoll.api.status import Advice, LearntSpeed, TrafficPeak
+from plimsoll.api.status import AdapterStatus, Advice, LearntSpeed, TrafficPeak
 from plimsoll.cluster.pools import Pool
+from plimsoll.controller.adapter_status import ADAPTERS_LOADED, adapter_statuses, adapters_condition
 from plimsoll.controller.cache import Cache, owner_for
 from plimsoll.controller.scrape_targets import served_deployment
 from plimsoll.controller.traffic_advice import observed_advice
@@ -90,6 +91,7 @@ class Observer:
             for resource in self._cache.resources.values():
                 is_news = self._remember(resource, reports.get(resource.key), planned.get(resource.key))
                 is_news |= self._judge_canary(resource, reports.get(resource.key))
+                is_news |= self._adapters(resource) != _adapters_as_written(resource)
                 if is_news or self.summary(resource) != _as_written(resource):
                     self._wake(resource.key)
         return reports
@@ -117,6 +119,33 @@ class Observer:
     def canary(self, resource: Resource) -> CanaryVerdict | None:
         """None while the scrapes cannot tell."""
         return self._memory(resource).canary
+
+    def _adapters(self, resource: Resource) -> list[AdapterStatus]:
+        """The last operator's words stand until the pods have been read."""
+        if not resource.is_valid:
+            return _adapters_as_written(resource)
+        if not (model := resource.spec.model).adapters:
+            return []
+        written = _adapters_as_written(resource)
+        if self._reports is None and [each.name for each in written] == [
+            each.name for each in model.adapters
+        ]:
+            return written
+        report, pods = (
+            (self._reports or {}).get(resource.key),
+            self._cache.pods.get(owner_for(resource.key), {}),
+        )
+        serving = [pod.name for pod in pods.values() if pod.serves]
+        missing_claims = self._cache.volumes_of(resource).missing_claims
+        return adapter_statuses(model, serving, report.adapters if report else {}, missing_claims)
+
+    def adapters(self, resource: Resource) -> tuple[Object, dict[str, _Condition]]:
+        """Their part of status, and their condition."""
+        if not (found := self._adapters(resource)):
+            return {}, {}
+        return {"adapters": [each.to_object() for each in found]}, {
+            ADAPTERS_LOADED: adapters_condition(found)
+        }
 
     def summary(self, resource: Resource) -> _Summary:
         """`status.headroom` and its conditions."""
@@ -210,6 +239,10 @@ class Observer:
         workloads = self._cache.children.workloads(resource.key)
         route = self._cache.route_status(resource.key)
         return served_deployment(self._cache.in_force(resource), workloads, pods, pools, ooms, route)
+
+
+def _adapters_as_written(resource: Resource) -> list[AdapterStatus]:
+    return [AdapterStatus.model_validate(each) for each in resource.status.get("adapters", ())]
 
 
 def _as_written(resource: Resource) -> _Summary:

@@ -180,6 +180,8 @@ class Reconciler:
     async def _report(self, snapshot: Snapshot, outcome: Outcome) -> None:
         resource = snapshot.resource
         headroom, conditions = self._observer.summary(resource)
+        adapters, of_adapters = self._observer.adapters(resource)
+        conditions |= of_adapters
         if resource.is_paused:
             conditions["Paused"] = (
                 True,
@@ -196,7 +198,7 @@ class Reconciler:
             now=snapshot.now,
         )
         status |= self._observer.remembered(resource) | self._autoscaler.remembered(resource)
-        status |= sleep.sleep_status(snapshot)
+        status |= sleep.sleep_status(snapshot) | adapters
         if not differs_materially(resource.status, status):
             return
         self._cache.expect_status(resource.key, status)

@@ -1,7 +1,7 @@
 """What bears on a plan besides nodes and pods: priorities, volumes, accounts and autoscalers' verdicts."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -39,6 +39,7 @@ class RelatedObjects:
 
     _classes: dict[str, _PriorityClass] = field(default_factory=dict)
     _claims: dict[Key, tuple[str, bool]] = field(default_factory=dict)  # volume, and is for one node
+    _leaving_claims: set[Key] = field(default_factory=set)
     _volumes: dict[str, Selector] = field(default_factory=dict)
     # By pod and then autoscaler: the Event's version, whether it refuses, and its uid.
     _verdicts: dict[Key, dict[str, tuple[int, bool, str]]] = field(default_factory=dict)
@@ -125,7 +126,10 @@ class RelatedObjects:
         if self._is_replaced("claim", ref, body):
             return
         self._claims.pop((ref.namespace, ref.name), None)
+        self._leaving_claims.discard((ref.namespace, ref.name))
         if body:
+            if "deletionTimestamp" in body["metadata"]:
+                self._leaving_claims.add((ref.namespace, ref.name))
             spec = body["spec"]
             one_node = all(mode.startswith("ReadWriteOnce") for mode in spec.get("accessModes", ()))
             self._claims[ref.namespace, ref.name] = (spec.get("volumeName", ""), one_node)
@@ -138,12 +142,17 @@ class RelatedObjects:
         if body and (required := body["spec"].get("nodeAffinity", {}).get("required")):
             self._volumes[ref.name] = term_selector(required)
 
-    def volumes(self, namespace: str, claim_names: Iterable[str]) -> Volumes:
+    def volumes(self, namespace: str, claim_names: Sequence[str]) -> Volumes:
         """What these claims mean for placement."""
         claims = {name: claim for name in claim_names if (claim := self._claims.get((namespace, name)))}
         return Volumes(
             tuple(self._volumes[volume] for volume, _ in claims.values() if volume in self._volumes),
             tuple(name for name, (_, one_node) in claims.items() if one_node),
+            tuple(
+                name
+                for name in claim_names
+                if name not in claims or (namespace, name) in self._leaving_claims
+            ),
         )
 
     def on_autoscaler_event(self, ref: Ref, body: Object | None) -> Key | None:

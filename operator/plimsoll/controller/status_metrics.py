@@ -20,6 +20,14 @@ def export_plans(metrics: FleetMetrics, resources: Collection[Resource]) -> None
             if each["type"] == "GatewayReady" and not resource.deleting
         }
     )
+    metrics.set_adapters(
+        [
+            (*resource.key, each["name"], each["state"], each["reason"])
+            for resource in resources
+            for each in resource.status.get("adapters", ())
+            if not resource.deleting
+        ]
+    )
 
 
 def export_pools(metrics: FleetMetrics, counts: Mapping[str, PoolCounts]) -> None:

@@ -7,6 +7,7 @@ from plimsoll.api.base import Object
 from plimsoll.api.hashing import short_hash
 from plimsoll.api.kinds import (
     CLAIM_TEMPLATE,
+    CONFIG_MAP,
     DEPLOYMENT,
     EVENT,
     HTTP_ROUTE,
@@ -30,7 +31,11 @@ from plimsoll.workload.observed import DELETION_COST_ANNOTATION
 from plimsoll.workload.waker import BRIEFING_ANNOTATION
 
 _MAX_EVENT_CHARACTERS = 1024
-_BEFORE_PODS = (NETWORK_POLICY.name, CLAIM_TEMPLATE.name)  # so that none starts unguarded, or waits
+_BEFORE_PODS = (
+    NETWORK_POLICY.name,
+    CLAIM_TEMPLATE.name,
+    CONFIG_MAP.name,
+)  # so that none starts unguarded, or waits
 
 _logger = logging.getLogger(__name__)
 
@@ -147,8 +152,10 @@ class Writer:
     async def _prune(
         self, resource: Resource, others: Mapping[tuple[Kind, str], Child], kept: Mapping[str, int]
     ) -> None:
+        workloads = self._cache.children.workloads(resource.key)
+        has_adapters = any(each.record and each.record.adapters for each in workloads)
         for (kind, name), live in others.items():
-            if live.deleting:
+            if live.deleting or (kind == CONFIG_MAP and has_adapters):
                 continue
             if not (live.workload and name in kept):
                 await self._delete(resource, kind, name, live)
@@ -197,6 +204,14 @@ class Writer:
         last_digest, altered_version = applied.get((kind.name, name), (None, None))
         if live and (last_digest, altered_version) == (digest, live.spec_version):
             return None  # a mutating webhook has the last word, and we do not fight it
+        is_unwatched = kind == CONFIG_MAP  # its data is read once for each version
+        if (
+            live
+            and is_unwatched
+            and covers(await self._client.get(kind.path(resource.namespace, name)), content)
+        ):
+            applied[kind.name, name] = (digest, live.spec_version)
+            return None
         if live and kind == CLAIM_TEMPLATE and not covers(live.body, {"spec": desired["spec"]}):
             await self._delete(resource, kind, name, live)  # its spec is immutable; claims made from it stay
             live = None
@@ -213,7 +228,7 @@ class Writer:
                 raise RejectedError(f"the API server refused the {kind.name} {name}: {error}") from None
             raise
         version = spec_version_of(stored)
-        applied[kind.name, name] = (digest, None if covers(stored, content) else version)
+        applied[kind.name, name] = (digest, None if covers(stored, content) and not is_unwatched else version)
         self._cache.mirrors[kind].observe(stored)
         if last_digest != digest:
             return None

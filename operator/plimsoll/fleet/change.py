@@ -91,8 +91,33 @@ def _action(before: Snapshot, outcome: Outcome, after: Snapshot, old: Plan | Non
         scaling += f" ({_counts_by_pool(old, outcome.plan)})"
     if replaced:
         pods = sum(min(now[number], n) * finals[number][0].pods_per_replica for number, n in replaced.items())
-        return "Restart", "the pods' settings change" + f", and it scales {scaling}" * (now != was), pods
-    return ("Scale", scaling, 0) if now != was else ("Unchanged", "no pod is touched", 0)
+        return "Restart", _why_replaced(before, after) + f", and it scales {scaling}" * (now != was), pods
+    return (
+        ("Scale", scaling, 0)
+        if now != was
+        else ("Unchanged", _adapter_edits(before, after) + "no pod is touched", 0)
+    )
+
+
+def _why_replaced(before: Snapshot, after: Snapshot) -> str:
+    old, new = (record.adapters if record else None for record in (before.newest_record, after.newest_record))
+    if new is None or new == old:
+        return "the pods' settings change"
+    if old and (old.slots, old.rank) == (new.slots, new.rank):
+        return "the pods mount other volumes for adapters"
+    return f"the pods get room for {counted(new.slots, 'adapter')} of rank {new.rank}"
+
+
+def _adapter_edits(before: Snapshot, after: Snapshot) -> str:
+    """`loads sql and unloads chat; `."""
+    specs = (record.spec if record else None for record in (before.newest_record, after.newest_record))
+    old, new = ({a["name"]: a for a in (each or {}).get("model", {}).get("adapters") or ()} for each in specs)
+    edits = {
+        "loads": [name for name in new if old.get(name) != new[name]],
+        "unloads": [name for name in old if name not in new],
+    }
+    words = " and ".join(f"{verb} {', '.join(names)}" for verb, names in edits.items() if names)
+    return words and f"{words}; "
 
 
 def _counts_by_pool(old: Plan | None, new: Plan) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from plimsoll.headroom.adapters import AdapterReading
 from plimsoll.headroom.histogram import Histogram
 from plimsoll.headroom.report import LatencyKind, Missing
 from plimsoll.vllm.metrics import CounterName
@@ -21,6 +22,7 @@ class EngineSample:
     process_started: float | None = None
     kv_cache_tokens: float | None = None  # the cache's size, from releases that state it
     kv_cache_block_tokens: float | None = None  # blocks × block size, which is that only for plain attention
+    adapters: tuple[AdapterReading, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

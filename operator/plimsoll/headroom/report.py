@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, get_args
 
+from plimsoll.headroom.adapters import PodAdapters
+
 Resource = Literal["kv_cache", "memory_bandwidth", "compute", "vram", "throughput"]
 Bottleneck = Literal["kv_cache", "memory_bandwidth", "compute", "interconnect", "max_num_seqs", "software"]
 LatencyKind = Literal["ttft", "tpot", "e2e"]
@@ -152,6 +154,7 @@ class Headroom:
     faulty: Finding | None = None
     slo: SLOVerdict | None = None
     canary: Comparison | None = None
+    adapters: PodAdapters = field(default_factory=dict)
     lesson: Lesson | None = None  # in one round of each window
 
     @property

@@ -9,7 +9,8 @@ from plimsoll.importing.launch import Launch, mount_of
 from plimsoll.importing.notes import Kind, Notes
 from plimsoll.importing.workloads import Surroundings, Workload, at, items, mapping
 from plimsoll.workload.args import WEIGHTS_MOUNT
-from plimsoll.workload.pod import HOME, claim_name
+from plimsoll.workload.names import claim_name
+from plimsoll.workload.pod import HOME
 
 _OUR_VOLUMES = ("shm", "tmp", "home", "cache", "weights")
 _CACHE = f"{HOME}/.cache"

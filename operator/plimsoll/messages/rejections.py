@@ -58,6 +58,7 @@ WORDING: Mapping[Cause, str] = {
     NotAllowed.SPOT: "it is a spot pool, and placement.allowSpot is not set",
     NotAllowed.SPEC_CHANGED: "the spec no longer allows it",
     Illegal.DEGREE_BELOW_ONE: "TP {tp} and PP {pp} must both be at least 1",
+    Illegal.ADAPTERS_ACROSS_NODES: "model.adapters cannot be loaded into a replica of {nodes} nodes",
     Illegal.SEVERAL_SLICES: "MIG slices cannot work together, so a replica takes one and not {gpus}",
     Illegal.UNEVEN_NODES: "{nodes} nodes do not divide TP {tp} x PP {pp}, which is {gpus}",
     Illegal.TP_WIDER_THAN_NODE: "TP {tp} is more than the {gpus:# GPU} of a node",

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from plimsoll.api.hashing import short_hash
-from plimsoll.api.record import Failure
+from plimsoll.api.record import AdapterRoom, Failure
 from plimsoll.cluster.needs import Needs
 from plimsoll.cluster.nodes import Owner
 from plimsoll.cluster.pools import Pool
@@ -94,6 +94,7 @@ class PlanRequest:
     max_spot_percent: int = 100
     allotted: Allotted | None = None
     is_weighted: bool = False  # a route gives each replica a share of the load by its capacity
+    adapters: AdapterRoom | None = None
 
     def spot_replicas(self, replicas: int) -> int:
         """The most of that many that may be on spot nodes."""

@@ -110,11 +110,17 @@ def _across_nodes(request: PlanRequest, view: ClusterView, pool: Pool) -> list[C
         )
         if was_held or all(each.sizing.verdict is Verdict.ILLEGAL for each in found):
             break
-    return [replace(each, sizing=_unless_uninstalled(view, each)) for each in found]
+    return [replace(each, sizing=_unless_nodes_cannot_join(view, each)) for each in found]
 
 
-def _unless_uninstalled(view: ClusterView, candidate: Candidate) -> Sizing:
-    if view.runs_groups or (candidate.sizing.verdict and not candidate.is_forced):
+def _unless_nodes_cannot_join(view: ClusterView, candidate: Candidate) -> Sizing:
+    if candidate.sizing.verdict and not candidate.is_forced:
+        return candidate.sizing
+    if candidate.request.adapters:  # the other nodes' pods run no server to fetch them
+        return candidate.sizing.rejected(
+            Rejection(Illegal.ADAPTERS_ACROSS_NODES, nodes=candidate.layout.nodes)
+        )
+    if view.runs_groups:
         return candidate.sizing
     return candidate.sizing.rejected(
         Rejection(NeedsLeaderWorkerSet.NOT_INSTALLED, nodes=candidate.layout.nodes)

@@ -63,6 +63,10 @@ _OF_CAUSE = {
         "BadAPIKey",
         "the key in endpoint.apiKeyFrom is empty, or has a space or line break around it: correct the Secret",
     ),
+    Cause.NO_LORA: Diagnosis(
+        "AdaptersUnsupported",
+        "vLLM has no LoRA for this model: remove model.adapters, and merge them into it",
+    ),
     Cause.REMOTE_CODE_NEEDED: Diagnosis(
         "RemoteCodeNeeded", "the model ships its own code: review it, then set model.trustRemoteCode"
     ),

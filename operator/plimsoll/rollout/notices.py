@@ -7,7 +7,7 @@ from plimsoll.api.status import Advice, Plan
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.groups import Shape
 from plimsoll.planning.sizing import whole_replicas
-from plimsoll.rollout import at_zero, learnt, scheduled
+from plimsoll.rollout import adapters, at_zero, learnt, scheduled
 from plimsoll.rollout.identity import draining_node
 from plimsoll.rollout.outcome import Notice
 from plimsoll.rollout.progress import ceiling_words
@@ -81,6 +81,7 @@ def warnings(snapshot: Snapshot, target: Target, chosen: Candidate, record: Plan
         yield f"spec.replicas is ignored, as scaling.mode is {spec.scaling.mode}: remove one of them"
     yield from scheduled.warnings(snapshot, chosen)
     yield from at_zero.warnings(spec)
+    yield from adapters.warnings(snapshot, record)
     if spec.precision.weights == "fp8" and model.is_quantized and model.weight_dtype != "fp8":
         yield f"precision.weights is ignored: the checkpoint is {model.weight_dtype} already"
     if target.image.version is None:
@@ -144,6 +145,7 @@ def advice(snapshot: Snapshot, target: Target, chosen: Candidate, record: PlanRe
             reason="NewPodSettings",
             message=f"new pods lose no request on a kept-alive connection when they stop{key}: {how} them",
         )
+    yield from adapters.advice(snapshot, record)
     default = snapshot.policy.default_image
     if snapshot.resource.spec.engine.image is None and target.image.name != default:
         yield Advice(reason="NewImage", message=f"the default image is now {default}: {how} it")

@@ -15,6 +15,7 @@ from plimsoll.planning.choice import COST_TIE, Decision
 from plimsoll.planning.request import Allotted
 from plimsoll.planning.split import Offer, Part, Split
 from plimsoll.rollout import merging, progress, sticky, withdrawal
+from plimsoll.rollout.adapters import with_adapter_list
 from plimsoll.rollout.allocation import Allocation, Group, allocate, safe_counts
 from plimsoll.rollout.last_good import last_good
 from plimsoll.rollout.outcome import Outcome, State, reconciling, stalled
@@ -45,6 +46,10 @@ class _Basis:
 
 def reconcile(snapshot: Snapshot) -> Outcome:
     """A change that cannot be had is frozen, and all else goes on."""
+    return with_adapter_list(snapshot, _in_groups(snapshot))
+
+
+def _in_groups(snapshot: Snapshot) -> Outcome:
     parts = _by_group(snapshot)
     alone = reconcile_group(snapshot) if len(parts) <= 1 or snapshot.resource.is_paused else None
     if alone and not _may_span_pools(snapshot, alone):

@@ -12,7 +12,7 @@ from plimsoll.rollout.snapshot import Policy
 from plimsoll.workload.endpoint import caller_rule
 from plimsoll.workload.names import service_name
 from plimsoll.workload.observed import Workload
-from plimsoll.workload.shared_url import Member, deployment_name, shared_objects
+from plimsoll.workload.shared_url import Member, deployment_name, name_holders, shared_objects
 
 _BESIDE_SERVICE = ("Deployment", "PodDisruptionBudget", "NetworkPolicy")
 
@@ -65,6 +65,12 @@ def share(
             refused[own_name] = refusal
         else:
             members.append(each)
+    holders = name_holders(members)
+    for index, each in enumerate(members):  # the model itself stays a member
+        for adapter in (name for name in each.adapters if holders[name] != index):
+            other = members[holders[adapter]].resource.name
+            message = f"{other} answers to {adapter} at the shared URL already: rename this one's adapter"
+            refused[each.resource.name] = Notice("NotShared", message)
     return SharedUrl(name, members, refused)
 
 

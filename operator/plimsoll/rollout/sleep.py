@@ -153,14 +153,14 @@ def _why_never(snapshot: Snapshot, spec: InferenceDeploymentSpec, signs: Signs) 
 
 def _briefing(snapshot: Snapshot, spec: InferenceDeploymentSpec, outcome: Outcome) -> Briefing:
     servers = sorted(pod.address for pod in snapshot.pods if pod.serves and pod.address)
-    record = snapshot.newest_record
+    record, adapters = snapshot.newest_record, [each.name for each in spec.model.adapters]
     if record and record.spec:  # and not an edit that was refused
         with suppress(PlimsollError):
             spec = replace(snapshot.resource, raw_spec=record.spec).spec
     reason = _why_waiting_is_useless(snapshot, outcome)
     return Briefing(
         () if snapshot.sleep == "Asleep" else tuple(servers),
-        tuple(spec.model.served_names or [spec.model.id]),
+        (*(spec.model.served_names or [spec.model.id]), *(adapters if record and record.adapters else ())),
         record.max_context if record else None,
         waker.allowed_origins(spec),
         words.for_callers(reason) if reason and not servers else None,

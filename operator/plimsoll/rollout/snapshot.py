@@ -75,6 +75,7 @@ class Volumes:
 
     selectors: tuple[Selector, ...] = ()
     single_node_claims: tuple[str, ...] = ()
+    missing_claims: tuple[str, ...] = ()  # or being deleted
 
 
 class Sharing(NamedTuple):

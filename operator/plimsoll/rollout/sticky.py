@@ -10,6 +10,7 @@ from plimsoll.cluster.pools import Pool, pool_from_spec
 from plimsoll.planning.request import PlanRequest, Running
 from plimsoll.planning.sizing import Layout
 from plimsoll.rollout.snapshot import Snapshot
+from plimsoll.workload.adapters import asked_of_pods
 from plimsoll.workload.observed import Workload
 
 _NOT_PLANNED_FROM = ("replicas", "scaling", "paused", "rollout", "endpoint")
@@ -19,6 +20,8 @@ _LOAD_FIELDS = ("traffic", "headroomPercent")
 def spec_hash(resource: Resource) -> str:
     """Of the spec as written, so that a later release's new defaults do not look like an edit."""
     written = resource.spec.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    if "adapters" in written["model"]:
+        written["model"]["adapters"] = asked_of_pods(resource.spec.model)
     return short_hash({key: value for key, value in written.items() if key not in _NOT_PLANNED_FROM})
 
 
@@ -32,6 +35,7 @@ def sizing_hash(resource: Resource, request: PlanRequest, model_hash: str, image
         spec.engine.version,
         image,
         request.demand.engine.max_context,
+        *((room.slots, room.rank) if (room := request.adapters) else ()),
     )
 
 
@@ -73,10 +77,11 @@ def running_pool(snapshot: Snapshot, workload: Workload, record: PlanRecord) -> 
 
 
 def _only_the_load_changed(resource: Resource, record: PlanRecord) -> bool:
-    """Such an edit is about the count, and nobody expects it to load the model again."""
+    """Such an edit is about the count or the adapters, and nobody expects it to load the model again."""
     if record.spec is None or not isinstance(resource.raw_spec, dict):
         return False
     others = {key: value for key, value in resource.raw_spec.items() if key not in _LOAD_FIELDS}
+    others["model"] = others["model"] | {"adapters": record.spec["model"].get("adapters")}
     before = replace(resource, raw_spec=others | {k: v for k, v in record.spec.items() if k in _LOAD_FIELDS})
     return before.is_valid and spec_hash(before) == record.spec_hash
 

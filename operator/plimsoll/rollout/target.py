@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from plimsoll.api.base import Object
 from plimsoll.api.hashing import short_hash
 from plimsoll.api.record import LATEST_POD_VERSION, PlanRecord, RecordedPool, RecordedSlice
+from plimsoll.api.validation import SpecError
 from plimsoll.cluster.view import ClusterView
 from plimsoll.planning.calibration import Profile, calibrate, profiles_of
 from plimsoll.planning.candidates import Candidate
@@ -13,6 +14,7 @@ from plimsoll.planning.learnt import learnt_corrections
 from plimsoll.planning.request import PlanRequest, Running
 from plimsoll.planning.search import find_candidates, running_candidate
 from plimsoll.rollout import sticky
+from plimsoll.rollout.adapters import adapter_room
 from plimsoll.rollout.at_zero import with_sleep
 from plimsoll.rollout.identity import Identity, identify
 from plimsoll.rollout.learnt import with_learnt_count
@@ -93,6 +95,7 @@ def _record(snapshot: Snapshot, target: Target, chosen: Candidate) -> PlanRecord
         gpu_memory_utilization=engine.gpu_memory_utilization,
         pod_version=LATEST_POD_VERSION,
         added_resources=chosen.admitted.added if chosen.admitted else None,
+        adapters=chosen.request.adapters,
         image=target.image.name,
         image_is_default=resource.spec.engine.image is None,
         needed_replicas=chosen.sizing.needed_replicas,
@@ -188,7 +191,12 @@ def _image(snapshot: Snapshot, record: PlanRecord | None) -> Image:
 
 
 def _request(
-    snapshot: Snapshot, model: ModelInput, image: Image, avoided_nodes: list[str], pod_version: int
+    snapshot: Snapshot,
+    model: ModelInput,
+    image: Image,
+    avoided_nodes: list[str],
+    pod_version: int,
+    running: PlanRecord | None,
 ) -> PlanRequest:
     newest = snapshot.newest_record
     request = plan_request(
@@ -199,6 +207,7 @@ def _request(
         volume_selectors=snapshot.volumes.selectors,
         avoided_nodes=avoided_nodes,
         pod_version=pod_version,
+        adapters=adapter_room(snapshot, model, running),
     )
     request = replace(
         request,
@@ -252,7 +261,7 @@ def first_candidates(snapshot: Snapshot, model: ModelInput) -> list[Candidate]:
 
 
 def _fresh_request(snapshot: Snapshot, model: ModelInput, image: Image) -> PlanRequest:
-    request = _request(snapshot, model, image, [], LATEST_POD_VERSION)
+    request = _request(snapshot, model, image, [], LATEST_POD_VERSION, None)
     request = with_live_count(snapshot, request, _needed_by_newest(snapshot, request))
     check_new_engine(snapshot.resource.spec, shape_from_json(model.shape))
     return request
@@ -276,6 +285,12 @@ def _identified(snapshot: Snapshot, target: Target, *, renew: bool, keep: bool) 
     decision, chosen = target.decision, target.decision.chosen
     if chosen is None:
         return target
+    if chosen.request.adapters and chosen.layout.nodes > 1:
+        raise SpecError(
+            ("spec", "model", "adapters"),
+            f"a replica spans {chosen.layout.nodes} nodes, and adapters are loaded only within one: remove "
+            "them, or set placement.pipelineParallel to 1 with GPUs or a precision that the model then fits",
+        )
     identity = identify(snapshot, chosen, _record(snapshot, target, chosen), renew=renew, keep=keep)
     if identity.workload_id == chosen.workload_id and not chosen.request.keeps_own_pods:
         return replace(target, identity=identity)
@@ -297,7 +312,7 @@ def _reconsidered(snapshot: Snapshot, model: ModelInput, newest: PlanRecord, *, 
     workload, record = sticky.incumbent(snapshot, edited=edited)
     image = _image(snapshot, record)
     pod_version = LATEST_POD_VERSION if edited else record.pod_version
-    request = _request(snapshot, model, image, [], pod_version)
+    request = _request(snapshot, model, image, [], pod_version, record)
     sizing_hash = sticky.sizing_hash(snapshot.resource, request, model.hash, image.name)
     resized = sizing_hash != record.sizing_hash
     if resized:
@@ -317,7 +332,7 @@ def _reconsidered(snapshot: Snapshot, model: ModelInput, newest: PlanRecord, *, 
     def given(setbacks: Setbacks, running: Running) -> Target:
         asked = replace(request, failures=setbacks.failures)
         if avoided := setbacks.suspect_nodes:
-            asked = replace(asked, needs=_request(snapshot, model, image, avoided, pod_version).needs)
+            asked = replace(asked, needs=_request(snapshot, model, image, avoided, pod_version, record).needs)
         while True:
             decision = decide(asked, _stocked(snapshot, setbacks), running)
             target = Target(decision, model, image, sizing_hash, setbacks)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from plimsoll.planning.candidates import Candidate
+from plimsoll.rollout.adapters import check_adapter_list
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.rollout.steps import Step
 from plimsoll.workload.endpoint import check_endpoint
@@ -17,6 +18,7 @@ def check_permitted(snapshot: Snapshot) -> None:
     check_endpoint(resource.spec)
     if not snapshot.policy.allow_privileged:
         check_privileges(resource.name, resource.spec)
+    check_adapter_list(snapshot)
     check_service_account(resource.namespace, resource.spec, snapshot.allowed_accounts)
 
 

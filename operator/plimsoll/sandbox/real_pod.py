@@ -49,13 +49,23 @@ class RealPod(Pod):
         self._running = container, process
         self.container.state, self.container.log = {"running": {"startedAt": now()}}, []
         probing = asyncio.create_task(self._supervise(container))
+        refreshing = asyncio.create_task(self._refresh_config_maps())
         try:
             code = await process.wait()
             self.log(previous=False)
             return code
         finally:
             probing.cancel()
+            refreshing.cancel()
             self._running = None
+
+    async def _refresh_config_maps(self) -> None:
+        """A kubelet takes up to a minute or two."""
+        while volumes := [each for each in self.manifest["spec"].get("volumes", ()) if "configMap" in each]:
+            await asyncio.sleep(_CONFIG_RETRY_SECONDS)
+            for volume in volumes:
+                with suppress(ContainerConfigError):
+                    await volume_folder(self._runtime.api, self.manifest, volume, self._address, self._folder)
 
     async def _configured(self) -> tuple[Container, list[str]]:
         while True:

@@ -1,7 +1,8 @@
 """A pod in which nothing runs: it loads, serves or crashes as its plan and its annotations say."""
 
 import asyncio
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import partial
 
 from aiohttp import web
@@ -9,7 +10,7 @@ from aiohttp import web
 from plimsoll.api.base import Object
 from plimsoll.api.names import ENGINE_CONTAINER, ENGINE_PORT
 from plimsoll.sandbox import controls, failures
-from plimsoll.sandbox.command_line import command_line, environment
+from plimsoll.sandbox.command_line import command_line, environment, stored_data
 from plimsoll.sandbox.dcgm import GPUActivity
 from plimsoll.sandbox.network import DCGM_PORT, Listener
 from plimsoll.sandbox.pod_status import now
@@ -132,7 +133,7 @@ class SimulatedPod(Pod):
             self.container.log = [*(self.container.log or ()), *vllm.ready_log()]
         elif self.manifest["metadata"].get("labels", {}).get("app") == controls.DCGM_APP:
             listener = Listener(self.node.dcgm_response, self._address, DCGM_PORT)
-        async with listener:
+        async with self._adapters_followed(vllm), listener:
             try:
                 self.engine = vllm.engine if vllm else None
                 self._runtime.on_serving_changed(self)
@@ -150,6 +151,19 @@ class SimulatedPod(Pod):
         if self.terminating:
             response.force_close()  # as our middleware has it
         return response
+
+    @asynccontextmanager
+    async def _adapters_followed(self, vllm: SimulatedVLLM | None) -> AsyncIterator[None]:
+        if not (vllm and vllm.adapters):
+            yield
+            return
+        read = partial(stored_data, self._runtime.api, self.manifest, "configMap", optional=True)
+        following = asyncio.create_task(vllm.adapters.follow(read))
+        try:
+            await vllm.adapters.tried()
+            yield
+        finally:
+            following.cancel()
 
     def _injected_crash(self) -> str | None:
         kind = self._injected()

@@ -3,8 +3,9 @@
 from plimsoll.api.base import Object
 from plimsoll.api.names import API_KEY_VARIABLE, MODEL_SHAPE_ANNOTATION
 from plimsoll.errors import PlimsollError
-from plimsoll.in_pod import KEY
+from plimsoll.in_pod import ADAPTERS_VARIABLE, KEY
 from plimsoll.sandbox import failures
+from plimsoll.sandbox.adapters import SimulatedAdapters
 from plimsoll.sandbox.controls import annotation
 from plimsoll.sandbox.engine import SimulatedEngine
 from plimsoll.sandbox.ranks import Rank, check_gpus, read_rank
@@ -29,6 +30,8 @@ class SimulatedVLLM:
         self.engine: SimulatedEngine | None = None  # a follower has none
         self.failure: failures.Failure | None = None
         self._names = [self.model]
+        settings = variables.get(ADAPTERS_VARIABLE)
+        self.adapters = SimulatedAdapters(pod, settings) if settings else None
         self._key = variables.get(API_KEY_VARIABLE, "")
         self._guarded = "/" if f"{KEY}.Middleware" in arguments else "/v1"
         self._renders = "--enable-scale-out" in arguments
@@ -66,7 +69,9 @@ class SimulatedVLLM:
     def api(self) -> SimulatedApi:
         """What answers on port 8000."""
         assert self.engine
-        return SimulatedApi(self.engine, self.model, self._names, self._key, self._guarded, self._renders)
+        return SimulatedApi(
+            self.engine, self.model, self._names, self._key, self._guarded, self._renders, self.adapters
+        )
 
 
 def _engine(pod: Object, image: str, flags: Flags, gpu: GPU | None) -> SimulatedEngine:

@@ -14,6 +14,7 @@ from aiohttp import web
 from pydantic import BaseModel, PositiveInt, ValidationError
 
 from plimsoll.api.base import Object
+from plimsoll.sandbox.adapters import SimulatedAdapters
 from plimsoll.sandbox.engine import SimulatedEngine
 from plimsoll.sandbox.vllm_metrics import render_vllm
 
@@ -75,6 +76,11 @@ class SimulatedApi:
     key: str
     guarded: str
     renders: bool = False  # with --enable-scale-out
+    adapters: SimulatedAdapters | None = None
+
+    @property
+    def _adapter_names(self) -> list[str]:
+        return sorted(self.adapters.names) if self.adapters else []
 
     async def respond(self, request: web.BaseRequest) -> web.StreamResponse:
         """Answer a request to port 8000."""
@@ -115,7 +121,8 @@ class SimulatedApi:
         return web.Response()
 
     async def _metrics(self, _: web.BaseRequest) -> web.Response:
-        return web.Response(text=render_vllm(self.engine, self.names[0]))
+        of_adapters = "".join(self.adapters.metric_lines()) if self.adapters else ""
+        return web.Response(text=render_vllm(self.engine, self.names[0]) + of_adapters)
 
     async def _version(self, _: web.BaseRequest) -> web.Response:
         return web.json_response({"version": ".".join(map(str, self.engine.replica.engine.version))})
@@ -123,7 +130,9 @@ class SimulatedApi:
     async def _models(self, _: web.BaseRequest) -> web.Response:
         context = self.engine.replica.engine.max_context
         model = {"object": "model", "owned_by": "simulated", "root": self.root, "max_model_len": context}
-        return web.json_response({"object": "list", "data": [{"id": name, **model} for name in self.names]})
+        cards = [{"id": name, **model} for name in self.names]
+        cards += [{"id": name, **model, "parent": self.names[0]} for name in self._adapter_names]
+        return web.json_response({"object": "list", "data": cards})
 
     async def _read(self, request: web.BaseRequest, form: type[_Parsed]) -> _Parsed:
         try:
@@ -132,7 +141,7 @@ class SimulatedApi:
             first = error.errors()[0]
             param = ".".join(("body", *map(str, first["loc"])))
             raise _RefusedError(400, "Bad Request", param, first["msg"]) from None
-        if body.model not in (None, *self.names):
+        if body.model not in (None, *self.names, *self._adapter_names):
             raise _RefusedError(404, "NotFoundError", "model", f"The model `{body.model}` does not exist.")
         return body
 
@@ -171,6 +180,8 @@ class SimulatedApi:
     async def _generate(
         self, request: web.BaseRequest, body: _Generation, input_tokens: int, head: Object
     ) -> web.StreamResponse:
+        if body.model in self._adapter_names:
+            head = head | {"model": body.model}
         count, is_chat = (
             body.max_completion_tokens or body.max_tokens or _USUAL_TOKENS,
             isinstance(body, _Chat),

@@ -48,6 +48,7 @@ class Illegal(Cause):
     TP_WIDER_THAN_NODE = auto()
     ENGINES_WIDER_THAN_NODE = auto()
     ENGINES_IN_STAGES = auto()
+    ADAPTERS_ACROSS_NODES = auto()
     ENGINES_ON_OLD_VLLM = auto()
     PARTLY_FILLED_NODES = auto()
     MORE_STAGES_THAN_LAYERS = auto()

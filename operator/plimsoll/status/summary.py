@@ -172,6 +172,8 @@ def _findings(status: InferenceDeploymentStatus, holding: dict[str, Condition]) 
     if status.plan and status.plan.missing_replicas and "Stalled" not in holding:
         missing = counted(status.plan.missing_replicas, "replica")
         yield "Problem", "MissingReplicas", f"there is no room for {missing}"
+    for adapter in (each for each in status.adapters if each.state == "Failed"):
+        yield "Problem", "AdapterFailed", f"{adapter.name} is {adapter.message}"
     missed = next(
         (each for each in status.conditions if (each.type, each.status) == ("SLOMet", "False")), None
     )

@@ -47,6 +47,7 @@ class FleetMetrics(Collector):
         self._states: Mapping[DeploymentKey, tuple[str, str]] = {}
         self._sleepers: Mapping[DeploymentKey, SleepInfo] = {}
         self._routes: Mapping[DeploymentKey, tuple[bool, str]] = {}
+        self._adapters: Sequence[tuple[str, ...]] = ()
         self._bill = Bill()
         self.registry = CollectorRegistry()
         self.registry.register(self)
@@ -80,6 +81,10 @@ class FleetMetrics(Collector):
         """Replace whether each route to a Gateway works, and its reason."""
         self._routes = dict(routes)
 
+    def set_adapters(self, adapters: Sequence[tuple[str, ...]]) -> None:
+        """Replace every adapter's namespace, deployment, name, state and reason."""
+        self._adapters = tuple(adapters)
+
     def forget(self, namespace: str, name: str) -> None:
         """Drop a deleted deployment's series now, rather than at the next snapshot."""
         gone = (namespace, name)
@@ -87,11 +92,12 @@ class FleetMetrics(Collector):
         self._plans = {key: plan for key, plan in self._plans.items() if key != gone}
         self._states = {key: state for key, state in self._states.items() if key != gone}
         self._routes = {key: route for key, route in self._routes.items() if key != gone}
+        self._adapters = [each for each in self._adapters if each[:2] != gone]
 
     def clear(self) -> None:
         """Drop every series: only the leader speaks for the fleet."""
         self._reports, self._pools, self._plans, self._states = {}, (), {}, {}
-        self._bill, self._sleepers, self._routes = Bill(), {}, {}
+        self._bill, self._sleepers, self._routes, self._adapters = Bill(), {}, {}, ()
 
     def collect(self) -> Iterator[Metric]:
         """Every family, with or without samples."""
@@ -106,6 +112,7 @@ class FleetMetrics(Collector):
         yield _state_family(self._states)
         yield from _sleep_families(self._sleepers)
         yield _route_family(self._routes)
+        yield _adapter_family(self._adapters)
         yield from _pool_families(self._pools)
         yield from _bill_families(self._bill)
 
@@ -267,6 +274,15 @@ def _route_family(routes: Mapping[DeploymentKey, tuple[bool, str]]) -> Metric:
     family = _gauge("gateway_ready", "1 while the Gateway serves the route.", *_DEPLOYMENT, "reason")
     for key, (is_ready, reason) in routes.items():
         family.add_metric((*key, reason), is_ready)
+    return family
+
+
+def _adapter_family(adapters: Sequence[tuple[str, ...]]) -> Metric:
+    family = _gauge(
+        "adapter_state", "1 for each LoRA adapter's state.", *_DEPLOYMENT, "adapter", "state", "reason"
+    )
+    for labels in adapters:
+        family.add_metric(labels, 1)
     return family
 
 

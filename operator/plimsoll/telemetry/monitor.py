@@ -101,6 +101,11 @@ class Monitor:
         return replace(
             report,
             idle_seconds=memory.idleness.seconds,
+            adapters={
+                pod.name: history[pod.uid][-1].adapters
+                for pod in deployment.pods
+                if history.get(pod.uid) and history[pod.uid][-1].adapters
+            },
             slo=memory.slo.verdict,
             drifted=memory.drift.finding(),
             faults=memory.faults.faults(),

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate
 
+from plimsoll.headroom.adapters import AdapterReading
 from plimsoll.headroom.histogram import Histogram
 from plimsoll.headroom.readings import EngineSample
 from plimsoll.headroom.report import LatencyKind
+from plimsoll.in_pod import ADAPTER_METRIC
 from plimsoll.telemetry.exposition import Reader, Sample, ScrapeError
 from plimsoll.vllm import metrics
 
@@ -19,6 +21,7 @@ _LATENCIES: Mapping[LatencyKind, tuple[str, ...]] = {
 }
 _READER = Reader(metrics.VLLM_METRICS)
 _LEAN_READER = Reader(set(metrics.VLLM_METRICS) - set(metrics.TPOT_FALLBACKS))  # a quarter fewer lines
+_MOST_ADAPTERS = 64
 _LARGEST = 1e18  # no true count comes near it, and sums of such values stay finite
 
 _Series = Mapping[str, Sequence[tuple[Mapping[str, str], float]]]
@@ -63,6 +66,10 @@ def engine_sample(samples: Iterable[Sample], at_seconds: float) -> EngineSample:
         # Data-parallel engines add their blocks up, and each shows the sum.
         kv_cache_block_tokens=_size(config, "num_gpu_blocks") * _size(config, "block_size") / len(running)
         or None,
+        adapters=tuple(
+            AdapterReading(*(labels.get(name, "") for name in AdapterReading._fields))
+            for labels, _ in series[ADAPTER_METRIC][:_MOST_ADAPTERS]
+        ),
     )
 
 

@@ -144,6 +144,7 @@ ADDRESS = ("host", "port", "uds", "grpc", "headless", "ssl-keyfile", "ssl-certfi
 CACHE_SIZE = ("kv-cache-memory-bytes", "num-gpu-blocks-override")
 TASK = ("runner", "convert", "task")
 _OTHERS = (
+    *("lora-modules", "worker-extension-cls"),  # model.adapters takes their place
     "api-key",
     "api-server-count",
     "chat-template",

@@ -25,6 +25,7 @@ class Cause(Enum):
     CONTEXT_TOO_LONG = r"User-specified max_model_len"
     NO_GPU = r"Failed to infer device type|No CUDA GPUs are available|Found no NVIDIA driver"
     BAD_API_KEY = r"ValueError: The API key is empty"
+    NO_LORA = r"does not support LoRA yet"
     REMOTE_CODE_NEEDED = r"`trust_remote_code=True`"  # every start logs it without the quotes
     DRIVER_TOO_OLD = (
         r"driver on your system is too old|CUDA driver version is insufficient|unsupported display driver"

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Literal
 
+from plimsoll.in_pod import ADAPTER_METRIC
+
 CounterName = Literal[
     "finished",  # requests
     "rejected",
@@ -50,7 +52,7 @@ E2E = ("vllm:e2e_request_latency_seconds",)
 
 # Every series that we read.
 VLLM_METRICS = (
-    *(RUNNING, WAITING, WAITING_BY_REASON, STARTED, CACHE_CONFIG, *KV_CACHE_USAGE),
+    *(RUNNING, WAITING, WAITING_BY_REASON, ADAPTER_METRIC, STARTED, CACHE_CONFIG, *KV_CACHE_USAGE),
     *(name for names in COUNTERS.values() for name in names),
     *(name + part for name in (*TTFT, *TPOT, *E2E) for part in ("_bucket", "_sum")),
 )

@@ -21,6 +21,7 @@ LARGEST_BATCHES_SINCE = (0, 28, 0)
 FP8_PER_TENSOR_SINCE = (0, 33, 0)  # from here fp8 is a deprecated name for it
 SCALE_OUT_SINCE = (0, 33, 0)  # /render, by which vllm-router reads a prompt, needs --enable-scale-out
 EXTENSIBLE_CACHE_SINCE = (0, 34, 0)
+ADAPTERS_SINCE = (0, 35, 0)  # the one whose insides in_pod/plimsoll_adapters.py is checked against
 BUCKETS_SINCE = {"s3": (0, 6, 6), "gs": (0, 10, 2), "az": (0, 18, 0)}
 
 # Flags that older guides still show: a release known to lack each, and what to do.

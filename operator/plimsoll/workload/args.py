@@ -40,6 +40,8 @@ def check_release(spec: InferenceDeploymentSpec, flags: Flags, native: ModelShap
     if model.source and model.source.uri:
         scheme = model.source.uri.partition(":")[0]
         needs.append((("model", "source", "uri"), f"{scheme}://", releases.BUCKETS_SINCE[scheme]))
+    if model.adapters:
+        needs.append((("model", "adapters"), "loading adapters", releases.ADAPTERS_SINCE))
     if model.task not in (None, native.task):
         needs.append((("model", "task"), "a change of task", releases.TASK_SINCE))
     for path, what, since in needs:

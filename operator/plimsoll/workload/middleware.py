@@ -4,7 +4,7 @@ from plimsoll.api.base import Object
 from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.names import ENGINE_CONTAINER, GROUP
 from plimsoll.api.record import PlanRecord
-from plimsoll.in_pod import DRAIN, KEY, SOURCES
+from plimsoll.in_pod import ADAPTERS, DRAIN, FETCH, KEY, SOURCES
 from plimsoll.workload.merge import merged
 
 _MOUNT = "/plimsoll"
@@ -12,15 +12,21 @@ _MOUNT = "/plimsoll"
 
 def middleware(spec: InferenceDeploymentSpec, record: PlanRecord) -> list[str]:
     """The modules that these pods load, the outermost last. vLLM's Rust front end can load none."""
-    is_rust = any(each.name == "VLLM_USE_RUST_FRONTEND" and each.value != "0" for each in spec.engine.env)
-    if record.pod_version < 2 or is_rust:
+    if record.pod_version < 2 or is_rust(spec):
         return []
-    return [KEY, DRAIN] if spec.endpoint.api_key_from else [DRAIN]
+    return [*[ADAPTERS] * bool(record.adapters), *[KEY] * bool(spec.endpoint.api_key_from), DRAIN]
+
+
+def is_rust(spec: InferenceDeploymentSpec) -> bool:
+    """Whether it asks for vLLM's Rust front end."""
+    return any(each.name == "VLLM_USE_RUST_FRONTEND" and each.value != "0" for each in spec.engine.env)
 
 
 def with_middleware(template: Object, modules: list[str]) -> Object:
     """Goes over the users' templates, whose own PYTHONPATH is kept."""
-    annotations = {f"{GROUP}/{name}.py": SOURCES[name] for name in modules}
+    annotations = {
+        f"{GROUP}/{name}.py": SOURCES[name] for name in (*modules, *[FETCH] * (ADAPTERS in modules))
+    }
     files = [
         {
             "path": key.partition("/")[2],

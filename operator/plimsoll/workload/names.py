@@ -3,10 +3,12 @@
 import re
 from collections.abc import Mapping
 
+from plimsoll.api.base import Object
 from plimsoll.api.hashing import short_hash
 from plimsoll.api.names import DEPLOYMENT_LABEL, GROUP_LABEL, MANAGED_BY_LABEL, MANAGER, ROLE_LABEL
 
 MAX_NAME_LENGTH = 63
+ADAPTER_LIST_SUFFIX = "-adapter-list"
 
 
 def service_name(resource_name: str) -> str:
@@ -46,6 +48,11 @@ def _service_beside(resource_name: str, suffix: str) -> str:
     return stem[: MAX_NAME_LENGTH - len(suffix)] + suffix
 
 
+def adapter_list_name(resource_name: str) -> str:
+    """Of the ConfigMap that tells the pods which adapters to load."""
+    return service_name(resource_name) + ADAPTER_LIST_SUFFIX
+
+
 def label_value(resource_name: str) -> str:
     """The value of our deployment label."""
     return resource_name if len(resource_name) <= MAX_NAME_LENGTH else service_name(resource_name)
@@ -75,3 +82,9 @@ def placeholder_group(labels: Mapping[str, str]) -> int:
     """For which of the plan's groups a placeholder with these labels asks."""
     text = labels.get(GROUP_LABEL, "")
     return int(text) if text.isdecimal() else 0
+
+
+def claim_name(volume: Object) -> str | None:
+    """The PersistentVolumeClaim behind a pod volume, if any."""
+    claim = volume.get("persistentVolumeClaim")
+    return str(claim.get("claimName")) if isinstance(claim, dict) else None

@@ -9,15 +9,17 @@ from plimsoll.api.hashing import short_hash
 from plimsoll.api.record import PlanRecord
 from plimsoll.cluster.admission import with_resources
 from plimsoll.cluster.pools import Pool
+from plimsoll.in_pod import ADAPTER_WAIT_SECONDS
 from plimsoll.planning.sizing import Layout
 from plimsoll.sizing.architecture.model import shape_from_json
 from plimsoll.sizing.hardware.gpus import GIB
 from plimsoll.vllm.flags import Flags
 from plimsoll.vllm.image import Image, read_image
+from plimsoll.workload.adapters import with_adapters, with_lora_flags
 from plimsoll.workload.args import HOST_IP_VARIABLE, WEIGHTS_MOUNT, drains, engine_args
 from plimsoll.workload.merge import merged
 from plimsoll.workload.middleware import drain_command, middleware, with_middleware
-from plimsoll.workload.names import common_labels, pod_selector, server_selector
+from plimsoll.workload.names import claim_name, common_labels, pod_selector, server_selector
 from plimsoll.workload.scheduling import (
     customised,
     flagged_memory,
@@ -53,7 +55,8 @@ def startup_seconds(record: PlanRecord) -> int:
     download_seconds = (
         download_bytes(record.model_shape, record.draft_shape) / _SLOW_DOWNLOAD_BYTES_PER_SECOND
     )
-    return _COMPILE_SECONDS + 60 * math.ceil(download_seconds / 60)
+    adapter_seconds = ADAPTER_WAIT_SECONDS if record.adapters else 0
+    return _COMPILE_SECONDS + 60 * math.ceil(download_seconds / 60) + adapter_seconds
 
 
 def deadline_seconds(record: PlanRecord) -> int:
@@ -65,12 +68,13 @@ def pod_template(
     name: str, spec: InferenceDeploymentSpec, record: PlanRecord, pool: Pool, workload_id: str
 ) -> Object:
     """The pod that serves this plan, under the pool's and the resource's templates."""
+    spec = with_lora_flags(spec, record.adapters)
     image, flags = read_image(record.image, spec.engine.version), user_flags(spec)
     layout = Layout.of_record(record)
     host = flagged_memory(flags, layout, record.pod_version)
     volumes, mounts = _storage(spec.model, 2 * layout.gpus_per_pod + math.ceil(host.shared_bytes / GIB))
     to_download = download_bytes(record.model_shape, record.draft_shape)
-    resources = requests(spec, pool, layout, to_download, host.total_bytes)
+    resources = requests(spec, pool, layout, to_download, host.total_bytes, record.adapters)
     disk_backed = [volume["name"] for volume in volumes if volume.get("emptyDir") == {}]
     sleep_seconds = _pre_stop_seconds(image, flags)
     container = _container(spec, flags, record, image, sleep_seconds)
@@ -107,6 +111,8 @@ def pod_template(
     )
     template = merged(template, {"spec": _consequences(template["spec"])})
     template["spec"] = with_resources(template["spec"], record.added_resources)
+    if record.adapters:
+        template = with_adapters(template, name, spec.model, record)
     if modules := middleware(spec, record):
         template = with_middleware(template, modules)
     ours = {
@@ -238,9 +244,3 @@ def _storage(model: ModelSpec, shared_gib: int) -> tuple[list[Object], list[Obje
             {"name": "cache" if shared else "weights", "mountPath": WEIGHTS_MOUNT, "readOnly": True}
         )
     return volumes, mounts
-
-
-def claim_name(volume: Object) -> str | None:
-    """The PersistentVolumeClaim behind a pod volume, if any."""
-    claim = volume.get("persistentVolumeClaim")
-    return str(claim.get("claimName")) if isinstance(claim, dict) else None

@@ -73,6 +73,11 @@ def check_service_account(namespace: str, spec: InferenceDeploymentSpec, allowed
             )
 
 
+def is_plain_volume(volume: Object) -> bool:
+    """Whether any tenant may mount it."""
+    return not any(_in_volume(volume, ()))
+
+
 def _refuse(findings: Iterator[_Finding]) -> None:
     for path, what in findings:
         raise NotPermittedError(
@@ -104,6 +109,9 @@ def privileged_fields(name: str, spec: InferenceDeploymentSpec) -> Iterator[_Fin
     """Each field that needs consent, and what it asks for."""
     if spec.model.source:
         yield from _in_volume(spec.model.source.volume, ("spec", "model", "source", "volume"))
+    for index, adapter in enumerate(spec.model.adapters):
+        volume = adapter.source and adapter.source.volume
+        yield from _in_volume(volume, ("spec", "model", "adapters", index, "source", "volume"))
     yield from _in_metadata(name, _at(spec.pod_template, "metadata") or {})
     pod = _at(spec.pod_template, "spec")
     for field in ("hostNetwork", "hostPID", "hostIPC"):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.names import ENGINE_CONTAINER
-from plimsoll.api.record import LATEST_POD_VERSION
+from plimsoll.api.record import LATEST_POD_VERSION, AdapterRoom
 from plimsoll.api.resource import Resource
 from plimsoll.api.validation import SpecError
 from plimsoll.cluster.needs import Needs, Selector, needs_of
@@ -27,6 +27,7 @@ from plimsoll.vllm.flags import Flags, count_flag, read_flags
 from plimsoll.vllm.image import Image
 from plimsoll.vllm.pooling import takes_prompts_in_parts
 from plimsoll.vllm.releases import SCALE_OUT_SINCE
+from plimsoll.workload.adapters import with_lora_flags
 from plimsoll.workload.args import check_release
 from plimsoll.workload.names import label_value
 from plimsoll.workload.pod import download_bytes
@@ -58,9 +59,10 @@ def plan_request(
     volume_selectors: tuple[Selector, ...] = (),
     avoided_nodes: Sequence[str] = (),
     pod_version: int = LATEST_POD_VERSION,
+    adapters: AdapterRoom | None = None,
 ) -> PlanRequest:
     """Raises SpecError for what cannot be honoured. `volume_selectors` say where its volumes are."""
-    spec = resource.spec
+    spec = with_lora_flags(resource.spec, adapters)
     check_template(spec.pod_template)
     flags = user_flags(spec)
     demand = _demand(spec, flags, model, image, running_context)
@@ -68,7 +70,7 @@ def plan_request(
 
     def needs(pool: Pool, layout: Layout) -> Needs:
         more_bytes = flagged_memory(flags, layout, pod_version).total_bytes
-        ours = requests(spec, pool, layout, to_download, more_bytes)
+        ours = requests(spec, pool, layout, to_download, more_bytes, adapters)
         placed = group_placement(pool, {}) if layout.nodes > 1 else placement(pool)
         template = {"spec": {"containers": [{"name": ENGINE_CONTAINER, "resources": ours}], **placed}}
         found = needs_of(
@@ -110,6 +112,7 @@ def plan_request(
         allow_mig=spec.placement.allow_mig,
         allow_expert_parallel=flags.get("enable-expert-parallel") is not False,
         min_driver_major=image.min_driver_major,
+        adapters=adapters,
     )
 
 

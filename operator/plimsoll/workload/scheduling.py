@@ -7,6 +7,7 @@ from dataclasses import replace
 from plimsoll.api.base import Object
 from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.names import DEPLOYMENT_LABEL, ENGINE_CONTAINER, GPU_RESOURCE
+from plimsoll.api.record import AdapterRoom
 from plimsoll.api.units import parse_quantity
 from plimsoll.cluster.dra.request import GPURequest, product_of
 from plimsoll.cluster.labels import AKS_SPOT_TAINT_KEY, PRODUCT_LABEL
@@ -39,7 +40,12 @@ def flagged_memory(flags: Flags, layout: Layout, pod_version: int) -> HostMemory
 
 
 def requests(
-    spec: InferenceDeploymentSpec, pool: Pool, layout: Layout, download_bytes: int, more_bytes: float
+    spec: InferenceDeploymentSpec,
+    pool: Pool,
+    layout: Layout,
+    download_bytes: int,
+    more_bytes: float,
+    adapters: AdapterRoom | None,
 ) -> Object:
     """A core and a worker's memory for each GPU, and as much again for the API server and scheduler.
 
@@ -56,6 +62,12 @@ def requests(
     engines = layout.data_parallel  # vLLM runs an API server and a scheduler for each
     cores, memory_gib = (2, 8) if layout.slice else (2 * engines + gpus, 6 * engines + 6 * gpus)
     memory_gib += math.ceil(more_bytes / GIB)
+    if adapters:  # each worker keeps them whole, and the pod keeps their files, which may be in 32 bits
+        adapters_gib = adapters.slots * adapters.adapter_bytes / GIB
+        memory_gib, disk_gib = (
+            memory_gib + math.ceil(gpus * adapters_gib),
+            disk_gib + math.ceil(2 * adapters_gib),
+        )
     host = {"cpu": str(cores), "memory": f"{memory_gib}Gi", "ephemeral-storage": f"{disk_gib}Gi"}
     return {"requests": host | devices, "limits": devices}
 

@@ -38,6 +38,21 @@ class Member(NamedTuple):
         """The names that it answers to, and the key of each."""
         return {name: spec.endpoint.api_key_from for spec in self.specs for name in _served_names(spec)}
 
+    @property
+    def adapters(self) -> list[str]:
+        """Their names. As for the pods, the list counts as it is written, whatever else is frozen."""
+        specs = [*self.specs[:-1], self.resource.spec if self.resource.is_valid else self.specs[-1]]
+        return list(dict.fromkeys(each.name for spec in specs for each in spec.model.adapters))
+
+
+def name_holders(members: Sequence[Member]) -> dict[str, int]:
+    """Which member answers to each name. No adapter takes one from a model, or from an older adapter."""
+    holders = {name: index for index, each in enumerate(members) for name in each.models}
+    for index, each in enumerate(members):
+        for name in each.adapters:
+            holders.setdefault(name, index)
+    return holders
+
 
 def _served_names(spec: InferenceDeploymentSpec) -> list[str]:
     return spec.model.served_names or [spec.model.id]
@@ -60,7 +75,10 @@ def _error(status: int, kind: str, message: str) -> str:
 def _directives(
     members: Sequence[Member], hosts: Sequence[str], keys: Sequence[ApiKeyReference]
 ) -> Iterator[str]:
-    models = [(name, key, index) for index, each in enumerate(members) for name, key in each.models.items()]
+    models = [
+        (name, members[index].models.get(name, members[index].specs[-1].endpoint.api_key_from), index)
+        for name, index in name_holders(members).items()
+    ]
     yield f"client_body_buffer_size {proxy.MOST_BODY_BYTES};"  # one that went to a file could not be read
     yield "client_body_in_single_buffer on;"
     yield f'map $request_body $model {{ "~{_IN_JSON}" $1; "~{_IN_FORM}" $1; }}'

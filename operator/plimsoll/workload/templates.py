@@ -12,7 +12,7 @@ from plimsoll.cluster.dra.request import CLAIM_PREFIX
 from plimsoll.cluster.needs import is_gpu_resource
 from plimsoll.cluster.pools import Pool, pool_from_spec
 from plimsoll.errors import PlimsollError
-from plimsoll.workload.pod import claim_name
+from plimsoll.workload.names import claim_name
 from plimsoll.workload.user_flags import REFUSED_VARIABLES
 
 _PLANNED_FIELDS = {"image": "engine.image", "args": "engine.args", "command": "engine.args"}
@@ -156,14 +156,15 @@ def has_own_placement(spec: Object | None) -> bool:
     return bool(
         ((spec or {}).get("podTemplate") or {}).get("spec")
         or model.get("cache")
-        or (model.get("source") or {}).get("volume")
+        or any((each.get("source") or {}).get("volume") for each in (model, *(model.get("adapters") or ())))
     )
 
 
 def claim_names(spec: InferenceDeploymentSpec) -> list[str]:
     """The PersistentVolumeClaims that the pods mount."""
     listed = _pod_spec(spec).get("volumes")
-    volumes = [spec.model.source and spec.model.source.volume, *(listed if isinstance(listed, list) else ())]
+    sources = (spec.model.source, *(each.source for each in spec.model.adapters))
+    volumes = [*(each.volume for each in sources if each), *(listed if isinstance(listed, list) else ())]
     names = [claim_name(volume) for volume in volumes if isinstance(volume, dict)]
     return sorted(filter(None, {*names, spec.model.cache.claim_name if spec.model.cache else None}))
 

@@ -126,6 +126,13 @@ def _adapter_rows(replica: Replica, group: LayerGroup) -> int:
     return rows + fused * hidden
 
 
+def whole_adapter_bytes(model: ModelShape, rank: int) -> int:
+    """An adapter of every projection, unsplit and in 16 bits, as on disk and in a worker's host memory."""
+    matrices = ((group.count, m) for group in model.groups for m in group.matrices(model.hidden_size, 1))
+    # A fused matrix is several projections, each with a factor of its inputs: two on average.
+    return 2 * rank * sum(count * m.copies * (2 * m.inputs + m.outputs) for count, m in matrices)
+
+
 def _adapter_bytes(replica: Replica, stage: Stage, lora: Lora) -> int:
     tables = (replica.model.embedding(), replica.model.head(replica.tensor_parallel))
     rows = sum(count * _adapter_rows(replica, group) for group, count in stage.layers)
