@@ -3,11 +3,13 @@
 from copy import deepcopy
 
 import pytest
+import yaml
 
 from plimsoll.api.kinds import GATEWAY_KINDS, HTTP_ROUTE, INFERENCE_DEPLOYMENT, INFERENCE_POOL, POD
 from plimsoll.workload.helpers import helper_of
 from plimsoll.workload.names import backend_name, picker_service_name
-from tests.manifests import POOL_LABEL, infd
+from tests.command import plimsoll
+from tests.manifests import POOL_LABEL, infd, pool
 from tests.placement_oracle import serves
 from tests.rollout.test_sleep import SleepyWorld
 from tests.rollout.world import POLICY, World, plan
@@ -283,6 +285,14 @@ def test_a_missing_inference_pool_crd_costs_only_the_picker():
     (route,) = (each for each in outcome.objects if each["kind"] == "HTTPRoute")
     assert {ref["kind"] for rule in route["spec"]["rules"] for ref in rule["backendRefs"]} == {"Service"}
     assert not [each for each in outcome.objects if each["metadata"]["name"] == "chat-picker"]
+
+
+def test_files_are_planned_and_rendered_with_the_weights_that_the_operator_arrives_at(tmp_path):
+    ours = pool("ours", "A100-80GB", pricePerGPUHour=2, reservedNodes=1, maxNodes=1)
+    cloud = pool("cloud", "h200", pricePerGPUHour=4, reservedNodes=0, maxNodes=8, gpusPerNode=1)
+    (path := tmp_path / "chat.yaml").write_text(yaml.safe_dump_all([ours, cloud, chat(**LOAD)]))
+    (route,) = (x for x in yaml.safe_load_all(plimsoll("render", "-f", path).out) if x["kind"] == "HTTPRoute")
+    assert route["spec"]["rules"][0]["backendRefs"] == unequal().apply(chat(**LOAD)).settle().backends()
 
 
 def test_long_names_that_begin_alike_get_services_of_their_own():

@@ -36,8 +36,9 @@ def considered(decision: Decision) -> list[Considered]:
 
 
 def _group(split: Split, part: Part) -> Considered:
-    """Its replicas get the same share of the load as all others."""
+    """Its replicas get the same share of the load as all others, or that of their weight."""
     shape = part.candidate
+    sharing = split.equivalent(shape.pool.name) or split.placed
     return Considered(
         pool=shape.pool.name,
         gpu=shape.gpu.name,
@@ -47,7 +48,7 @@ def _group(split: Split, part: Part) -> Considered:
         verdict=CHOSEN,
         reason=split_reason(split),
         **(
-            times_of(predict_fleet(shape.request.demand, shape.sizing.replica, split.placed)).model_dump()
+            times_of(predict_fleet(shape.request.demand, shape.sizing.replica, sharing)).model_dump()
             if shape.prediction
             else {}
         ),

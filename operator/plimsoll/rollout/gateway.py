@@ -61,6 +61,8 @@ def with_gateway(snapshot: Snapshot, outcome: Outcome) -> Outcome:
     if taken := clashes(snapshot, replace(outcome, objects=picker)):
         picker, trouble = [], conditions.name_clash(taken[0])
     ready = Counter(pod.workload_id for pod in snapshot.pods if pod.serves)
+    if snapshot.route is None:  # files show the model as it stands once all has started
+        ready = Counter({each.workload_id: each.replicas for each in workloads})
     serving = {each.workload_id: min(ready[each.workload_id], each.replicas) for each in workloads}
     is_held = bool(service and helper_of(service["spec"]["selector"]) is Helper.WAKER)
     uses_pool = bool(picker) and not is_held and _is_pool_safe(snapshot, parent, any(serving.values()))
