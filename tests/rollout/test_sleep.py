@@ -7,6 +7,8 @@ import pytest
 import yaml
 
 from plimsoll.api.kinds import INFERENCE_DEPLOYMENT
+from plimsoll.preview.cost_limit import CostLimit
+from plimsoll.preview.plans import Planned, Plans
 from plimsoll.rollout import sleep
 from plimsoll.status.summary import summarize
 from plimsoll.waker.protocol import Briefing
@@ -17,7 +19,7 @@ from tests.command import plimsoll
 from tests.kstatus import kstatus
 from tests.manifests import infd
 from tests.rollout.kubernetes_model import BROKEN
-from tests.rollout.world import World
+from tests.rollout.world import POLICY, World, plan
 
 WINDOW = 900
 
@@ -61,7 +63,7 @@ class SleepyWorld(World):
     def _apply(self, name, outcome):
         helpers = [(helper_of(each["metadata"]["labels"]), each) for each in outcome.objects]
         if name == "chat" and outcome.kept is not None:
-            self.helpers = {helper for helper, _ in helpers if helper}
+            self.helpers = {helper for helper, each in helpers if helper and each["kind"] == "Deployment"}
         super()._apply(name, replace(outcome, objects=[each for helper, each in helpers if not helper]))
 
     def after(self, seconds=0):
@@ -200,6 +202,32 @@ def test_a_canary_is_not_promoted_by_falling_asleep():
     world = SleepyWorld(h100=1).apply(chat(rollout=rollout)).after()
     world.apply(chat(rollout=rollout, engine={"env": [{"name": "A", "value": "b"}]})).after()
     assert world.idle().stands() == ("Awake", "Canary", None, 2)
+
+
+def test_the_gpu_ceiling_is_checked_while_it_sleeps_and_spares_what_it_had():
+    world = asleep().apply(chat(traffic={"requestsPerSecond": 5000})).after()
+    assert world.stands() == ("Asleep", "GPUCeiling", Helper.WAKER, 0)
+    assert len(world.call().serving("chat")) == 1
+
+    busy = {"requestsPerSecond": 650}
+    world = SleepyWorld(h100=8).apply(chat({"maxReplicas": 64}, traffic=busy)).after()
+    had = len(world.apply(chat(traffic=busy)).after().serving("chat"))
+    assert world.idle().stands() == ASLEEP
+    assert len(world.call().serving("chat")) == had > 32
+
+
+def test_routers_outlast_their_idle_connections_and_sleep_with_it():
+    world = SleepyWorld(h100=1).apply(chat(endpoint={"routing": "CacheAware"})).after()
+    assert world.idle().after(45).stands() == ("FallingAsleep", "Serving", Helper.WAKER, 1)
+    assert (world.after(45).stands(), world.helpers) == (ASLEEP, {Helper.WAKER})
+    assert world.call().stands() == ("Awake", "Serving", Helper.ROUTER, 1)
+
+
+def test_a_cost_limit_counts_it_awake():
+    world = asleep()
+    snapshot = replace(world.snapshot("chat"), policy=POLICY)  # as `plan --cluster` has it
+    planned = Planned(snapshot.resource, plan(snapshot))
+    assert (planned.cost_per_month, CostLimit(1000, Plans([planned], [])).is_exceeded) == (0, True)
 
 
 def test_without_min_replicas_0_the_wakers_go_once_a_replica_serves():

@@ -10,6 +10,7 @@ from plimsoll.fleet.bill import Bill
 from plimsoll.fleet.change import Change
 from plimsoll.messages.figures import HOURS_PER_MONTH
 from plimsoll.rollout.outcome import Outcome
+from plimsoll.workload.waker import sleeps
 
 _FOLLOWING_MODES = ("Headroom", "External")
 
@@ -43,8 +44,9 @@ class Planned:
 
     @property
     def cost_per_month_to_come(self) -> float:
-        """What the declared traffic will add, once an autoscaler follows it."""
-        if self.is_deleted or self.resource.spec.scaling.mode not in _FOLLOWING_MODES:
+        """What the declared traffic will add, once an autoscaler follows it or it wakes."""
+        spec = self.resource.spec
+        if self.is_deleted or not (spec.scaling.mode in _FOLLOWING_MODES or sleeps(spec)):
             return 0.0
         return max(0.0, self.outcome.declared_cost_per_hour * HOURS_PER_MONTH - self.cost_per_month)
 

@@ -19,12 +19,19 @@ def with_sleep(snapshot: Snapshot, request: PlanRequest) -> PlanRequest:
     return replace(request, replicas=replace(request.replicas, is_asleep=True))
 
 
+def replicas_awake(chosen: Candidate) -> int:
+    """Those that are wanted now or, if it sleeps, at its wake."""
+    if not chosen.request.replicas.is_asleep:
+        return chosen.wanted_replicas
+    awake = replace(chosen.request.replicas, is_asleep=False)
+    return awake.to_run(chosen.sizing.needed_replicas, chosen.shape.whole_gpus)
+
+
 def with_sleep_costs(plan: Plan, spec: InferenceDeploymentSpec, chosen: Candidate) -> Plan:
     """Both figures, whichever holds now."""
     if not waker.sleeps(spec):
         return plan
-    awake = replace(chosen.request.replicas, is_asleep=False)
-    replicas = awake.to_run(chosen.sizing.needed_replicas, chosen.shape.whole_gpus)
+    replicas = replicas_awake(chosen)
     both = {
         "asleep_per_hour": waker.COST_PER_HOUR,
         "awake_per_hour": round(replicas * chosen.replica_cost, 4),

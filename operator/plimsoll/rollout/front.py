@@ -42,7 +42,7 @@ def _wanted(snapshot: Snapshot) -> Iterator[Wanted]:
     if snapshot.sleep and image and not has_own_key(spec):
         yield Wanted(Helper.WAKER, waker_template(spec, image), takes_traffic=snapshot.sleep != "Awake")
     resource, policy = snapshot.resource, snapshot.policy
-    if spec.endpoint.routing == "CacheAware":
+    if spec.endpoint.routing == "CacheAware" and snapshot.sleep != "Asleep":  # it would never be ready
         template = router_template(resource, policy.router_image, policy.proxy_image)
         yield Wanted(Helper.ROUTER, template, takes_traffic=True, more_objects=router_objects(resource))
 

@@ -12,7 +12,7 @@ from plimsoll.messages.refusal import refusal
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.groups import ReplicaGroup, Shape, with_outgoing
 from plimsoll.rollout import bookings, canary, giving_way, learnt, notices, progress, scheduled, withdrawal
-from plimsoll.rollout.at_zero import with_sleep_costs
+from plimsoll.rollout.at_zero import replicas_awake, with_sleep_costs
 from plimsoll.rollout.front import endpoint_objects
 from plimsoll.rollout.last_good import last_good
 from plimsoll.rollout.name_clash import NameClashError, clashes
@@ -128,9 +128,10 @@ def _carrying_out(
     record = target.identity.record.model_copy(
         update={"served": step.served, "withdrawn": withdrawn, "stays_until": stays_until, "trial": trial}
     )
-    gpus = chosen.wanted_replicas * chosen.shape.whole_gpus
-    is_over = not snapshot.siblings and chosen.wanted_replicas > 1 and gpus > gpu_ceiling(snapshot) + 1e-9
-    over = [progress.ceiling_words(snapshot, chosen.wanted_replicas, gpus)] * is_over
+    awake = replicas_awake(chosen)
+    gpus = awake * chosen.shape.whole_gpus
+    is_over = not snapshot.siblings and awake > 1 and gpus > gpu_ceiling(snapshot) + 1e-9
+    over = [progress.ceiling_words(snapshot, awake, gpus)] * is_over
     warnings = [*over, *notices.warnings(snapshot, target, chosen, record)]
     plan = plan_of(decision, chosen, image=record.image, model_source=record.model_source, warnings=warnings)
     plan = with_sleep_costs(plan, resource.spec, chosen)

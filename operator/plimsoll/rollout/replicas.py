@@ -7,6 +7,7 @@ from dataclasses import replace
 from plimsoll.api.status import Plan, PlanGroup
 from plimsoll.planning.groups import Shape
 from plimsoll.planning.request import PlanRequest
+from plimsoll.planning.sizing import whole_replicas
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.workload.observed import Workload
 
@@ -42,6 +43,11 @@ def _gpus_granted(snapshot: Snapshot) -> float:
             for each in groups
             if not each.mig_profile
         )
+    if (
+        snapshot.sleep in ("Asleep", "Waking") and newest.followed_replicas is None
+    ):  # what it had, or may have
+        most = ((newest.spec or {}).get("scaling") or {}).get("maxReplicas") or math.inf
+        return min(most, whole_replicas(newest.needed_replicas)) * Shape.of_record(newest).whole_gpus
     if newest.followed_replicas:  # a rollout's extra pod is no reason to follow the load further
         return newest.followed_replicas * Shape.of_record(newest).whole_gpus
     return sum(

@@ -17,7 +17,7 @@ from plimsoll.rollout.scheduled import floor_in
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.rollout.withdrawal import failure_of
 from plimsoll.waker.protocol import Briefing
-from plimsoll.workload import waker
+from plimsoll.workload import proxy, waker
 from plimsoll.workload.endpoint import has_own_key
 from plimsoll.workload.helpers import Helper
 from plimsoll.workload.observed import unix_time
@@ -44,10 +44,6 @@ def _spec(snapshot: Snapshot) -> InferenceDeploymentSpec | None:
 
 def _since(snapshot: Snapshot) -> float:
     return unix_time((snapshot.resource.status.get("sleep") or {}).get("since")) or 0.0
-
-
-def _has_settled_at(snapshot: Snapshot) -> float:
-    return _since(snapshot) + SETTLE_SECONDS
 
 
 def advanced(snapshot: Snapshot, signs: Signs) -> Snapshot:
@@ -82,8 +78,11 @@ def _next_phase(snapshot: Snapshot, spec: InferenceDeploymentSpec, signs: Signs)
     if not (may_sleep and serves and signs.idle_seconds >= window_seconds) or _is_changing(snapshot):
         return "Awake"
     # A request may have reached a replica after the last scrape, and before the Service let go of it.
-    is_proven = signs.idle_seconds >= window_seconds + SETTLE_SECONDS and signs.scraped_at >= _has_settled_at(
-        snapshot
+    # A router's kept-alive connections must be gone too, as it could answer nothing on them.
+    routed = proxy.LET_GO_SECONDS + proxy.IDLE_SECONDS if Helper.ROUTER in snapshot.helpers else 0
+    is_proven = (
+        signs.idle_seconds >= window_seconds + SETTLE_SECONDS
+        and signs.scraped_at >= _since(snapshot) + SETTLE_SECONDS + routed
     )
     return "Asleep" if before == "FallingAsleep" and is_behind_wakers and is_proven else "FallingAsleep"
 
@@ -91,7 +90,7 @@ def _next_phase(snapshot: Snapshot, spec: InferenceDeploymentSpec, signs: Signs)
 def _while_waking(snapshot: Snapshot, *, may_sleep: bool, serves: bool) -> SleepPhase:
     """One that has GPUs goes on, so that a failure stays in sight. One that has none can give up."""
     if serves:  # at first, that may be a replica which is about to stop
-        return "Awake" if snapshot.now >= _has_settled_at(snapshot) else "Waking"
+        return "Awake" if snapshot.now >= _since(snapshot) + SETTLE_SECONDS else "Waking"
     is_placed = any(pod.node for each in snapshot.pods if not each.terminating for pod in each.pods)
     return "Asleep" if may_sleep and not is_placed else "Waking"
 

@@ -11,6 +11,7 @@ DEFAULT_PROXY_IMAGE = "nginx:1.31.1-alpine"
 MOST_REQUEST_SECONDS = 3600
 MOST_BODY_BYTES = 64 * 2**20
 LET_GO_SECONDS = 15  # for the Service to drop a stopping pod, and its kept-alive connections to end
+IDLE_SECONDS = 75  # nginx's own keepalive_timeout
 _USER_ID = 65532
 _KEYS = "/var/run/keys"
 

@@ -14,6 +14,7 @@ from plimsoll.waker.protocol import COMMAND, LINGER_SECONDS, READY_PATH
 from plimsoll.workload.endpoint import has_own_key
 from plimsoll.workload.helpers import HELPER_PODS, Helper
 from plimsoll.workload.observed import conditions_of
+from plimsoll.workload.templates import pull_secrets
 
 BRIEFING_ANNOTATION = f"{names.GROUP}/briefing"
 _MIB = 2**20
@@ -106,7 +107,6 @@ def waker_template(spec: InferenceDeploymentSpec, image: str) -> Object:
             {"name": name, "mountPath": f"/plimsoll/{name}", "readOnly": True} for name in volumes
         ],
     }
-    off_gpus = {"matchExpressions": [{"key": "nvidia.com/gpu.present", "operator": "DoesNotExist"}]}
     pod_spec = {
         "containers": [container],
         "volumes": [{"name": name} | source for name, source in volumes.items()],
@@ -114,15 +114,8 @@ def waker_template(spec: InferenceDeploymentSpec, image: str) -> Object:
         "enableServiceLinks": False,
         "terminationGracePeriodSeconds": LINGER_SECONDS + math.ceil(seconds) + _ANSWER_SECONDS,
         "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
-        # Some clusters have no other nodes.
-        "tolerations": [{"key": names.GPU_RESOURCE, "operator": "Exists", "effect": "NoSchedule"}],
-        "affinity": {
-            "nodeAffinity": {
-                "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": off_gpus}]
-            }
-        },
     }
-    secrets = ((spec.pod_template or {}).get("spec") or {}).get("imagePullSecrets")
+    secrets = list(pull_secrets(spec))
     return {"spec": pod_spec | ({"imagePullSecrets": secrets} if secrets else {})}
 
 
