@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import count
 
 import pytest
 import yaml
@@ -74,7 +75,7 @@ TROUBLE = {
     "down": (LOADING, "DeploymentDown", "ReplicasMissing"),
     "first-start": (LOADING, "ReplicasMissing"),
     "waking": (LOADING, "ReplicasMissing"),
-    "turns-away": (replace(ASLEEP, sleep=SleepInfo("Waking", 0, 9, None)), "WakeFailing"),
+    "turns-away": (ASLEEP, "WakeFailing"),
     "sleepless": (Deployment(sleep=SleepInfo(None, 0, 0, "NoWakerImage")), "SleepBlocked"),
     "paused": (replace(LOADING, state=("Ready", "Paused")),),
     "cordoned": (Deployment(state=("Stalled", "DrainBlocked")), "DrainBlocked"),
@@ -156,12 +157,14 @@ def test_every_alert_is_quiet_in_health_and_fires_on_its_trouble(cluster, export
         publish(metrics, before | {"waking": ASLEEP})
         cluster.holds_for(2.5, quiet, "no alert in a healthy fleet")
 
-        publish(metrics, QUIET | {name: trouble[0] for name, trouble in TROUBLE.items()})
+        troubled, refusals = QUIET | {name: trouble[0] for name, trouble in TROUBLE.items()}, count(9, 9)
         expected = {(name, alert) for name, (_, *alerts) in TROUBLE.items() for alert in alerts}
         expected |= {(None, "GPUTelemetryMissing"), (None, "OperatorFailing"), (None, "OperatorStuck")}
 
         def all_firing():
             own.reconcile_errors.inc()
+            turning_away = replace(ASLEEP, sleep=SleepInfo("Waking", 0, next(refusals), None))
+            publish(metrics, troubled | {"turns-away": turning_away})
             firing = raised("firing")
             assert (firing.keys() ^ expected, raised("pending")) == (set(), {})
             return firing
