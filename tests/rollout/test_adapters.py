@@ -268,4 +268,4 @@ def test_plan_says_beforehand_whether_pods_are_replaced(tmp_path, before, after,
 
 def test_a_replica_across_nodes_is_refused_with_the_cause(tmp_path):
     manifest = infd("r1", {"id": DEEPSEEK, "adapters": [stored("a", rank=8)]}, placement={"gpus": ["h100"]})
-    assert "model.adapters cannot be loaded into a replica of" in planned(tmp_path, manifest)
+    assert "It would fit across nodes, but model.adapters are" in planned(tmp_path, manifest)

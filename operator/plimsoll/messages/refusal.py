@@ -15,7 +15,7 @@ from plimsoll.planning.nearest import largest_slice_instead, nearest_miss
 from plimsoll.planning.relaxations import Edits
 from plimsoll.planning.remedies import Action, Remedy, remedies
 from plimsoll.sizing.hardware.gpus import known_gpu
-from plimsoll.sizing.rejection import Verdict
+from plimsoll.sizing.rejection import Illegal, Verdict
 
 _MAX_REMEDIES = 3
 _NO_POOL = "NoPool"
@@ -44,6 +44,10 @@ def refusal(decision: Decision) -> Refusal:
     if named and set(named) <= set(invalid):
         return Refusal(_NO_POOL, _why_unused(invalid))
     among_valid = _among_valid_pools(decision)
+    rejections = (each.sizing.rejection for each in decision.candidates)
+    if any(each and each.cause is Illegal.ADAPTERS_ACROSS_NODES for each in rejections):
+        more = "It would fit across nodes, but model.adapters are loaded only within one."
+        among_valid = replace(among_valid, message=f"{among_valid.message} {more}")
     if not invalid:
         return among_valid
     return replace(among_valid, message=f"{among_valid.message} {_why_unused(invalid)}")
