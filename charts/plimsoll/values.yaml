@@ -1,5 +1,5 @@
 image:
-  # No image is published: build the Dockerfile, push it, and name it here.
+  # A released chart names its image. From a checkout, build the Dockerfile, push it, and name it here.
   repository: plimsoll-operator
   # Default: the chart's appVersion.
   tag: ""
