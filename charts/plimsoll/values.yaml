@@ -97,6 +97,8 @@ monitoring:
       deploymentStalled: {enabled: true, severity: warning, for: 10m}
       drainBlocked: {enabled: true, severity: warning, for: 5m}
       gatewayNotReady: {enabled: true, severity: warning, for: 10m}
+      canaryWithdrawn: {enabled: true, severity: warning, for: 1m}
+      canaryWaiting: {enabled: true, severity: info, for: 4h}
       replicasMissing: {enabled: true, severity: warning, for: 45m}
       wakeFailing: {enabled: true, severity: warning, for: 0s, threshold: 1}
       sleepBlocked: {enabled: true, severity: warning, for: 15m}
@@ -109,6 +111,8 @@ monitoring:
       kvCacheDrift: {enabled: true, severity: info, for: 1h, threshold: 0.85}
       trafficDrift: {enabled: true, severity: info, for: 6h, threshold: 1.5}
       idleSpend: {enabled: true, severity: info, for: 24h, threshold: 2}
+      billJump: {enabled: true, severity: warning, for: 1h, threshold: 1.5}
+      poolIdle: {enabled: true, severity: info, for: 24h, threshold: 0.5}
       operatorDown: {enabled: true, severity: critical, for: 10m}
       operatorFailing: {enabled: true, severity: warning, for: 15m, threshold: 1}
       operatorStuck: {enabled: true, severity: warning, for: 5m}

@@ -129,9 +129,11 @@ def hurried(rules):
     def shorter(match):
         return "[3s]" if match[2] == "m" and int(match[1]) <= 15 else "[2m]"
 
-    return [
-        {**rule, "for": "500ms", "expr": re.sub(r"\[(\d+)([mh])\]", shorter, rule["expr"])} for rule in rules
-    ]
+    def in_seconds(expression):
+        expression = re.sub(r"\[\w+:\w+\] offset \w+", "[2m:500ms] offset 3s", expression)
+        return re.sub(r"\[(\d+)([mh])\]", shorter, expression)
+
+    return [{**rule, "for": "500ms", "expr": in_seconds(rule["expr"])} for rule in rules]
 
 
 def monitor_job(monitor, address, labels):

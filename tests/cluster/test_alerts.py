@@ -1,6 +1,7 @@
 """The chart's alerts on a real Prometheus, fed by the real exporter, and their runbook."""
 
 import re
+import time
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -8,12 +9,15 @@ import pytest
 import yaml
 from prometheus_client import start_http_server
 
+from plimsoll.api.status import PoolBill
+from plimsoll.fleet.bill import Bill
 from plimsoll.headroom.fleet import PlanInfo, SleepInfo
 from plimsoll.headroom.missing import REASONS
-from plimsoll.headroom.report import Fault, Headroom, Latency, Missing, SLOVerdict
+from plimsoll.headroom.report import Comparison, Fault, Headroom, Latency, Missing, SLOVerdict
 from plimsoll.telemetry.exporter import FleetMetrics, OperatorMetrics
 from tests.cluster.harness import CHART, OPERATOR_NAMESPACE, REPOSITORY
 from tests.cluster.prometheus import Prometheus, chart_job, chart_rules, hurried
+from tests.cluster.test_monitoring import OCCASIONAL, dashboard_queries, lacking_data
 
 # VRAM and bandwidth are nearly spent in a healthy vLLM.
 ROOMY = {"throughput": 0.15, "kv_cache": 0.15, "vram": 0.02, "memory_bandwidth": 0.05, "compute": 0.05}
@@ -38,6 +42,7 @@ class Deployment:
     adapter: tuple[str, str] = ("Loaded", "Loaded")
     sleep: SleepInfo | None = None
     route: tuple[bool, str] = (True, "Routed")
+    created: int = 2
 
 
 def reporting(**changes):
@@ -58,11 +63,19 @@ ASLEEP = Deployment(
     UNSERVED, planned=0, ready=0, state=("Ready", "Asleep"), sleep=SleepInfo("Asleep", 0, 0, None)
 )
 
+
+def on_trial(*state, ready=3):
+    """One canary beside two old replicas, for a spec of eight smaller ones. It looks like a spare, too."""
+    report = replace(HEALTHY, canary=Comparison(0, 100, {"ttft": 1.1}, 0.01, 0))
+    return Deployment(report, planned=8, created=3, ready=ready, state=state)
+
+
 # These come close to an alert, and must never raise one.
 QUIET = {
     "healthy": Deployment(),
     "asleep": ASLEEP,
     "moving": Deployment(ready=3, report=replace(HEALTHY, recommended_replicas=3)),
+    "long-canary": on_trial("Reconciling", "Canary"),
     "one-pod-is-new": lacking("WarmingUp"),
     "better-than-planned": drifting(token_time=0.5, kv_cache_tokens=2),
     "near-the-plan": drifting(token_time=1.4, kv_cache_tokens=0.9, input_tokens=1.4, output_tokens=0.7),
@@ -80,6 +93,11 @@ TROUBLE = {
     "paused": (replace(LOADING, state=("Ready", "Paused")),),
     "cordoned": (Deployment(state=("Stalled", "DrainBlocked")), "DrainBlocked"),
     "unrouted": (Deployment(route=(False, "RouteNotAccepted")), "GatewayNotReady"),
+    "passed": (on_trial("Reconciling", "AwaitingPromotion"), "CanaryWaiting"),
+    "undecided": (on_trial("Stalled", "CanaryUndecided"), "CanaryWaiting"),
+    "old-pod-lost": (on_trial("Reconciling", "Canary", ready=2), "ReplicasMissing"),
+    "failed": (Deployment(state=("Stalled", "CanaryFailed")), "CanaryWithdrawn"),
+    "stopped": (Deployment(state=("Stalled", "CanaryWithdrawn")), "CanaryWithdrawn"),
     "no-plan": (Deployment(None, None, state=("Stalled", "DoesNotFit")), "DeploymentStalled"),
     "no-room": (Deployment(ready=1, state=("Stalled", "ReplicasMissing")), "DeploymentStalled"),
     "slow": (reporting(latencies={"tpot": Latency(0.09, 99, 0.04, missed=True)}), "SLOMissed"),
@@ -111,11 +129,31 @@ def publish(metrics, deployments):
     metrics.set_adapters([(*key, "sql", *each.adapter) for key, each in fleet.items()])
     metrics.set_plans(
         [
-            PlanInfo(*key, "model", "h100", "H100-SXM", 8, each.planned, each.ready, 40)
+            PlanInfo(
+                *key,
+                "model",
+                "h100",
+                "H100-SXM",
+                8,
+                each.planned,
+                each.ready,
+                40,
+                created_replicas=each.created,
+            )
             for key, each in fleet.items()
             if each.planned is not None
         ]
     )
+
+
+def bill(per_hour, idle_share):
+    unheld = per_hour * idle_share
+    parts = {
+        "deployments_per_hour": per_hour - unheld,
+        "idle_per_hour": unheld / 2,
+        "unavailable_per_hour": unheld / 2,
+    }
+    return Bill({"h100": PoolBill(overflow_per_hour=per_hour, **parts), "empty": PoolBill()})
 
 
 @pytest.fixture
@@ -133,6 +171,7 @@ def test_every_alert_is_quiet_in_health_and_fires_on_its_trouble(cluster, export
     rules = chart_rules(cluster.sandbox)
     before = QUIET | dict.fromkeys(TROUBLE, Deployment()) | {"first-start": None, "turns-away": ASLEEP}
     publish(metrics, before)
+    metrics.set_bill(bill(100, idle_share=0.4))
     job = chart_job(cluster.sandbox, f"http://127.0.0.1:{server.server_port}")
 
     with Prometheus(cluster.sandbox, [job], hurried(rules), "500ms") as prometheus:
@@ -160,17 +199,25 @@ def test_every_alert_is_quiet_in_health_and_fires_on_its_trouble(cluster, export
         troubled, refusals = QUIET | {name: trouble[0] for name, trouble in TROUBLE.items()}, count(9, 9)
         expected = {(name, alert) for name, (_, *alerts) in TROUBLE.items() for alert in alerts}
         expected |= {(None, "GPUTelemetryMissing"), (None, "OperatorFailing"), (None, "OperatorStuck")}
+        expected |= {(None, "BillJump"), (None, "PoolIdle")}
+        began = time.monotonic()
 
         def all_firing():
             own.reconcile_errors.inc()
             turning_away = replace(ASLEEP, sleep=SleepInfo("Waking", 0, next(refusals), None))
             publish(metrics, troubled | {"turns-away": turning_away})
+            # It keeps rising, as a new level soon counts as usual.
+            metrics.set_bill(bill(100 * 2 ** (time.monotonic() - began), idle_share=0.6))
             firing = raised("firing")
             assert (firing.keys() ^ expected, raised("pending")) == (set(), {})
             return firing
 
         firing = cluster.wait_for(all_firing, "each trouble's alerts, and no other")
         assert prometheus.query('plimsoll_deployment_state{deployment="paused", state="Paused"}')
+        for name, metric in zip(("passed", "turns-away"), OCCASIONAL, strict=True):
+            panels = dashboard_queries(cluster.sandbox, "team", name)
+            assert (panels := [each for each in panels if re.search(metric, each[0])])
+            assert lacking_data(prometheus, panels) == []
         assert set(prometheus.rule_health().values()) == {"ok"}
 
         server.shutdown()
@@ -189,6 +236,35 @@ def test_every_alert_is_quiet_in_health_and_fires_on_its_trouble(cluster, export
     )
     assert "team/no-plan is Stalled (DoesNotFit)." in said["no-plan", "DeploymentStalled"]
     assert "(VLLMScrapeFailed)" in said["unreachable", "TelemetryMissing"]
+    assert "team/failed was withdrawn (CanaryFailed)" in said["failed", "CanaryWithdrawn"]
+    assert "of the bill of pool h100" in said[None, "PoolIdle"]
+
+
+def test_only_a_bill_beyond_the_weeks_peak_is_a_jump(sandbox):
+    """The rule as it is shipped, over a past of three days."""
+    (rule,) = (each for each in chart_rules(sandbox) if each["alert"] == "PlimsollBillJump")
+    now, hours = int(time.time()), [step / 15 for step in range(72 * 15, -1, -1)]  # ago, every 4 minutes
+    pasts = {
+        "daily-peak": {"h100": lambda ago: 300 if ago % 24 < 3 else 100},
+        "moved": {"h100": lambda ago: 100 * (ago >= 2), "h200": lambda ago: 120 * (ago < 2)},
+        "old-news": {"h100": lambda ago: 200 if ago < 7 else 100},
+        "jump": {"h100": lambda ago: 200 if ago < 2 else 100},
+    }
+    name = "plimsoll_pool_bill_per_hour"
+    series = [
+        (
+            {"__name__": name, "past": past, "pool": pool, "line": "overflow"},
+            [(now - ago * 3600, cost(ago)) for ago in hours],
+        )
+        for past, pools in pasts.items()
+        for pool, cost in pools.items()
+    ]
+    with Prometheus(sandbox, []) as prometheus:
+        prometheus.write(series)
+        fired = {
+            past: prometheus.query(rule["expr"].replace(name, f'{name}{{past="{past}"}}')) for past in pasts
+        }
+    assert fired == {"daily-peak": [], "moved": [], "old-news": [], "jump": [({}, 200)]}
 
 
 def test_the_reasons_that_rules_name_exist(sandbox):
@@ -197,6 +273,10 @@ def test_the_reasons_that_rules_name_exist(sandbox):
     assert patterns
     for name in "|".join(patterns).split("|"):
         assert any(re.fullmatch(name, reason) for reason in REASONS), name
+    states = "|".join(re.findall(r'plimsoll_deployment_state{reason=~?"(.*?)"', text)).split("|")
+    known = re.findall(r"`(\w+)`", (REPOSITORY / "docs" / "troubleshooting.md").read_text())
+    assert "Canary" in states
+    assert set(states) - set(known) == set()
 
 
 def test_values_tune_the_alerts(sandbox):

@@ -17,6 +17,8 @@ from tests.manifests import LARGE, infd, pool
 
 SHARED = REPOSITORY.parent / "shared"
 PEER_CRDS = [SHARED / "peer-crds" / name for name in ("servicemonitors.yaml", "prometheusrules.yaml")]
+# The panels that are empty without a canary, and without sleep. test_alerts.py gives them data.
+OCCASIONAL = ("[Cc]anary", "plimsoll_(sleep|wake)_")
 
 
 @pytest.mark.skipif(
@@ -158,11 +160,11 @@ def test_a_spike_is_seen_alerted_on_and_scaled_for_and_a_lost_exporter_is_named(
             found = prometheus.query(f"plimsoll_headroom_ratio{{{ours}}}")
             return {labels["resource"]: ratio for labels, ratio in found}
 
-        def firing():
+        def firing(of_pools=False):
             return {
                 alert["labels"]["alertname"]: alert["annotations"]["description"]
                 for alert in prometheus.alerts()
-                if alert["state"] == "firing"
+                if alert["state"] == "firing" and ("pool" in alert["labels"]) == of_pools
             }
 
         def calm():
@@ -170,6 +172,10 @@ def test_a_spike_is_seen_alerted_on_and_scaled_for_and_a_lost_exporter_is_named(
             return len(headroom()) == 5 and headroom()["throughput"] > 0.1
 
         cluster.wait_for(calm, "five kinds of headroom, and no alert")
+        cluster.wait_for(
+            lambda: firing(of_pools=True)["PlimsollPoolIdle"].startswith("87.5% of the bill of pool h200"),
+            "seven of the node's eight GPUs to be called idle",
+        )
         cluster.wait_for(
             lambda: prometheus.query('vllm:num_requests_running{deployment="chat"}'), "vLLM's own"
         )
@@ -199,7 +205,7 @@ def test_a_spike_is_seen_alerted_on_and_scaled_for_and_a_lost_exporter_is_named(
         cluster.annotate("node", node, {GPU_MODEL: "NVIDIA H100 80GB HBM3"})
         cluster.wait_for(lambda: firing().keys() == {"PlimsollGPUFault"}, "only the fault's alert")
         panels = dashboard_queries(cluster.sandbox, cluster.namespace, "chat")
-        panels = [each for each in panels if not re.search("plimsoll_(sleep|wake)_", each[0])]  # test_sleep's
+        panels = [each for each in panels if not re.search("|".join(OCCASIONAL), each[0])]
 
         def only_the_gaps_panel_is_empty():
             empty = lacking_data(prometheus, panels)

@@ -310,6 +310,8 @@ def test_a_canary_that_fails_requests_is_withdrawn_and_a_sound_one_promoted(clus
     edit(cluster, "chat", podTemplate=None, rollout=rollout, engine={"env": [{"name": "A", "value": "b"}]})
     reconciling(cluster, "chat", "AwaitingPromotion")
     assert len(values(operator.metrics(), "plimsoll_canary_latency_ratio", namespace=cluster.namespace)) == 2
+    created = {"namespace": cluster.namespace, "state": "created"}
+    cluster.wait_for(lambda: values(operator.metrics(), "plimsoll_replicas", **created) == [3])
     cluster.annotate("infd", "chat", {"plimsoll.dev/promote": "now"})
     ready(cluster, "chat")
     assert "passed" in event(cluster, "chat", "Promoted")["message"]

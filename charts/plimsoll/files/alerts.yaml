@@ -54,7 +54,7 @@ deploymentStalled:
   alert: PlimsollDeploymentStalled
   expr: |
     max by (namespace, deployment) (plimsoll_deployment_state{state="Stalled"})
-    unless on (namespace, deployment) ALERTS{alertname="PlimsollDrainBlocked"}
+    unless on (namespace, deployment) ALERTS{alertname=~"PlimsollDrainBlocked|PlimsollCanary.*"}
   summary: An InferenceDeployment gets no further without a change.
   description: >-
     {{ $labels.namespace }}/{{ $labels.deployment }} is Stalled
@@ -81,11 +81,37 @@ gatewayNotReady:
     The route of {{ $labels.namespace }}/{{ $labels.deployment }} is missing, or its Gateway has not taken it.
     For the cause, run: kubectl describe infd -n {{ $labels.namespace }} {{ $labels.deployment }}
 
+canaryWithdrawn:
+  alert: PlimsollCanaryWithdrawn
+  expr: |
+    max by (namespace, deployment) (plimsoll_deployment_state{reason=~"CanaryFailed|CanaryWithdrawn"})
+  summary: A change was withdrawn after its canary, so a model runs its earlier spec.
+  description: >-
+    The canary of {{ $labels.namespace }}/{{ $labels.deployment }} was withdrawn
+    {{- with printf "plimsoll_deployment_state{namespace=%q,deployment=%q}" $labels.namespace $labels.deployment | query }}
+    ({{ . | first | label "reason" }}){{ end }}, and the earlier pods serve. For the cause, run:
+    kubectl describe infd -n {{ $labels.namespace }} {{ $labels.deployment }}
+
+canaryWaiting:
+  alert: PlimsollCanaryWaiting
+  expr: |
+    max by (namespace, deployment) (plimsoll_deployment_state{reason=~"AwaitingPromotion|CanaryUndecided"})
+  summary: A canary waits for somebody to promote or withdraw it.
+  description: >-
+    The canary of {{ $labels.namespace }}/{{ $labels.deployment }} waits for a decision
+    {{- with printf "plimsoll_deployment_state{namespace=%q,deployment=%q}" $labels.namespace $labels.deployment | query }}
+    ({{ . | first | label "reason" }}){{ end }}. Set its annotation plimsoll.dev/promote or plimsoll.dev/withdraw
+    to a new value.
+
 replicasMissing:
   alert: PlimsollReplicasMissing
+  # During a canary the plan is the new spec's, whose replicas are not due yet.
   expr: |
-    max by (namespace, deployment) (plimsoll_replicas{state="planned"})
-    - max by (namespace, deployment) (plimsoll_replicas{state="ready"}) > 0
+    (
+      max by (namespace, deployment) (plimsoll_replicas{state="created"})
+      and on (namespace, deployment) plimsoll_deployment_state{reason=~"Canary|AwaitingPromotion|CanaryUndecided"}
+      or max by (namespace, deployment) (plimsoll_replicas{state="planned"})
+    ) - max by (namespace, deployment) (plimsoll_replicas{state="ready"}) > 0
     unless on (namespace, deployment) ALERTS{alertname="PlimsollDeploymentStalled", alertstate="firing"}
     unless on (namespace, deployment) plimsoll_deployment_state{reason="Paused"}
   summary: A model has had too few ready replicas for longer than a start takes.
@@ -204,10 +230,30 @@ idleSpend:
     max by (namespace, deployment) (avg_over_time(plimsoll_idle_cost_per_hour[15m])) > THRESHOLD
     and max by (namespace, deployment) (avg_over_time(plimsoll_recommended_replicas[15m]))
     <= max by (namespace, deployment) (avg_over_time(plimsoll_replicas{state="ready"}[15m])) - 1
+    unless on (namespace, deployment) plimsoll_deployment_state{reason=~"Canary|AwaitingPromotion|CanaryUndecided"}
   summary: A model has had a replica to spare even at its peak.
   description: >-
     {{ $labels.namespace }}/{{ $labels.deployment }} runs more replicas than it needs, and
     {{ printf "%.2f" $value }} an hour of its cost is idle.
+
+billJump:
+  alert: PlimsollBillJump
+  # Against the week's peak, so that a daily swing is no jump. Of all pools, so that a move is none either.
+  expr: |
+    sum(max by (pool, line) (plimsoll_pool_bill_per_hour))
+    > THRESHOLD * max_over_time(sum(max by (pool, line) (plimsoll_pool_bill_per_hour))[7d:5m] offset 6h)
+  summary: The GPU bill is well above last week's peak.
+  description: >-
+    The pools now cost {{ printf "%.2f" $value }} an hour. To see who holds the GPUs, run:
+    plimsoll status --by namespace
+
+poolIdle:
+  alert: PlimsollPoolIdle
+  expr: |
+    sum by (pool) (max by (pool, holder) (avg_over_time(plimsoll_pool_held_per_hour{holder=~"idle|unavailable"}[15m])))
+    / sum by (pool) (max by (pool, holder) (avg_over_time(plimsoll_pool_held_per_hour[15m]))) > THRESHOLD
+  summary: Much of a pool's bill is for GPUs that no pod holds, even at its peak.
+  description: '{{ $value | humanizePercentage }} of the bill of pool {{ $labels.pool }} is for GPUs that no pod holds.'
 
 operatorDown:
   alert: PlimsollOperatorDown

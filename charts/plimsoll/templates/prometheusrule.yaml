@@ -7,7 +7,7 @@
 {{- if $alert.enabled }}
 {{- $labels := merge (dict "severity" $alert.severity) $chosen.alertLabels }}
 {{- /* Alertmanager routes by namespace, and these expressions have none. */}}
-{{- if or (hasPrefix "operator" $key) (eq $key "gpuTelemetryMissing") }}
+{{- if or (hasPrefix "operator" $key) (has $key (list "gpuTelemetryMissing" "billJump" "poolIdle")) }}
 {{- $_ := set $labels "namespace" $.Release.Namespace }}
 {{- end }}
 {{- $annotations := pick $rule "summary" "description" }}

@@ -63,6 +63,7 @@ def _plan_info(resource: Resource) -> PlanInfo | None:
         replicas=plan["replicas"]
         - sum(each["replicas"] for each in plan.get("groups", ()) if each.get("outgoing")),
         ready_replicas=resource.status.get("readyReplicas", 0),
+        created_replicas=resource.status.get("replicas", 0),
         cost_per_hour=plan["cost"]["perHour"],
         groups=tuple(
             GroupInfo(

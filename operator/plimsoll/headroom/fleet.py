@@ -150,6 +150,7 @@ class PlanInfo:
     cost_per_hour: float
     pipeline_parallel: int = 1
     groups: tuple[GroupInfo, ...] = ()  # but those that a move is replacing
+    created_replicas: int = 0  # ready or not, of any spec
 
 
 class SleepInfo(NamedTuple):

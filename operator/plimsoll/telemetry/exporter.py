@@ -231,7 +231,7 @@ def _canary_families(reports: Mapping[DeploymentKey, Headroom]) -> Iterator[Metr
 def _plan_families(plans: Mapping[DeploymentKey, PlanInfo]) -> Iterator[Metric]:
     labels = ("model", "pool", "gpu", "tensor_parallel", "pipeline_parallel")
     info = _gauge("plan_info", "The plan in force.", *_DEPLOYMENT, *labels)
-    replicas = _gauge("replicas", "Replicas planned and ready.", *_DEPLOYMENT, "state")
+    replicas = _gauge("replicas", "Replicas planned, created and ready.", *_DEPLOYMENT, "state")
     cost = _gauge("plan_cost_per_hour", "Price of the planned replicas.", *_DEPLOYMENT)
     groups = _gauge("group_replicas", "Replicas planned in each pool.", *_DEPLOYMENT, *labels[1:])
     for key, plan in plans.items():
@@ -240,6 +240,7 @@ def _plan_families(plans: Mapping[DeploymentKey, PlanInfo]) -> Iterator[Metric]:
         degrees = str(plan.tensor_parallel), str(plan.pipeline_parallel)
         info.add_metric((*key, plan.model, plan.pool, plan.gpu, *degrees), 1)
         replicas.add_metric((*key, "planned"), plan.replicas)
+        replicas.add_metric((*key, "created"), plan.created_replicas)
         replicas.add_metric((*key, "ready"), plan.ready_replicas)
         cost.add_metric(key, plan.cost_per_hour)
     yield from (info, groups, replicas, cost)
