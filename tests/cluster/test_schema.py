@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 from plimsoll.api.resource import Resource
 from plimsoll.api.validation import SpecError, parse_spec
@@ -110,7 +111,10 @@ def test_they_agree_on_mutations_of_every_field(cluster):
     for kind, spec, change in mutations(None if os.environ.get("PLIMSOLL_ALL_MUTATIONS") else 2):
         try:
             read = bool(parse_spec(MODELS[kind], spec))
-        except SpecError:
+        except SpecError as error:
+            # A schema can check neither a cron expression nor a zone's name: the operator refuses those.
+            if re.search(r"(cron|timeZone) = '", change) and "schedule" in str(error):
+                continue
             read = False
         verdicts.add((kind, read))
         if read != _is_accepted(cluster, manifest(kind, spec)):

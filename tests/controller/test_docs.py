@@ -11,6 +11,7 @@ SOURCE = REPOSITORY / "operator" / "plimsoll"
 REASON = re.compile(r'(?:\b(?:Notice|Diagnosis|Refusal|stalled|reconciling)\(\s*|\breason ?= ?)"([A-Z]\w+)"')
 # Causes of a move, of which only the message is shown; and the reason that the monitoring page covers.
 NOT_LISTED = {"NoSpareGPUs", "PoolCreated", "OutOfStock", "SpecChanged", "ReplanRequested", "Measured"}
+NOT_LISTED |= {"Loaded", "Failed", "NotReported"}  # of one adapter, each shown with its message
 LOSING_VERDICTS = {
     "NotOffered",
     "TooFewReplicas",
