@@ -1065,7 +1065,7 @@ spec:
                         description: The replicas' GPUs at their pool's price.
                         type: number
                       perHourWithNewNodes:
-                        description: The same with every node that must be added counted whole. Plans are ranked
+                        description: The same with every node that must be added paid in full. Plans are ranked
                           by this.
                         type: number
                       perMillionOutputTokens:

@@ -18,7 +18,7 @@ replicas: 2
 logLevel: info
 
 vllm:
-  # The image for resources that name none. Default: the one pinned in the operator.
+  # The vLLM image for deployments without engine.image. Default: the one pinned in the operator.
   image: ""
 
 router:

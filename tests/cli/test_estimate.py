@@ -209,7 +209,7 @@ def test_a_replica_across_nodes_is_slower_on_a_slow_network_and_says_that_nothin
     assert slow["ttftMeanMs"] > fast["ttftMeanMs"]
     words = " ".join(run(*question).stdout.split())
     assert "16 H100-SXM GPUs in 2 nodes" in words
-    assert "no measurement backs multi-node estimates" in words
+    assert "multi-node memory estimates are not checked" in words
 
 
 def test_a_slice_is_a_gpu():

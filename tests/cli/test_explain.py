@@ -65,7 +65,7 @@ def test_advice_fits_and_an_extrapolated_plan_says_so(run):
     prices = ("--api-price=3", "--api-input-price=0.5", "--fixed-monthly-cost=4000")
     code, text = run([deployment(DEEPSEEK), pool("h100")], *prices)
     assert (code, max(map(len, text.splitlines())) <= 100) == (0, True)
-    for part in ("A 4-bit checkpoint would save", "none to swap with", "$4,000 of it fixed", "% or worse"):
+    for part in ("A 4-bit checkpoint would save", "none to compare with", "$4,000 of it fixed", "% or worse"):
         assert part in " ".join(text.split())
 
 

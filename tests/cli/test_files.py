@@ -76,7 +76,7 @@ def test_json_keeps_its_text_and_its_lines():
         (CHAT.replace("plimsoll.dev/", "").replace("ment", "mnt"), "did you mean InferenceDeployment?"),
         (CHAT.replace("apiV", "apiv").replace("kind", "Kind"), "1: apiversion: unknown field; did you mean"),
         (CHAT.partition("ment\n")[2], "1: kind: is required"),
-        ("apiVersion:plimsoll.dev/v1alpha1\nkind:GPUPool\n", "1: this is one text"),
+        ("apiVersion:plimsoll.dev/v1alpha1\nkind:GPUPool\n", "1: this is a string"),
         ("apiVersion: v1\nkind: node\n", "2: kind: did you mean Node?"),
         ("kind: List\nItems: [{}]\n", "1: a List holds its objects in a list named items"),
         (

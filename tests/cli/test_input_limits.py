@@ -152,7 +152,7 @@ def test_large_answers_of_the_hub_take_turns_and_small_ones_do_not_wait():
         first.count("a", large)
         with Reading(0) as second:
             second.count("b", b"{}")
-            with pytest.raises(HubUnreachableError, match="kept this one waiting"):
+            with pytest.raises(HubUnreachableError, match="timed out while other models"):
                 second.count("b", large)
     with Reading(0) as third:
         third.count("c", large)

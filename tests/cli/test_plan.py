@@ -126,14 +126,14 @@ def test_missing_replicas_fail_the_command(planned):
 
 def test_the_total_counts_a_shared_new_node_once(run):
     _, text = run(*(deployment(LLAMA_8B, name=name) for name in "abc"), pool("h100", "maxNodes: 4"))
-    assert "3 of 3 placed: $6.30/h, $4,599 a month; $16.80/h with new nodes counted whole" in text
+    assert "3 of 3 placed: $6.30/h, $4,599 a month; $16.80/h with new nodes paid in full" in text
 
 
 @pytest.mark.parametrize(
     ("others", "assumed"),
     [
         ([], "assuming unlimited h100 and h200 pools at reference prices"),
-        ([pool("h100")], "Taken as unlimited"),
+        ([pool("h100")], "Assuming unlimited nodes"),
         ([node("a", "L40S")], "form pools by their labels"),
         ([node("t4", labels={"nvidia.com/gpu.product": "Tesla-T4"})], "that we know: 1 node (t4)"),
     ],

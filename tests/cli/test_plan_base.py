@@ -232,7 +232,7 @@ def test_the_empty_output_of_a_failed_build_does_not_pass_as_a_deletion(planner,
 def test_a_change_that_mends_the_base_passes(planner, broken):
     result = planner.plan([CHAT, infd("b")], base=[CHAT, broken])
     assert (result.code, result.actions) == (0, {"chat": "Unchanged", "b": "Create"})
-    assert any("taken as not running" in each for each in result.json["assumptions"])
+    assert any("assumed not to be running" in each for each in result.json["assumptions"])
 
 
 def test_a_mended_pool_moves_nothing(planner):

@@ -128,7 +128,7 @@ def test_a_reservation_that_turns_a_whole_deployment_away_has_run_out_already(pl
     files = [ours, pool("h200", pricePerGPUHour=4, maxNodes=9), chat(8), infd("other", tp=1, replicas=2)]
     result = planner.plan(files, "--traffic-factor=2", "--detail", output="text")
     assert "already, the reserved nodes of h100" in said(result)
-    assert "the nodes that the pool can add hold no more; maxNodes is 1" in said(result)
+    assert "no more fit on the nodes that the pool can add; maxNodes is 1" in said(result)
 
 
 def test_what_no_node_would_help_is_not_promised(planner):

@@ -93,7 +93,7 @@ def test_an_explanation_has_every_group_chosen(is_sized_again):
         if each.verdict == "Chosen"
     ]
     assert (chosen, bool(found.notes)) == ([("h100", 8, 16), ("h200", 3, 9)], not is_sized_again)
-    assert "another answer" in explain_status(Resource.from_object(body), stored(8)[1]).notes[0]
+    assert "a different result" in explain_status(Resource.from_object(body), stored(8)[1]).notes[0]
 
 
 @pytest.mark.parametrize("scaling", [{}, {"mode": "Headroom"}])

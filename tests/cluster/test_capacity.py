@@ -39,7 +39,7 @@ def test_scattered_gpus_are_no_room_and_a_freed_node_wakes_the_resource(cluster,
     cluster.apply(pool("h100"), *(gpu_pod(f"job-{node}", 7, nodeName=node) for node in nodes))
     pool_status(cluster, "h100", nodes=4, totalGPUs=32, freeGPUs=4, largestFreeReplicaGPUs=1)
     cluster.apply(infd("wide", tp=4))
-    assert "4 GPUs to be had, at most 1 on one node" in stalled(cluster, "wide", "NoRoom")
+    assert "4 GPUs free, at most 1 on one node" in stalled(cluster, "wide", "NoRoom")
     assert not workloads(cluster, "wide")
 
     cluster.delete("pod", f"job-{nodes[2]}")

@@ -135,7 +135,7 @@ def test_seven_small_models_share_one_h100(cluster, new_operator):
     cluster.wait_for(lambda: values(operator.metrics(), "plimsoll_pool_slices", state="free") == [0])
 
     cluster.apply(infd("eighth", "Qwen/Qwen3-0.6B"))
-    assert "0 1g.10gb slices to be had" in stalled(cluster, "eighth", "NoRoom")
+    assert "0 1g.10gb slices free" in stalled(cluster, "eighth", "NoRoom")
     cluster.delete("infd", names[0])
     ready(cluster, "eighth", migProfile="1g.10gb")
 

@@ -139,7 +139,7 @@ def test_what_cannot_run_is_stalled_with_its_cause_and_harms_nothing(cluster, ne
         assert advice in stalled(cluster, f"new-{number}", reason)
         assert event(cluster, f"new-{number}", reason)["type"] == "Warning"
         assert not workloads(cluster, f"new-{number}")
-        assert "left as it is" in stalled(cluster, "chat", reason)
+        assert "left unchanged" in stalled(cluster, "chat", reason)
         assert status(cluster, "chat")["plan"] == plan
         assert condition(cluster.get("infd", "chat"), "Available")["status"] == "True"
         assert workloads(cluster, "chat") == [workload]

@@ -67,7 +67,7 @@ def test_an_autoscalers_refusal_is_believed_at_once_and_the_pool_avoided_for_a_w
     operator.restart()
     cluster.apply(infd("second", **LLAMA_2_70B))
     found = ready(cluster, "second", pool="h100")
-    assert any("could not supply" in each["reason"] for each in found["alternatives"])
+    assert any("failed to add nodes" in each["reason"] for each in found["alternatives"])
 
 
 def test_an_avoided_pool_returns_as_advice(cluster, new_operator):

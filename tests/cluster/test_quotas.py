@@ -216,4 +216,4 @@ def test_plan_cluster_reports_a_name_clash_and_what_it_may_not_list(cluster, ope
         "assumptions"
     ]
     for plural in ("resourcequotas", "limitranges", "services"):
-        assert f"You may not list {plural}, so they are left out of account." in assumed
+        assert f"You may not list {plural}, so the plan ignores them." in assumed

@@ -175,7 +175,7 @@ def test_a_bad_release_is_withdrawn_and_the_good_one_scales_and_is_guarded(clust
     ready(cluster, "chat")
     bad = {"tp": 4, "fail": "image-pull"}
     cluster.apply(infd("chat", replicas=2, **bad))
-    assert "withdrawn" in event(cluster, "chat", "Withdrawn")["message"]
+    assert "rolled back" in event(cluster, "chat", "Withdrawn")["message"]
     cluster.wait_for(lambda: len(serving(cluster, "chat")) == 2, "full strength")
 
     cluster.add_nodes("h100")

@@ -56,7 +56,7 @@ def test_the_memory_adds_up_and_the_bottleneck_names_its_target():
     memory, limit = explanation.memory, explanation.bottleneck
     parts = memory.weights_gib + memory.overhead_gib + memory.kv_cache_gib + memory.outside_budget_gib
     assert parts == pytest.approx(memory.total_gib, abs=0.03)
-    assert "P95 TPOT passes its 40 ms target" in limit.summary
+    assert "P95 TPOT exceeds its 40 ms target" in limit.summary
     assert options(explanation)["8×TP1"].load_per_unit == pytest.approx(8 * limit.replica_load, rel=1e-3)
 
 
@@ -113,7 +113,7 @@ def test_status_wins_over_a_decision_that_disagrees():
     assert not agreed.notes
     other = explain_status(stored, planned(LLAMA_8B, CHAT, pool("h200")).outcome.decision)
     assert (other.plan, other.comparison, other.candidates[0].pool) == (found.outcome.plan, None, "h100")
-    assert "another answer" in other.notes[0]
+    assert "a different result" in other.notes[0]
     edited = explain_status(replace(stored, generation=2), found.outcome.decision)
     assert "yet to act on the latest spec" in edited.notes[0]
 
@@ -165,4 +165,4 @@ def test_a_refusal_and_its_explanation_name_the_same_nearest_miss(model, fields,
     if memory.layout.pipeline_parallel > 1:
         nearest += f" × PP {memory.layout.pipeline_parallel}"
     assert explanation.plan is None
-    assert f"the nearest is {nearest} on {memory.gpu} in pool" in explanation.state.message
+    assert f"The closest option is {nearest} on {memory.gpu} in pool" in explanation.state.message

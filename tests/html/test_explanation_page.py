@@ -95,7 +95,13 @@ def test_refused_sliced_spanning_and_bare_deployments_share_a_page(chat):
         Explanation(namespace="a", name="unreadable", placed=False),
     )
     articles = list(page.iter("article"))
-    expected = ("over the budget", "Ways to cut one GPU", "Ways to span nodes", "12% headroom", "unreadable")
+    expected = (
+        "over the budget",
+        "Ways to partition one GPU",
+        "Ways to span nodes",
+        "12% headroom",
+        "unreadable",
+    )
     assert [words in text(each) for each, words in zip(articles, expected, strict=True)] == [True] * 5
     assert "TPOT" not in text(articles[1])
     assert [link.get("href") for link in page.iter("a")] == [f"#{each.get('id')}" for each in articles]

@@ -76,11 +76,11 @@ def test_a_slow_first_token_binds_the_ttft_target_alone():
 @pytest.mark.parametrize(
     ("stages", "spec", "cause"),
     [
-        ([stage("concurrency", 4, 0.5)], {}, "beats the physical limit"),
-        ([stage("rate", 5, 0.3)], {}, "beats the physical limit"),
+        ([stage("concurrency", 4, 0.5)], {}, "beyond the physical limit"),
+        ([stage("rate", 5, 0.3)], {}, "beyond the physical limit"),
         ([stage("concurrency", 4, 1)], {"tensorParallel": 3}, "cannot have run"),
         ([stage("concurrency", 4, 1)], {"gpu": "H1000"}, "unknown GPU"),
-        ([stage("rate", 5, 1) | {"tpotMeanMs": None}], {}, "says nothing without"),
+        ([stage("rate", 5, 1) | {"tpotMeanMs": None}], {}, "shows nothing about speed without"),
     ],
 )
 def test_what_cannot_be_so_is_refused(stages, spec, cause):
@@ -110,7 +110,7 @@ def test_a_profile_changes_a_plan_from_h100_to_h200():
         ({"model": "Qwen/Qwen3-8B"}, None),
         ({"kvCache": "fp8"}, None),
         ({"vllmVersion": "0.19.0"}, "it measured vLLM 0.19.0"),
-        ({"stages": [stage("concurrency", 4, 0.1)]}, "beats the physical limit"),
+        ({"stages": [stage("concurrency", 4, 0.1)]}, "beyond the physical limit"),
     ],
 )
 def test_a_profile_of_something_else_changes_nothing(changes, warning):

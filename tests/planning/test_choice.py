@@ -103,7 +103,7 @@ def test_the_tie_is_measured_from_the_cheapest_and_not_from_the_winner():
             ("h200", 1),
             "its GPUs are free now",
         ),
-        ([pool("z", "gpu: h100"), pool("h100")], ("z", 1), "its pool's name comes first"),
+        ([pool("z", "gpu: h100"), pool("h100")], ("z", 1), "its pool is first alphabetically"),
     ],
 )
 def test_tie_breaks(objects, beaten, why):
@@ -118,7 +118,7 @@ def test_new_nodes_count_whole_for_every_loser():
     assert shape(result.plan) == ("h200", 1, 1)
     for degree in (1, 2, 4):
         assert (
-            loser(result, "h100", degree).reason == "$16.80/h against $2.50/h, with 1 new node counted whole"
+            loser(result, "h100", degree).reason == "$16.80/h against $2.50/h, with 1 new node paid in full"
         )
     assert "next is 1 replica of 2 × H200-SXM" in result.plan.reason
 
@@ -126,13 +126,13 @@ def test_new_nodes_count_whole_for_every_loser():
 def test_a_plan_that_adds_a_node_shows_both_figures():
     plan = outcome(LLAMA_8B, "", pool("h100", "maxNodes: 2")).plan
     assert (plan.nodes_to_add, plan.cost.per_hour, plan.cost.per_hour_with_new_nodes) == (1, 2.1, 16.8)
-    assert "at $2.10/h ($16.80/h with 1 new node counted whole)" in plan.reason
+    assert "at $2.10/h ($16.80/h with 1 new node paid in full)" in plan.reason
 
 
 def test_a_full_pool_loses_for_want_of_room():
     result = outcome(LLAMA_8B, "", pool("h100", "maxNodes: 0"), pool("h200"))
     assert result.plan.pool == "h200"
-    assert ", given the room there is; next is" in result.plan.reason
+    assert ", given the GPUs available; next is" in result.plan.reason
     assert loser(result, "h100", 1).verdict == "NoRoom"
 
 
@@ -167,7 +167,7 @@ def test_a_pin_is_obeyed_against_the_slo_with_a_warning_and_no_headroom():
     plan = outcome(LLAMA_70B, "slo: {tpot: 2ms}, placement: {tensorParallel: 2}").plan
     assert shape(plan) == ("h100", 2, 1)
     assert "pinned by placement.tensorParallel, although P95 TPOT" in plan.reason
-    assert plan.warnings[0].startswith("by our estimate this shape fails")
+    assert plan.warnings[0].startswith("this layout is predicted to fail")
     assert (plan.predicted.headroom_percent, plan.predicted.limited_by) == (0, "tpot")
 
 
@@ -212,7 +212,7 @@ def test_a_target_that_only_idle_replicas_meet_is_a_miss():
     for _ in range(14):
         middle = (missing + meeting) / 2
         missing, meeting = (missing, middle) if planned(middle).plan else (middle, meeting)
-    assert "only on an all but idle replica" in planned(missing).state.notice.message
+    assert "only on an almost idle replica" in planned(missing).state.notice.message
     assert planned(meeting).plan.replicas < 50 * planned(1000).plan.replicas
 
 
@@ -327,7 +327,7 @@ def test_a_pin_that_misses_one_target_is_still_sized_for_the_others():
     assert plan.replicas == outcome(LLAMA_70B, f"{fields}, slo: {{tpot: 40ms}}", pool("h200")).plan.replicas
     assert plan.replicas > outcome(LLAMA_70B, fields, pool("h200")).plan.replicas
     assert plan.predicted.tpot_ms <= 40
-    assert "slo.ttft is out of reach" in plan.warnings[1]
+    assert "slo.ttft cannot be met" in plan.warnings[1]
 
 
 def test_surplus_replicas_without_room_are_not_said_to_leave_the_load_uncarried():

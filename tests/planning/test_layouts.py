@@ -88,7 +88,7 @@ def test_groups_are_booked_whole():
     ]
     big, other = (each.outcome for each in plans(*wanted, *nodes("H100-SXM", 3)).deployments)
     assert (big.plan.replicas, big.plan.missing_replicas) == (1, 1)
-    assert "3 whole nodes to be had, and a replica takes 2" in big.state.notice.message
+    assert "3 whole nodes free, and a replica takes 2" in big.state.notice.message
     assert other.plan.replicas == 1  # the odd node is left to it
 
 
@@ -97,7 +97,7 @@ def test_a_node_with_one_gpu_taken_is_no_part_of_a_group():
         deployment(LLAMA_8B), deployment(DEEPSEEK, name="big"), *nodes("H100-SXM", 2)
     ).deployments
     assert small.is_placed
-    assert "1 whole node to be had" in big.outcome.state.notice.message
+    assert "1 whole node free" in big.outcome.state.notice.message
 
 
 @pytest.mark.parametrize(("present", "most", "replicas", "added"), [(0, 5, 2, 4), (1, 4, 2, 3), (1, 3, 1, 1)])
@@ -194,5 +194,5 @@ def test_an_image_without_nnodes_is_told_so():
 
 
 def test_a_network_resource_must_be_a_device():
-    with pytest.raises(PlimsollError, match="no network device"):
+    with pytest.raises(PlimsollError, match="not a network device"):
         outcome(DEEPSEEK, "", pool("h100", "network: {resources: {cpu: 4}}"))

@@ -89,7 +89,7 @@ def test_a_target_within_the_error_of_an_idle_replica_gets_twice_the_replicas_an
     (warning,) = (each for each in found.warnings if "SLO" in each)
     assert warning.startswith(f"the SLO may not hold with {found.replicas} replicas: at the slow end")
     assert "plimsoll bench" in warning
-    assert "nothing is sure to carry" in found.reason
+    assert "no option is certain to carry" in found.reason
 
 
 def test_a_shape_that_holds_beats_a_cheaper_one_that_may_not():

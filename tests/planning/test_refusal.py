@@ -112,8 +112,8 @@ def test_a_model_that_fits_nowhere_says_so():
         "moonshotai/Kimi-K2-Instruct", "placement: {gpus: [L4]}", pool("l4", "gpusPerNode: 4")
     ).state.notice
     assert notice.reason == "DoesNotFit"
-    assert "the nearest is TP 4 × PP 8 on 8 nodes of L4" in notice.message
-    assert "We found no single change that would do: it needs a smaller" in notice.message
+    assert "The closest option is TP 4 × PP 8 on 8 nodes of L4" in notice.message
+    assert "No single change fixes it: it needs a smaller" in notice.message
 
 
 def test_no_pool_at_all():

@@ -28,7 +28,7 @@ def room_query(gpus, *, used=(), max_nodes=None, selector=None, may_grow=True, *
 def test_scattered_gpus_are_no_room():
     wide = room_query(4, used=(7, 7, 7, 7))
     assert wide.room(1) == Room(0)
-    assert rejection_words(wide.shortage()) == "4 GPUs to be had, at most 1 on one node"
+    assert rejection_words(wide.shortage()) == "4 GPUs free, at most 1 on one node"
 
 
 def test_cpus_limit_replicas_too():
@@ -41,7 +41,7 @@ def test_the_owners_old_shape_is_room_only_once_it_goes():
     new = room_query(8, used=(0,))
     new.ledger.set_pod("old", Pod("old", "sim-h100-0", {GPU: 2}, False, OWNER, "old"))
     assert (new.room(1), new.room_beside_others(1)) == (Room(1), Room(0))
-    assert rejection_words(new.shortage()).startswith("8 GPUs to be had with its own")
+    assert rejection_words(new.shortage()).startswith("8 GPUs free (counting this deployment's own)")
 
 
 def test_its_own_booking_does_not_stand_in_its_way():

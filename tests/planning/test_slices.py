@@ -47,7 +47,7 @@ def test_a_small_model_takes_the_smallest_slice_that_holds_it(gpu, profile, pric
     assert (plan.gpu, plan.mig_profile, plan.tensor_parallel) == (f"{gpu}-MIG-{profile}", profile, 1)
     assert plan.cost.per_hour == pytest.approx(price, abs=1e-4)
     assert limits(result) == {f"nvidia.com/mig-{profile}": "1"}
-    assert "no measurement backs MIG estimates" in plan.confidence.extrapolations
+    assert "MIG estimates are not checked against measurements" in plan.confidence.extrapolations
 
 
 def test_a_tighter_slo_takes_a_larger_slice_and_then_the_whole_gpu():
@@ -90,7 +90,7 @@ def test_seven_fit_under_the_single_strategy_and_the_eighth_waits(others, label)
     assert [each.is_placed for each in found] == [True] * 7 + [False]
     assert limits(found[0].outcome) == {"nvidia.com/gpu": "1"}
     assert pod_spec(found[0].outcome)["nodeSelector"][label].endswith("1g.10gb")
-    assert "0 1g.10gb slices to be had" in found[7].outcome.state.notice.message
+    assert "0 1g.10gb slices free" in found[7].outcome.state.notice.message
 
 
 def test_the_scheduler_cannot_put_a_whole_gpus_pod_on_a_slice():
@@ -168,7 +168,7 @@ def test_a_stated_slice_keeps_off_the_pools_whole_gpus():
 
 def test_a_refusal_says_why_the_slices_will_not_do():
     message = outcome(LLAMA_8B, "", single()).state.notice.message
-    assert "H100-SXM-MIG-1g.10gb, will not do: the weights need" in message
+    assert "H100-SXM-MIG-1g.10gb, does not work either: the weights need" in message
     assert "add nodes with H100-SXM GPUs that are not partitioned" in message
     pinned = outcome(SMALL, "placement: {gpus: [h100-mig-3g.40gb]}", single())
     assert "(H100-SXM, with 1g.10gb slices)" in pinned.state.notice.message

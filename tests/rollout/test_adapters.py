@@ -188,11 +188,11 @@ def test_no_template_opens_vllms_own_loading():
         (chat("a", "a"), "another adapter is named a"),
         (chat(stored("a") | {"name": SMALL}), "the model or another adapter"),
         (chat({"name": "a"}), "set either id or source"),
-        (chat(on_claim("../a") | {"name": "a"}), "leads out of the volume"),
-        (chat({"name": "a", "source": {"volume": {"hostPath": {"path": "/"}}}}), "administrator's consent"),
+        (chat(on_claim("../a") | {"name": "a"}), "points outside the volume"),
+        (chat({"name": "a", "source": {"volume": {"hostPath": {"path": "/"}}}}), "administrator's approval"),
         (chat(stored("a", rank=32), engine={"args": ["--max-lora-rank=16"]}), "above --max-lora-rank 16"),
         (chat("a", engine={"args": ["--lora-modules", "b=/b"]}), "list those in model.adapters"),
-        (chat("a", engine={"args": ["--worker-extension-cls=a.B"]}), "vLLM takes only one"),
+        (chat("a", engine={"args": ["--worker-extension-cls=a.B"]}), "vLLM accepts only one"),
         (chat("a", engine={"args": ["--api-server-count=2"]}), "adapters of its own"),
         (chat("sql", engine={"image": "vllm/vllm-openai:v0.9.0"}), "loading adapters needs vLLM"),
         (chat("a", engine={"env": [{"name": "VLLM_USE_RUST_FRONTEND", "value": "1"}]}), "Rust front end"),
@@ -244,7 +244,9 @@ def test_a_shared_url_routes_them_and_a_taken_name_costs_only_the_adapter():
     parents = {("Service", "default", name): ("default", name) for name in "ab"}
     url = share("models", [member("a", "sql"), member("b", "sql", "legal")], parents)
     assert name_holders(url.members) == {"a": 0, "b": 1, "sql": 0, "legal": 1}
-    assert {name: each.message[:16] for name, each in url.refused.items()} == {"b": "a answers to sql"}
+    assert {name: each.message[:29] for name, each in url.refused.items()} == {
+        "b": "a already serves the name sql"
+    }
     assert "~^legal$" in json.dumps(url.objects(POLICY))
 
 

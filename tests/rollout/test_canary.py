@@ -48,7 +48,7 @@ def test_a_sound_change_takes_its_share_and_is_promoted(replicas, tp, canaries):
 @pytest.mark.parametrize(
     ("knob", "good", "bad", "words"),
     [
-        ("time_factor", 1.0, 1.5, "times the old pods' at like load"),
+        ("time_factor", 1.0, 1.5, "times the old pods' at a similar load"),
         ("error_share", 0.0, 0.1, "it failed 9.1%"),
     ],
 )

@@ -126,7 +126,7 @@ def test_a_shared_url_brings_no_caller_past_a_policy(oldest, newcomer, joins):
 
 def test_a_newcomer_cannot_take_a_models_name():
     url = shared(member("a", model="chat"), member("b", model="chat"))
-    assert "a answers to chat" in url.refused["b"].message
+    assert "a already serves the name chat" in url.refused["b"].message
 
 
 @pytest.mark.parametrize(

@@ -201,7 +201,7 @@ def test_small_replicas_that_come_later_do_not_starve_a_large_one():
 def test_the_node_that_is_kept_is_one_at_most_and_yields_to_a_higher_priority():
     world = start(world_of(h100=2), model("old", 1, tp=8), model("small", 4))
     start(world, model("large", 1, tp=8), model("young", 1))
-    assert "are kept for" in world.resource("young")["status"]["conditions"][0]["message"]
+    assert "are held for" in world.resource("young")["status"]["conditions"][0]["message"]
     assert counts(
         start(world, model("small", 5), model("urgent", 2, priority="polite")), "small", "urgent"
     ) == [5, 2]

@@ -119,7 +119,7 @@ def test_the_weakest_shape_sets_the_count():
     assert 8 < strong["replicas"] < weak["replicas"] == both["replicas"]
     assert [each["replicas"] for each in both["groups"]] == [8, weak["replicas"] - 8]
     assert both["predicted"] == weak["predicted"]
-    assert "those in pool h100 set the count" in both["reason"]
+    assert "the slowest replicas, in pool h100, set the count" in both["reason"]
 
 
 def spot_fleet(**spot):

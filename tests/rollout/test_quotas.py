@@ -45,8 +45,8 @@ def test_as_many_run_as_the_quota_allows_and_more_when_it_is_raised(seed):
     world = running(seed, 5, chat(4, tp=2))
     assert len(world.serving("chat")) == world.workloads("chat")[0]["spec"]["replicas"] == 2
     assert said(world).startswith(
-        "ReplicasMissing: 2 of 4 replicas missing, for want of room in its namespace: ResourceQuota gpus "
-        "limits requests.nvidia.com/gpu to 5, others take 0 and a replica takes 2: raise it to 8."
+        "ReplicasMissing: 2 of 4 replicas missing, as there is no room in its namespace: ResourceQuota "
+        "gpus limits requests.nvidia.com/gpu to 5, others take 0 and a replica takes 2: raise it to 8."
     )
     world.kubernetes.set_quota(8)
     assert (world.settle().state("chat")[0], len(world.serving("chat"))) == ("Serving", 4)
@@ -71,7 +71,9 @@ def test_a_quota_lowered_below_what_runs_stops_nothing(seed):
     assert (world.settle(HOUR).state("chat")[0], world.serving("chat")) == ("Serving", before)
     world.apply(chat(4, engine=EDITED)).settle(HOUR)
     assert world.serving("chat") == before
-    assert said(world).startswith("DowntimeForbidden: The change waits, as only 1 of its 4 replicas would")
+    assert said(world).startswith(
+        "DowntimeForbidden: The change is on hold because only 1 of its 4 replicas would"
+    )
 
 
 @seeds
@@ -96,7 +98,7 @@ def test_a_lone_replica_waits_for_quota_unless_downtime_is_allowed(seed):
     old = world.serving("chat")
     world.apply(chat(1, engine=EDITED)).settle(HOUR)
     assert world.serving("chat") == old
-    assert said(world).startswith("DowntimeForbidden: The change waits, as there is no quota")
+    assert said(world).startswith("DowntimeForbidden: The change is on hold because there is no quota")
     assert "raise it to 2, or set rollout.allowDowntime to true" in said(world)
     world.apply(chat(1, engine=EDITED, rollout={"allowDowntime": True})).settle()
     assert (world.state("chat")[0], len(world.serving("chat") - old)) == ("Serving", 1)
@@ -122,7 +124,7 @@ def test_a_broken_change_gives_its_quota_back(seed, fault):
     world.apply(chat(3, engine={"env": [fault]}))
     assert fewest_serving(world) == 2
     assert len(world.settle(2 * HOUR).serving("chat")) == len(world.pods("chat")) == 3
-    assert "The change is withdrawn" in said(world)
+    assert "The change was rolled back" in said(world)
 
 
 def test_a_drain_of_a_lone_replica_says_that_it_waits_for_quota():
@@ -197,6 +199,6 @@ def test_a_move_out_of_a_pool_at_a_full_quota_waits_and_says_for_what():
     before = world.serving("chat")
     world.apply(chat(11, pools=["cheap"])).settle(HOUR)
     assert world.serving("chat") == before
-    assert said(world).startswith("DowntimeForbidden: The change waits, as there is no quota")
+    assert said(world).startswith("DowntimeForbidden: The change is on hold because there is no quota")
     world.apply(chat(11, pools=["cheap"], rollout={"allowDowntime": True}))
     assert (fewest_serving(world), groups(world)) == (10, {"cheap": 11})

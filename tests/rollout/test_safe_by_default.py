@@ -108,7 +108,7 @@ def test_a_pin_to_a_pool_that_is_too_small_waits_and_the_old_shape_scales():
     world.kubernetes.put(POD, gpu_pod("job", 7, nodeName=world.kubernetes.all(NODE)[2]["metadata"]["name"]))
     world.apply(chat(pools=["h200"])).settle(HOUR)
     assert (world.state("chat"), world.serving("chat")) == (("DowntimeForbidden", "h100"), before)
-    assert "room for only 1 of its 8 replicas (1 GPU to be had" in condition(world, "Stalled")["message"]
+    assert "room for only 1 of its 8 replicas (1 GPU free" in condition(world, "Stalled")["message"]
     assert len(world.apply(chat(10, pools=["h200"])).settle().serving("chat")) == 10
 
 
@@ -140,7 +140,7 @@ def test_a_bad_release_is_withdrawn_and_the_good_one_returns_to_full_strength(se
     queue_jobs(world)
     world.apply(chat(engine={"env": [setting]})).settle(2 * HOUR)
     assert (world.state("chat")[0], len(world.serving("chat")), len(world.pods("chat"))) == (reason, 8, 8)
-    assert "withdrawn" in condition(world, "Stalled")["message"]
+    assert "rolled back" in condition(world, "Stalled")["message"]
     assert ("chat", "Withdrawn") in world.events
     writes = world.writes
     world.restart()

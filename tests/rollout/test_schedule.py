@@ -45,7 +45,7 @@ def test_replicas_start_early_and_go_again_with_no_restart(mode):
     assert world.settle(UNTIL_THREE - 301).serving("chat") == first
     raised = world.settle(1).serving("chat")
     assert (len(raised), first < raised) == (4, True)
-    assert "scaling.schedule sets the count" in status(world)["plan"]["reason"]
+    assert "scaling.schedule sets the replica count" in status(world)["plan"]["reason"]
 
     writes = world.writes
     has_measured(world, 10).restart()

@@ -268,4 +268,8 @@ def test_plan_shows_both_costs_and_says_when_it_would_never_sleep(tmp_path):
     assert found["costPerMonthAsleep"] == pytest.approx(rest, abs=0.01)
     assert "never sleeps" in "".join(fixed["warnings"])
     shown = " ".join(plimsoll("plan", "-f", file, "--detail").out.split())
-    assert shown.count("asleep, for the wakers") == shown.count("while all that can sleep do") == 1
+    assert (
+        shown.count("asleep (for the waker pods)")
+        == shown.count("when every model that can sleep is asleep")
+        == 1
+    )

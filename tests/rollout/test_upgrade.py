@@ -55,5 +55,5 @@ def test_what_the_new_estimate_thinks_is_only_said():
         for case in ("now-cheaper", "now-doubted")
     )
     assert "CheaperPlan" in [each["reason"] for each in cheaper["advice"]]
-    assert "by our estimate this shape fails" in doubted["plan"]["warnings"][0]
+    assert "this layout is predicted to fail" in doubted["plan"]["warnings"][0]
     assert doubted["conditions"][0]["status"] == "True"

@@ -132,9 +132,11 @@ def test_estimates_say_what_no_measurement_backs():
     pair = replica(R1, tp=8, pp=2)
     two_nodes, sliced = across(2, pair), replica(SMALL, SLICE)
     assert "few measured runs across nodes" in extrapolations(two_nodes, MIX)
-    assert "no measurement backs multi-node estimates of memory" in estimate_memory(two_nodes).extrapolations
-    assert "no measurement backs MIG estimates" in extrapolations(sliced, MIX)
-    assert "no measurement backs MIG estimates" in estimate_memory(sliced).extrapolations
+    assert ("multi-node memory estimates are not checked against measurements") in estimate_memory(
+        two_nodes
+    ).extrapolations
+    assert "MIG estimates are not checked against measurements" in extrapolations(sliced, MIX)
+    assert "MIG estimates are not checked against measurements" in estimate_memory(sliced).extrapolations
     assert "10 Gbit/s is assumed" in str(extrapolations(across(2, pair), MIX))
     assert "Gbit/s" not in str(extrapolations(across(2, pair, 400), MIX))
     assert "nodes" not in str(extrapolations(pair, MIX))

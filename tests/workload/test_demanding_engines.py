@@ -181,7 +181,7 @@ def test_a_running_plan_that_a_new_rule_calls_illegal_keeps_its_pods(monkeypatch
 
 def test_a_flag_whose_memory_cannot_be_sized_is_refused():
     assert outcome(SMALL, "engine: {args: [--all2all-backend=auto, --no-enable-trace-replay]}").plan
-    with pytest.raises(SpecError, match="--all2all-backend is not taken here"):
+    with pytest.raises(SpecError, match="--all2all-backend is not allowed here"):
         outcome(SMALL, "engine: {args: [--all2all-backend=deepep_low_latency]}")
 
 

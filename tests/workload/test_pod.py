@@ -159,7 +159,7 @@ def test_merge_rules(base, override, result):
         (in_container(resources={"limits": {"nvidia.com/gpu": None}}), "use placement.tensorParallel"),
         (in_container(resources={"limits": {"memory": "8GB"}}), "limits.memory: '8GB' is not a Kubernetes"),
         (in_container(volumeMounts=[{"name": "a"}]), "volumeMounts[0].mountPath: is required"),
-        (in_container(env=[{"name": "VLLM_DP_SIZE", "value": "2"}]), "env[0]: VLLM_DP_SIZE is not taken"),
+        (in_container(env=[{"name": "VLLM_DP_SIZE", "value": "2"}]), "env[0]: VLLM_DP_SIZE is not allowed"),
     ],
 )
 def test_refused_templates(template, message):

@@ -120,7 +120,9 @@ def _within_limits(value: Object) -> Object:
             raise ValueError(f"holds over {_MAX_PASSTHROUGH_VALUES:,} values: use fewer")
         if not level:
             return value
-    raise ValueError(f"is nested {_MAX_PASSTHROUGH_DEPTH} deep or more, which no pod is: check its form")
+    raise ValueError(
+        f"is nested {_MAX_PASSTHROUGH_DEPTH} deep or more, too deep for a pod: check its structure"
+    )
 
 
 Labels = Annotated[dict[str, str], Field(max_length=32), BeforeValidator(as_stored)]

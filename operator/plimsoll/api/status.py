@@ -98,7 +98,7 @@ class Cost(Output):
     per_hour: float
     """The replicas' GPUs at their pool's price."""
     per_hour_with_new_nodes: float
-    """The same with every node that must be added counted whole. Plans are ranked by this."""
+    """The same with every node that must be added paid in full. Plans are ranked by this."""
     per_million_output_tokens: float | None = None
     """At the declared load."""
     per_million_input_tokens: float | None = None

@@ -83,7 +83,7 @@ class PodReader:
         answers = await asyncio.gather(*(self._sample(each, port) for each in servers))
         samples = [each for each in answers if isinstance(each, EngineSample)]
         if not samples:
-            return str(answers[0]) if answers else "no pod of it is known to be ready"
+            return str(answers[0]) if answers else "none of its pods is known to be ready"
         return load_since_start(samples, len(servers) - len(samples))
 
     async def _sample(self, pod: Object, port: int) -> EngineSample | str:

@@ -18,11 +18,11 @@ _WITHOUT = {
     "deployments": "any that run vLLM are missing here",
     "statefulsets": "any that run vLLM are missing here",
     "leaderworkersets": "any that run vLLM are missing here",
-    "configmaps": "commands that draw on one cannot be read",
+    "configmaps": "commands that refer to one cannot be read",
     "pods": "replicas are counted as declared, and none is scraped",
     "nodes": "a workload's GPU is known only where its nodeSelector names it",
     "gpupools": "their prices are not used",
-    "horizontalpodautoscalers": "a replica count may be an autoscaler's passing one",
+    "horizontalpodautoscalers": "a replica count may be a temporary one set by an autoscaler",
 }
 
 

@@ -85,14 +85,14 @@ async def _history(
         try:
             loads[each.key] = await load_in_history(api, each, settings.days)
         except QueryError as error:
-            notes.append(f"{error}. The pods' own counters stand in.")
+            notes.append(f"{error}. The pods' own counters are used instead.")
             break
         except PlimsollError:  # too little history to take a rate from
             loads[each.key] = None
     if absent := ["/".join(each.key[:2]) for each in found if each.key in loads and not loads[each.key]]:
         notes.append(
             f"Prometheus has no request of {first_names(absent, 5)} under the labels namespace and pod, so "
-            "the pods' own counters stand in."
+            "the pods' own counters are used instead."
         )
     return loads
 

@@ -36,7 +36,7 @@ class Hardware:
             try:
                 self._add(checked_pool(each["metadata"]["name"], each.get("spec")), ledger)
             except PlimsollError as error:
-                seen.notes.append(f"The GPUPool {each['metadata']['name']} is passed over: {error}")
+                seen.notes.append(f"The GPUPool {each['metadata']['name']} is ignored: {error}")
         for pool in discovered_pools(n for name, n in self.nodes.items() if name not in self.pool_of_node):
             is_taken = any(each.name == pool.name for each in self.pools)
             self._add(replace(pool, name=f"{pool.name}-other") if is_taken else pool, ledger)

@@ -61,7 +61,7 @@ def result_doubts(result: Result) -> list[str]:
     if result.round_trip_ms and result.round_trip_ms > _NETWORK_SHARE * fastest_ms:
         doubts.append(
             f"The round trip alone takes {result.round_trip_ms:,.1f} ms against a best median TTFT of "
-            f"{fastest_ms:,.1f} ms, so TTFT says much about the network. Run closer to the server."
+            f"{fastest_ms:,.1f} ms, so much of the TTFT is network time. Run closer to the server."
         )
     doubts += [
         f"The server slowed during the soak in stage {number}: {decay_words(each)}. Look for throttling, "
@@ -107,7 +107,9 @@ def _ceiling_doubts(result: Result) -> list[str]:
         elif any(each.within_slo for each in result.stages if each.role == "search"):
             doubts.append("Rates that met the SLO for one stage broke it in every soak. Raise --duration.")
         else:
-            doubts.append("No rate that was tried met the SLO. Stage 1 shows the latency of a lone request.")
+            doubts.append(
+                "No rate that was tried met the SLO. Stage 1 shows the latency of a single request."
+            )
     if result.slo and best:
         have, percentile = result.stages[best.stage].succeeded, result.slo.percentile
         if have < (need := _FEWEST_IN_THE_TAIL * 100 // (100 - percentile)):

@@ -112,7 +112,7 @@ def _gaps(a: Run, b: Run, pairs: list[_Pair], sections: list[Section]) -> Iterat
     elif a.saturation and not b.saturation:
         yield "A found the saturation throughput and B did not: repeat B with the options of A"
     elif a.highest_within_slo and slo_words(a.slo) != slo_words(b.slo):
-        yield "B was not held to the SLO of A: repeat it with the options of A"
+        yield "B was not run with the SLO of A: repeat it with the options of A"
     elif not a.saturation and (missing := {e.load for e in a.stages} - {e.load for e in b.stages}):
         yield f"B did not measure {', '.join(sorted(missing))}: repeat it with the options of A"
     if b.interrupted:

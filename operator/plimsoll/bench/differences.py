@@ -85,7 +85,8 @@ def cautions(a: Run, b: Run, pairs: Sequence[tuple[Measurement, Measurement]]) -
     gpus = a.environment.gpus, b.environment.gpus
     if all(gpus) and gpus[0] != gpus[1]:
         found.append(
-            f"A has {gpus[0]} GPUs and B {gpus[1]}: read the figures per GPU, as the gate takes totals"
+            f"A has {gpus[0]} GPUs and B {gpus[1]}: read the figures per GPU, as --max-regression compares "
+            "totals"
         )
     for index, (side, run) in enumerate((("A", a), ("B", b))):
         found += _of_run(side, run)
@@ -100,15 +101,15 @@ def _starts(a: Run, b: Run, pairs: Sequence[tuple[Measurement, Measurement]]) ->
             if pair[0].load == pair[1].load and pair[0].staggered != pair[1].staggered:
                 yield (
                     f"{'B' if pair[0].staggered else 'A'} is from an earlier release, whose requests could "
-                    "stay in step, so a limit holds the mean latency in place of TTFT and TPOT: "
+                    "stay in step, so --max-regression checks the mean latency instead of TTFT and TPOT: "
                     "measure it again"
                 )
             continue
         side, stage = ("B", pair[1]) if pair[0].steady else ("A", pair[0])
         if stage.began_together:
             yield (
-                f"{lead}: {side} sent its first requests together; {IN_STEP}. So a limit holds the mean "
-                "latency in their place. To compare them, measure with `plimsoll bench --concurrency "
+                f"{lead}: {side} sent its first requests together; {IN_STEP}. So --max-regression checks "
+                "the mean latency instead. To compare them, measure with `plimsoll bench --concurrency "
                 f"{stage.concurrency} --requests {stage.requests}`"
             )
         else:
@@ -125,7 +126,7 @@ def _of_run(side: str, run: Run) -> Iterator[str]:
     if run.interrupted:
         yield f"{side} was interrupted"
     if any(each and each.lower_bound for each in (run.saturation, run.highest_within_slo)):
-        yield f"the search of {side} stopped before its server did, which may carry more"
+        yield f"the search of {side} ended before the server saturated, so it may carry more"
     if any(stage.decayed for stage in run.stages):
         yield f"{side} slowed down during its soak"
 

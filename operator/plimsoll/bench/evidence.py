@@ -208,7 +208,7 @@ def _was_serving(before: Trace) -> bool:
 def _other_traffic(setting: Setting, counted: Sequence[EngineSample], sent_requests: int | None) -> str:
     harm = "so these figures understate it: measure a replica that takes no other traffic"
     if _was_serving(setting.before):
-        return f"the server was already at work for others before the run, {harm}"
+        return f"the server was already handling other traffic before the run, {harm}"
     finished = _grown(counted, "finished")
     if finished is None or sent_requests is None:
         return ""

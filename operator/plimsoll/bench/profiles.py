@@ -89,11 +89,12 @@ def draft_profile(runs: Sequence[Run], stated: Stated) -> Draft:
         "stages": stages,
     }
     doubts = {
-        "taking the weights as stored: give --weights if vLLM quantized them": not stated.weights,
-        "taking the KV cache as native: give --kv-cache if vLLM ran with --kv-cache-dtype": not kv_cache,
-        "the vLLM release is unknown, so an upgrade will not retire this: give --vllm-version": not version,
+        "assuming the weights as stored: give --weights if vLLM quantized them": not stated.weights,
+        "assuming a native KV cache: give --kv-cache if vLLM ran with --kv-cache-dtype": not kv_cache,
+        "the vLLM release is unknown, so this profile will still be used after an upgrade: give "
+        "--vllm-version": not version,
         "the hardware is unverified, and plans will say so": not is_verified,
-        f"DCGM showed one of the {nodes} nodes: the others are taken to have the same GPUs": (
+        f"DCGM showed one of the {nodes} nodes: the others are assumed to have the same GPUs": (
             is_verified and (nodes or 1) > 1
         ),
         SEEDED_PROMPTS: any(run.tool == "vllm bench serve" for run in runs),
@@ -118,7 +119,9 @@ def profile_object(spec: PerformanceProfileSpec, name: str | None, namespace: st
         words = "-".join([spec.model.rstrip("/").rpartition("/")[2][:100], *layout])
         name = re.sub(r"[^a-z0-9]+", "-", words.lower()).strip("-")
     if len(name) > 253 or not re.fullmatch(DNS_NAME_PATTERN, name):
-        raise PlimsollError(f"--name {name!r} is no Kubernetes name: use lower case, digits and dashes")
+        raise PlimsollError(
+            f"--name {name!r} is not a valid Kubernetes name: use lower case, digits and dashes"
+        )
     return {
         "apiVersion": API_VERSION,
         "kind": "PerformanceProfile",

@@ -191,7 +191,7 @@ def result_of(data: object) -> Result:
     if isinstance(data["stages"], list) and len(data["stages"]) > MOST_STAGES:
         raise PlimsollError(f"a bench result of more than {MOST_STAGES:,} stages: split it")
     if problem := excess(data, _MOST_RESULT_BYTES):
-        raise PlimsollError(f"{problem}, as no bench result is: {_MAKE_ONE}")
+        raise PlimsollError(f"{problem}, so it is not a bench result: {_MAKE_ONE}")
     try:
         result = Result.model_validate(data)
     except ValidationError as error:

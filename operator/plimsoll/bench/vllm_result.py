@@ -155,5 +155,5 @@ def _milliseconds(document: Mapping[str, Any], key: str) -> float | None:
         if math.isnan(ms) or 0 <= ms < 1e15:
             return ms if ms > 0 else None
     raise PlimsollError(
-        f"{key} is {value!r:.40}, which is no time: write a number of milliseconds, like 12.5"
+        f"{key} is {value!r:.40}, which is not a time: write a number of milliseconds, like 12.5"
     )

@@ -16,7 +16,7 @@ def audit(
         str | None, typer.Option("--namespace", "-n", help="Only this namespace. Default: all of them.")
     ] = None,
     all_namespaces: Annotated[
-        bool, typer.Option("--all-namespaces", "-A", help="All of them, whatever -n says, as in kubectl.")
+        bool, typer.Option("--all-namespaces", "-A", help="All namespaces, even if -n is given.")
     ] = False,
     output: Annotated[
         Literal["text", "json", "html"], typer.Option("--output", "-o", help="How to print it.")
@@ -25,19 +25,21 @@ def audit(
         list[str] | None,
         typer.Option(metavar="GPU=DOLLARS", help="What a GPU costs an hour, as h100=2.50. May be repeated."),
     ] = None,
-    prometheus_url: Annotated[str | None, panel_option(_HISTORY, "URL", "Read vLLM's history here.")] = None,
+    prometheus_url: Annotated[
+        str | None, panel_option(_HISTORY, "URL", "The Prometheus to read vLLM's history from.")
+    ] = None,
     prometheus_token_file: Annotated[
-        Path | None, panel_option(_HISTORY, "FILE", "A bearer token for it.")
+        Path | None, panel_option(_HISTORY, "FILE", "A file with a bearer token for Prometheus.")
     ] = None,
     prometheus_ca_file: Annotated[
-        Path | None, panel_option(_HISTORY, "FILE", "The CA to trust it by.")
+        Path | None, panel_option(_HISTORY, "FILE", "The CA certificates for Prometheus's TLS.")
     ] = None,
-    days: Annotated[float | None, panel_option(_HISTORY, "N", "How far back to look. Default: 7.")] = None,
+    days: Annotated[float | None, panel_option(_HISTORY, "N", "Days of history to read. Default: 7.")] = None,
     ttft: Ttft = None,
     tpot: Tpot = None,
     context: Context = None,
 ) -> None:
-    """Show what the vLLM that runs without Plimsoll costs, its risks, and what it could cost. Read-only."""
+    """Show the cost, risks and possible savings of vLLM workloads not managed by Plimsoll. Read-only."""
     from plimsoll.api.units import parse_duration_seconds
     from plimsoll.arguments import check_namespace, parse_option
     from plimsoll.audit.run import Settings, parse_prices, run_audit

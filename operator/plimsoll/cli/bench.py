@@ -52,7 +52,7 @@ def bench(
         int | None, _option(_REQUESTS, "Lengths vary evenly by this much either way.", min=0, max=100)
     ] = None,
     shared_prefix_percent: Annotated[
-        int | None, _option(_REQUESTS, "The part that prompts have in common.", min=0, max=99)
+        int | None, _option(_REQUESTS, "The share of each prompt that is a common prefix.", min=0, max=99)
     ] = None,
     concurrency: Annotated[
         int | None, _option(_LOAD, "No search: one stage with this many requests in flight.", min=1)
@@ -62,13 +62,23 @@ def bench(
     ] = None,
     duration: Annotated[str, _time(_LOAD, "The measured time of each stage.")] = "60s",
     warmup: Annotated[
-        str | None, _time(_LOAD, "The least time left out of each. Default: a quarter of that, 1s to 10s.")
+        str | None,
+        _time(
+            _LOAD,
+            "Minimum unmeasured time at the start of each stage. Default: a quarter of --duration, 1s to "
+            "10s.",
+        ),
     ] = None,
     soak: Annotated[
-        str | None, _time(_LOAD, "Then hold the load this long. Default: three stages' time after a search.")
+        str | None,
+        _time(_LOAD, "Hold the final load this long. Default: three times --duration after a search."),
     ] = None,
-    max_concurrency: Annotated[int, _option(_LOAD, "Where the search gives up.", min=1)] = 4096,
-    stall_timeout: Annotated[str, _time(_LOAD, "Silence, beyond queueing, that fails a request.")] = "15s",
+    max_concurrency: Annotated[
+        int, _option(_LOAD, "The highest concurrency that the search tries.", min=1)
+    ] = 4096,
+    stall_timeout: Annotated[
+        str, _time(_LOAD, "Fail a request that gets no token for this long, apart from queueing.")
+    ] = "15s",
     timeout: Annotated[str, _time(_LOAD, "The longest that a request may take.")] = "10m",
     ttft: Annotated[str | None, _time(_SLO, "Time to the first token.", "--ttft")] = None,
     tpot: Annotated[str | None, _time(_SLO, "Time per output token after the first.", "--tpot")] = None,
@@ -80,8 +90,12 @@ def bench(
     dcgm_url: Annotated[
         str | None, _option(_EVIDENCE, "dcgm-exporter's metrics on the server's node.")
     ] = None,
-    dcgm_pod: Annotated[str | None, _option(_EVIDENCE, "The pod whose GPUs to read there.")] = None,
-    price_per_hour: Annotated[float | None, _option(_EVIDENCE, "Of everything behind the URL.")] = None,
+    dcgm_pod: Annotated[
+        str | None, _option(_EVIDENCE, "The pod whose GPUs to read from dcgm-exporter.")
+    ] = None,
+    price_per_hour: Annotated[
+        float | None, _option(_EVIDENCE, "The hourly price of all GPUs behind the URL.")
+    ] = None,
     output: Annotated[
         Literal["text", "json", "html"], _option(_EVIDENCE, "How to print it.", "--output", "-o")
     ] = "text",
@@ -90,10 +104,14 @@ def bench(
     ] = None,
     requests: Annotated[
         int | None,
-        _option(_LOAD, "With --concurrency: time this many from idle, as `vllm bench serve` does.", min=1),
+        _option(
+            _LOAD,
+            "With --concurrency: time this many requests from an idle server, as `vllm bench serve` does.",
+            min=1,
+        ),
     ] = None,
 ) -> None:
-    """Load a server to measure its ceiling. Exits with 1 if no request succeeds."""
+    """Load-test a server to find its maximum throughput. Exits with 1 if no request succeeds."""
     from plimsoll.bench.client import Patience
     from plimsoll.bench.inputs import read_demand, seconds, with_lengths, with_targets
     from plimsoll.bench.run import Settings

@@ -18,19 +18,20 @@ def compare(
         str | None, typer.Option(metavar="PERCENT", help="Exit with 1 if B is worse by more than this.")
     ] = None,
     allow_unlike: Annotated[
-        bool, typer.Option("--allow-unlike", help="Apply the limit though models or lengths differ.")
+        bool, typer.Option("--allow-unlike", help="Apply the limit even if models or lengths differ.")
     ] = False,
     gpus: Annotated[
         tuple[int, int] | None, typer.Option(metavar="A B", help="The GPUs behind each URL.")
     ] = None,
     price_per_hour: Annotated[
-        tuple[float, float] | None, typer.Option(metavar="A B", help="The price of all behind each URL.")
+        tuple[float, float] | None,
+        typer.Option(metavar="A B", help="The hourly price of all GPUs behind each URL."),
     ] = None,
     output: Annotated[
         Literal["text", "json", "html"], typer.Option("--output", "-o", help="How to print it.")
     ] = "text",
 ) -> None:
-    """Lay two benchmark runs side by side. With a limit, exits with 1 past it, 2 if not comparable."""
+    """Compare two benchmark runs. With --max-regression, exits with 1 if B is worse, 2 if not comparable."""
     from plimsoll.bench.compare import compare_runs
     from plimsoll.bench.files import read_stored_run
     from plimsoll.reports.compare import compare_report

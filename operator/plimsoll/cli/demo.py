@@ -56,7 +56,8 @@ def demo(
     caveat = (
         "The readings were vLLM's own, but it ran on a CPU: they say nothing of a GPU's speed."
         if vllm
-        else "The GPUs were simulated, so the headroom above shows the plumbing and is no measurement."
+        else "The GPUs were simulated, so the headroom above shows that the metrics flow, and is not a "
+        "measurement."
     )
     target = "sandbox-vllm" if vllm else "sandbox"
     stopped = f"Stopped after {time.monotonic() - started:.0f} s. {caveat}"

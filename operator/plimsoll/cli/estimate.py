@@ -47,7 +47,8 @@ def estimate(
         float | None, panel_option("Traffic", "0-99", "Lengths vary by this much either way. Default: 0.")
     ] = None,
     shared_prefix_percent: Annotated[
-        float | None, panel_option("Traffic", "0-99", "The part that all prompts begin with. Default: 0.")
+        float | None,
+        panel_option("Traffic", "0-99", "The share of each prompt that is a common prefix. Default: 0."),
     ] = None,
     images: Annotated[
         str | None,
@@ -65,7 +66,7 @@ def estimate(
     percentile: Percentile = None,
     cases: Annotated[
         str | None,
-        typer.Option(metavar="FILE.csv", help="Answer a table of cases as CSV instead; - is stdin."),
+        typer.Option(metavar="FILE.csv", help="Estimate every row of this CSV table instead; - is stdin."),
     ] = None,
     output: Annotated[Literal["text", "json"], typer.Option("--output", "-o", help="The format.")] = "text",
 ) -> None:

@@ -38,7 +38,7 @@ def explain(
         typer.Option(
             "--namespace",
             "-n",
-            help="Default: the kubeconfig context's. With -f, that of objects that name none, as in plan.",
+            help="Default: the kubeconfig context's. With -f, the namespace for objects without one.",
         ),
     ] = None,
     api_price: Annotated[
@@ -70,7 +70,7 @@ def explain(
     allow_privileged: AllowPrivileged = False,
     max_gpus: MaxGpus = DEFAULT_MAX_GPUS,
 ) -> None:
-    """Lay one decision open: memory, bottleneck, candidates, savings. Exits with 1 if it cannot be placed."""
+    """Explain one plan: memory, bottleneck, alternatives, savings. Exits with 1 if it cannot be placed."""
     from plimsoll.explanation.assemble import Market
     from plimsoll.explanation.break_even import ApiPrices
     from plimsoll.preview.files import read_inputs

@@ -8,7 +8,7 @@ from plimsoll.errors import PlimsollError
 
 
 def import_(files: Files, recursive: Recursive = False, allow_privileged: AllowPrivileged = False) -> None:
-    """Turn workloads that run vLLM into InferenceDeployments. Exits with 1 if one cannot be turned."""
+    """Convert existing vLLM workloads to InferenceDeployments. Exits with 1 if one cannot be converted."""
     from plimsoll.importing.convert import import_objects
     from plimsoll.importing.kinds import KINDS
     from plimsoll.manifests.kubectl_yaml import as_yaml

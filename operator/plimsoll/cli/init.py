@@ -22,14 +22,17 @@ def init(
     ],
     name: Annotated[str | None, typer.Option(help="The resource's name. Default: from the id.")] = None,
     namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", help="Default: none, so that kubectl's applies.")
+        str | None,
+        typer.Option("--namespace", "-n", help="Default: none, so kubectl's current namespace is used."),
     ] = None,
     file: Annotated[Path | None, typer.Option(help="Write this new file, not stdout.")] = None,
     rate: Annotated[float | None, panel_option("Traffic", "N", "Requests a second, at the peak.")] = None,
     concurrency: Annotated[
         int | None, panel_option("Traffic", "N", "Requests in flight. Default: 8.")
     ] = None,
-    tokens_per_day: Annotated[str | None, panel_option("Traffic", "TOKENS", "Such as 200M.")] = None,
+    tokens_per_day: Annotated[
+        str | None, panel_option("Traffic", "TOKENS", "Tokens a day, such as 200M.")
+    ] = None,
     input_tokens: InputTokens = None,
     output_tokens: OutputTokens = None,
     max_context: Annotated[

@@ -19,17 +19,25 @@ Files = Annotated[
     ),
 ]
 Recursive = Annotated[bool, typer.Option("--recursive", "-R", help="Read the folders inside a folder too.")]
-Namespace = Annotated[str, typer.Option("--namespace", "-n", help="The namespace of objects that name none.")]
+Namespace = Annotated[str, typer.Option("--namespace", "-n", help="The namespace for objects without one.")]
 RouterImage = Annotated[
-    str | None, typer.Option("--router-image", help="vllm-router's, for CacheAware. Default: this release's.")
+    str | None,
+    typer.Option(
+        "--router-image", help="The vllm-router image, for CacheAware routing. Default: this release's."
+    ),
 ]
 ProxyImage = Annotated[
     str | None,
-    typer.Option("--proxy-image", help="nginx's, for CacheAware and shared URLs. Default: this release's."),
+    typer.Option(
+        "--proxy-image",
+        help="The nginx image, for CacheAware routing and shared URLs. Default: this release's.",
+    ),
 ]
 VllmImage = Annotated[
     str | None,
-    typer.Option("--vllm-image", help="The image for resources that name none. Default: this release's."),
+    typer.Option(
+        "--vllm-image", help="The vLLM image for deployments without engine.image. Default: this release's."
+    ),
 ]
 PickerImage = Annotated[
     str | None,
@@ -44,7 +52,7 @@ MaxGpus = Annotated[
     typer.Option(
         "--max-gpus",
         min=1,
-        help="The most GPUs that the operator starts for a resource that states no bound.",
+        help="The most GPUs that the operator starts for a deployment without scaling.maxReplicas.",
     ),
 ]
 OperatorNamespace = Annotated[
@@ -107,9 +115,13 @@ def reads_cluster(command: Callable[..., None]) -> Callable[..., None]:
     return with_kubeconfig
 
 
-InputTokens = Annotated[str | None, panel_option("Traffic", "TOKENS", "Mean prompt. Default: 1000.")]
-OutputTokens = Annotated[str | None, panel_option("Traffic", "TOKENS", "Mean answer. Default: 250.")]
-Ttft = Annotated[str | None, panel_option("Targets", "TIME", "To the first token, such as 500ms.")]
-Tpot = Annotated[str | None, panel_option("Targets", "TIME", "For each later token, such as 40ms.")]
-Latency = Annotated[str | None, panel_option("Targets", "TIME", "To the last token, such as 30s.")]
+InputTokens = Annotated[str | None, panel_option("Traffic", "TOKENS", "Mean prompt length. Default: 1000.")]
+OutputTokens = Annotated[str | None, panel_option("Traffic", "TOKENS", "Mean answer length. Default: 250.")]
+Ttft = Annotated[
+    str | None, panel_option("Targets", "TIME", "Target time to the first token, such as 500ms.")
+]
+Tpot = Annotated[str | None, panel_option("Targets", "TIME", "Target time per output token, such as 40ms.")]
+Latency = Annotated[
+    str | None, panel_option("Targets", "TIME", "Target time to the last token, such as 30s.")
+]
 Percentile = Annotated[int | None, panel_option("Targets", "N", "50, 90, 95 or 99. Default: 95.")]

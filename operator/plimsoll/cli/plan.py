@@ -35,7 +35,8 @@ def plan(
         typer.Option(
             "--max-monthly-cost",
             metavar="AMOUNT",
-            help="Exit with 1 if a month costs more, such as 5000 or 5k. New nodes count whole.",
+            help="Exit with 1 if a month costs more, such as 5000 or 5k. New nodes count at their full "
+            "price.",
         ),
     ] = None,
     traffic_factor: Annotated[

@@ -14,14 +14,15 @@ if TYPE_CHECKING:
 def profile(
     results: Annotated[
         list[str],
-        typer.Argument(metavar="RESULT.json...", help="Of `plimsoll bench` or `vllm bench serve`."),
+        typer.Argument(metavar="RESULT.json...", help="Results of `plimsoll bench` or `vllm bench serve`."),
     ],
     name: Annotated[str | None, typer.Option(help="Default: from the model, GPU and layout.")] = None,
     namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", help="That of the deployments that it is to correct.")
+        str | None,
+        typer.Option("--namespace", "-n", help="The namespace of the deployments that will use the profile."),
     ] = None,
     model: Annotated[
-        str | None, typer.Option(help="Their model.id, if it was served by another name.")
+        str | None, typer.Option(help="The deployments' model.id, if the server used another name.")
     ] = None,
     config: Annotated[
         str | None, typer.Option(metavar="PATH", help="The model's config.json, if the Hub lacks it.")
@@ -31,18 +32,21 @@ def profile(
     pp: Annotated[int, typer.Option(min=1, max=128, help="The pipeline-parallel degree.")] = 1,
     nodes: Annotated[
         int | None,
-        typer.Option(min=1, max=128, help="How many one replica ran on. Default: as DCGM implies."),
+        typer.Option(min=1, max=128, help="How many nodes one replica ran on. Default: as DCGM implies."),
     ] = None,
     weights: Annotated[
         Literal["native", "bf16", "fp8", "int8", "int4", "mxfp4", "nvfp4"] | None,
-        typer.Option(help="Their precision as loaded. Default: native."),
+        typer.Option(help="The weights' precision as loaded. Default: native."),
     ] = None,
     kv_cache: Annotated[
-        Literal["native", "bf16", "fp8"] | None, typer.Option(help="Its precision. Default: as recorded.")
+        Literal["native", "bf16", "fp8"] | None,
+        typer.Option(help="The KV cache's precision. Default: as recorded."),
     ] = None,
-    vllm_version: Annotated[str | None, typer.Option(help="The release, if it was not recorded.")] = None,
+    vllm_version: Annotated[
+        str | None, typer.Option(help="The vLLM version, if it was not recorded.")
+    ] = None,
     replicas: Annotated[
-        int | None, typer.Option(min=1, max=10_000, help="How many shared the load. Default: 1.")
+        int | None, typer.Option(min=1, max=10_000, help="How many replicas shared the load. Default: 1.")
     ] = None,
     engine_args: Annotated[
         list[str] | None,
@@ -88,8 +92,8 @@ def _checked(spec: "PerformanceProfileSpec", config: str | None) -> str:
             shape = resolve_with_own_token(ModelQuery(spec.model)).shape
         except PlimsollError as error:
             raise PlimsollError(
-                f"cannot check the profile without the model's shape: give its id with --model, "
-                f"or its config.json with --config ({error})"
+                "cannot check the profile without the model's config: give its id with --model, or its "
+                f"config.json with --config ({error})"
             ) from None
     if isinstance(correction := check_profile(spec, shape), Rejection):
         if correction.cause in SUSPECTED_SLIPS:

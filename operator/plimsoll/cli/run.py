@@ -23,17 +23,19 @@ def run(
     metrics_port: Annotated[
         int, typer.Option(min=0, max=65535, help="Serves /metrics, /healthz and /readyz.")
     ] = 9090,
-    bind_address: Annotated[str, typer.Option(help="The address of that port.")] = "127.0.0.1",
+    bind_address: Annotated[
+        str, typer.Option(help="The address that the metrics port listens on.")
+    ] = "127.0.0.1",
     dcgm_namespace: Annotated[str, typer.Option(help="Where dcgm-exporter's pods run.")] = "gpu-operator",
     scrape_interval: Annotated[str, typer.Option(help="How often to scrape vLLM and dcgm-exporter.")] = "15s",
     prometheus_url: Annotated[
         str | None, typer.Option(help="Query this Prometheus, instead of scraping vLLM and dcgm-exporter.")
     ] = None,
     prometheus_token_file: Annotated[
-        Path | None, typer.Option(help="A file with a bearer token for it, read for every query.")
+        Path | None, typer.Option(help="A file with a bearer token for Prometheus, read for every query.")
     ] = None,
     prometheus_ca_file: Annotated[
-        Path | None, typer.Option(help="The CA certificates to trust it by, instead of the system's.")
+        Path | None, typer.Option(help="The CA certificates for Prometheus's TLS, instead of the system's.")
     ] = None,
     node_wait: Annotated[
         str, typer.Option(help="How long replicas may lack a node before another pool is tried.")
@@ -46,7 +48,7 @@ def run(
         typer.Option(help="Where replicas elect their leader. Default: the pod's or kubeconfig's namespace."),
     ] = None,
     lease_duration: Annotated[
-        str, typer.Option(help="How long a silent leader is waited for before another takes over.")
+        str, typer.Option(help="How long to wait for an unresponsive leader before taking over.")
     ] = "15s",
     lease_identity: Annotated[
         str | None,

@@ -30,6 +30,6 @@ def schema_text(kind: str | None) -> str:
         schemas = kind_schemas()
         names = {name.lower(): name for name in schemas} | {"infd": "InferenceDeployment"}
         if (name := names.get(kind.lower().removesuffix("s"))) is None:
-            raise PlimsollError(f"{kind!r} is not a kind of ours: name one of {', '.join(schemas)}, or none")
+            raise PlimsollError(f"{kind!r} is not a Plimsoll kind: name one of {', '.join(schemas)}, or none")
         found = schemas[name]
     return json.dumps(found, indent=2) + "\n"

@@ -12,7 +12,7 @@ def status(
         str | None, typer.Option("--namespace", "-n", help="Only this namespace. Default: all of them.")
     ] = None,
     all_namespaces: Annotated[
-        bool, typer.Option("--all-namespaces", "-A", help="All of them, whatever -n says, as in kubectl.")
+        bool, typer.Option("--all-namespaces", "-A", help="All namespaces, even if -n is given.")
     ] = False,
     by: Annotated[
         str | None,

@@ -32,7 +32,7 @@ def traffic(
     percentile: Annotated[
         int,
         typer.Option(
-            metavar="N", help="That of the SLO: 50, 90, 95 or 99. A higher one counts rarer bursts."
+            metavar="N", help="The SLO's percentile: 50, 90, 95 or 99. A higher one counts rarer bursts."
         ),
     ] = 95,
     output: Annotated[
@@ -46,21 +46,24 @@ def traffic(
     ] = None,
     time_unit: Annotated[
         Literal["s", "ms", "us", "ns", "min", "h", "d"] | None,
-        panel_option(_LOGS, "UNIT", "Of times that are numbers: s, ms, us, ns, min, h or d."),
+        panel_option(_LOGS, "UNIT", "The unit of numeric timestamps: s, ms, us, ns, min, h or d."),
     ] = None,
     date_order: Annotated[
-        Literal["dmy", "mdy"] | None, panel_option(_LOGS, "dmy|mdy", "Of dates like 01/02/2025.")
+        Literal["dmy", "mdy"] | None,
+        panel_option(_LOGS, "dmy|mdy", "Whether the day or the month comes first in dates like 01/02/2025."),
     ] = None,
     input_tokens: Annotated[
         str | None, panel_option(_LOGS, "TOKENS", "For a table that has no lengths.")
     ] = None,
     output_tokens: Annotated[str | None, panel_option(_LOGS, "TOKENS", "Likewise.")] = None,
-    prometheus_url: Annotated[str | None, panel_option(_HISTORY, "URL", "Read vLLM's history here.")] = None,
+    prometheus_url: Annotated[
+        str | None, panel_option(_HISTORY, "URL", "The Prometheus to read vLLM's history from.")
+    ] = None,
     prometheus_token_file: Annotated[
-        Path | None, panel_option(_HISTORY, "FILE", "A bearer token for it.")
+        Path | None, panel_option(_HISTORY, "FILE", "A file with a bearer token for Prometheus.")
     ] = None,
     prometheus_ca_file: Annotated[
-        Path | None, panel_option(_HISTORY, "FILE", "The CA to trust it by.")
+        Path | None, panel_option(_HISTORY, "FILE", "The CA certificates for Prometheus's TLS.")
     ] = None,
     selector: Annotated[
         list[str] | None,
@@ -68,9 +71,9 @@ def traffic(
             _HISTORY, "LABEL=VALUE", "Only series with this label, as namespace=chat. May be repeated."
         ),
     ] = None,
-    days: Annotated[float | None, panel_option(_HISTORY, "N", "How far back to look. Default: 7.")] = None,
+    days: Annotated[float | None, panel_option(_HISTORY, "N", "Days of history to read. Default: 7.")] = None,
 ) -> None:
-    """Turn request logs, or vLLM's history in Prometheus, into the traffic of a spec."""
+    """Work out spec.traffic from request logs, or from vLLM's history in Prometheus."""
     from plimsoll.reports.formats.output import print_report
     from plimsoll.reports.traffic import traffic_report
     from plimsoll.request_logs.columns import parse_choices
@@ -98,7 +101,7 @@ def traffic(
         observed = logs.observed
     summary = summarise(observed, lengths, percentile)
     if lengths and summary.input_tokens:
-        raise PlimsollError("this has lengths of its own: drop --input-tokens and --output-tokens")
+        raise PlimsollError("the input already has token counts: drop --input-tokens and --output-tokens")
     report = traffic_report(summary, logs, has_given_lengths=bool(lengths))
     print_report(report, output)
     for each in report.findings if output == "json" else ():

@@ -168,7 +168,7 @@ def _check_devices(spec: GPUPoolSpec, gpu: GPU) -> None:
         if "/" not in name or is_gpu_resource(name):
             raise SpecError(
                 ("spec", "network", "resources", name),
-                "this is no network device, as rdma/ib is: put other requests in network.podTemplate",
+                "this is not a network device such as rdma/ib: put other requests in network.podTemplate",
             )
 
 

@@ -52,8 +52,10 @@ def _words(found: AdapterState) -> Notice:
     if found.state != "Pending":
         return Notice(found.state, count)
     if not found.serving:
-        return Notice("NoReplicas", "no replica serves; each loads it before it does")
-    return Notice("NotReported", "no replica has told of it yet, which takes a minute or two, or new pods")
+        return Notice("NoReplicas", "no replica is serving yet; each loads it at startup")
+    return Notice(
+        "NotReported", "no replica has reported it yet: that takes a minute or two, or waits for new pods"
+    )
 
 
 def adapters_condition(statuses: Sequence[AdapterStatus]) -> tuple[bool | None, Notice]:

@@ -127,7 +127,7 @@ def _on_traffic(snapshot: Snapshot, plan: Plan, found: _Peak) -> Advice | None:
     restarts = " No pod restarts." * (is_in_place and not falls_short)
     effect = _effect(chosen, falls_short, is_followed)
     if split and not falls_short:
-        effect = f"Declaring it would run {' and '.join(map(part_words, split.parts))}"
+        effect = f"Declaring that traffic would run {' and '.join(map(part_words, split.parts))}"
     money = f", and {'save' if saving > 0 else 'cost another'} ${abs(saving):,.0f} a month" * is_priced
     return Advice(
         reason=reason,
@@ -158,7 +158,10 @@ def _effect(chosen: Candidate | None, falls_short: bool, is_followed: bool) -> s
     if chosen is None or falls_short:
         return "No plan carries that with its headroom: add GPUs, allow more replicas or relax spec.slo"
     count = "replicas" if is_followed else counted(chosen.planned_replicas, "replica")
-    return f"Declaring it would run {count} {_shape_words(chosen.sizing.replica)} in pool {chosen.pool.name}"
+    return (
+        f"Declaring that traffic would run {count} {_shape_words(chosen.sizing.replica)} in pool "
+        f"{chosen.pool.name}"
+    )
 
 
 def _shape_words(replica: Replica) -> str:

@@ -233,7 +233,8 @@ class Writer:
         if last_digest != digest:
             return None
         return Notice(
-            "Repaired", f"The {kind.name} {name} was {'edited' if live else 'deleted'}, and is put back."
+            "Repaired",
+            f"The {kind.name} {name} was {'edited' if live else 'deleted'}, and has been restored.",
         )
 
     async def _delete(self, resource: Resource, kind: Kind, name: str, live: Child) -> None:

@@ -28,10 +28,13 @@ _UNPLANNED = (
     "To see what it would do, explain the manifest with -f and --cluster."
 )
 _LEFT_OUT = (
-    "This is from the resource's status and spec, without savings, costs at other loads, "
-    "the layouts side by side or losers' TTFT and TPOT"
+    "This report uses only the resource's status and spec, so it lacks savings, costs at other loads, the "
+    "layout comparison and the alternatives' TTFT and TPOT"
 )
-_NO_BREAK_EVEN = "There is no comparison with the API: that takes a plan, sized here, that carries the load."
+_NO_BREAK_EVEN = (
+    "There is no comparison with the API: it needs a plan that this command can recalculate, and that "
+    "carries the load."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +80,7 @@ def explain_status(
     if status.observed_generation != resource.generation:
         decision, why_not = None, "the operator has yet to act on the latest spec"
     elif decision and not _agrees(decision, plan):
-        decision, why_not = None, "deciding again now gives another answer than the status holds"
+        decision, why_not = None, "planning again now gives a different result from the one in status"
     if not status.conditions:
         notes.append(_UNPLANNED)
     elif decision is None:

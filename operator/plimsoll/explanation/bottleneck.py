@@ -8,11 +8,11 @@ from plimsoll.sizing.speed.serving import Prediction
 from plimsoll.sizing.traffic import Load
 
 _RESOURCES = {
-    "memory_bandwidth": "Memory bandwidth then sets the pace: reads are the largest part of a step.",
-    "compute": "Compute then sets the pace: arithmetic is the largest part of a step.",
-    "kv_cache": "The KV cache is then nearly full.",
-    "interconnect": "The interconnect then sets the pace: GPUs' exchanges are the largest part of a step.",
-    "software": "vLLM's own overhead then counts for more than the GPU's speed.",
+    "memory_bandwidth": "At that load, memory bandwidth is the bottleneck.",
+    "compute": "At that load, compute is the bottleneck.",
+    "kv_cache": "At that load, the KV cache is nearly full.",
+    "interconnect": "At that load, communication between GPUs is the bottleneck.",
+    "software": "At that load, vLLM's own overhead is the bottleneck, not the GPU.",
 }
 
 
@@ -26,7 +26,9 @@ def bottleneck_of(plan: Plan, asked: Asked, at_limit: Prediction | None) -> Bott
     if (predicted := plan.predicted) is None:
         return None
     load = predicted.replica_requests_per_second or predicted.replica_concurrency or 0
-    resource = _RESOURCES.get(predicted.bottleneck, f"It is then bound by {predicted.bottleneck}.")
+    resource = _RESOURCES.get(
+        predicted.bottleneck, f"At that load, the bottleneck is {predicted.bottleneck}."
+    )
     found = Bottleneck(
         summary=f"{_limit_words(plan, asked, predicted.limited_by, load)} {resource}",
         limited_by=predicted.limited_by,
@@ -51,14 +53,15 @@ def _limit_words(plan: Plan, asked: Asked, limit: str, load: float) -> str:
     if limit in TARGET_NAMES:
         target_ms = {"ttft": asked.ttft_ms, "tpot": asked.tpot_ms, "latency": asked.latency_ms}[limit]
         target = f"{duration(target_ms / 1000)} target" if target_ms else "target"
-        passes = f"P{asked.percentile} {TARGET_NAMES[limit]} passes its {target}"
+        passes = f"P{asked.percentile} {TARGET_NAMES[limit]} exceeds its {target}"
         return f"{carries} before {passes}." if load else f"Even at the lightest load, {passes}."
     each = " an engine" * (plan.data_parallel > 1)
     before = {
-        "kv_cache": f"before more must wait for its {plan.memory.kv_cache_tokens:,} tokens of KV cache{each}",
-        "max_num_seqs": f"before more must wait for its {plan.max_num_seqs:,} sequences{each} "
-        "(--max-num-seqs)",
+        "kv_cache": f"before requests queue for its {plan.memory.kv_cache_tokens:,} tokens of KV cache{each}",
+        "max_num_seqs": (
+            f"before requests queue for its {plan.max_num_seqs:,} sequences{each} (--max-num-seqs)"
+        ),
     }
     if is_split and limit in before:
-        return f"{carries} before more must wait for {LIMIT_NAMES[limit]}."
+        return f"{carries} before requests queue for {LIMIT_NAMES[limit]}."
     return f"{carries} {before.get(limit, 'before its throughput saturates')}."

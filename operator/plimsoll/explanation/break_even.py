@@ -48,7 +48,7 @@ class _Crossings(NamedTuple):
 
 
 def break_even(priced: Priced, prices: ApiPrices) -> BreakEven | None:
-    """At each volume, self-hosting takes the cheapest shape and as many replicas as that volume needs."""
+    """At each volume, self-hosting takes the cheapest layout and as many replicas as that volume needs."""
     plan = priced.weakest
     request, demand = plan.request, plan.request.demand
     shapes = shape_capacities(request, plan.view)
@@ -142,27 +142,30 @@ def _crossing_words(first: float, last: float, counted: str) -> str:
         if last < math.inf
         else ""
     )
-    return f"{words}. Beyond that, each added replica can tip it back{settled}."
+    return f"{words}. Beyond that, each added replica can make the API cheaper again{settled}."
 
 
 def _of_pools(plan: Priced) -> Iterator[str]:
     if plan.split:
-        yield "Other volumes find room in the cheapest pool, which favours self-hosting: this plan overflows."
+        yield (
+            "Other volumes are assumed to fit in the cheapest pool, though this plan does not. That "
+            "favours self-hosting."
+        )
     if plan.is_on_reserved_nodes:
-        yield "Reserved GPUs count at their price, though they would be paid for beside the API too."
+        yield "Reserved GPUs count at their price, though you would still pay for them if you used the API."
 
 
 def _assumptions(plan: Candidate, prices: ApiPrices, counted: str) -> Iterator[str]:
     demand = plan.request.demand
     if counted == "output" and prices.per_million_input_tokens is None:
-        yield "Input tokens are free, which favours the API: give --api-input-price."
+        yield "Input tokens are assumed free, which favours the API: give --api-input-price."
     busy = (
-        "The concurrent requests are in flight all day"
+        "The concurrent requests are assumed to run all day"
         if demand.load.kind == "concurrency"
-        else "Traffic is flat"
+        else "Traffic is assumed constant"
     )
     yield f"{busy}. If the declared load is a peak, the API's bill is lower and the GPUs' is not."
-    shape = "the plan's shape" if plan.request.objective == "latency" else "the cheapest shape"
+    shape = "the plan's layout" if plan.request.objective == "latency" else "the cheapest layout"
     yield (
         f"Each volume gets {shape} within the SLO, with {demand.headroom_fraction:.0%} headroom or the "
         "margin for the estimate's error. "
@@ -170,4 +173,7 @@ def _assumptions(plan: Candidate, prices: ApiPrices, counted: str) -> Iterator[s
         f"{', at placeholder prices' * (plan.pool.spec.price_per_gpu_hour is None)}."
     )
     if not prices.fixed_per_month:
-        yield "People and the control plane are free, which favours self-hosting: give --fixed-monthly-cost."
+        yield (
+            "Staff and the control plane are assumed free, which favours self-hosting: give "
+            "--fixed-monthly-cost."
+        )

@@ -84,13 +84,13 @@ def cost_by_load(plan: Candidate) -> CostByLoad | None:
             _scale_words(*at_scale) if differs else "At scale they cost the same.",
         ]
     else:
-        sentences = [f"No GPU but {ours} is allowed and meets the SLO, so there is none to swap with."]
+        sentences = [f"No GPU but {ours} is allowed and meets the SLO, so there is none to compare with."]
     if any(pool.reserved_gpus for pool in allowed):
         sentences.append("Reserved GPUs count at their price here, though they are paid for already.")
     if has_many_prefixes(demand.mix):
         sentences.append("The prefix hit rate is held at that of the declared load.")
     if request.objective == "latency":
-        sentences.append("These are the cheapest shapes within the SLO, not the fastest that you ask for.")
+        sentences.append("These are the cheapest layouts within the SLO, not the fastest that you ask for.")
     return CostByLoad(
         summary=" ".join(sentences),
         up_to_load=significant(end, 6),
@@ -140,25 +140,31 @@ def _declared_words(pair: Sequence[_Curve], load: Load) -> Iterator[str]:
     if max(ours, theirs) < math.inf:
         yield (
             f"At the declared load, {pair[0].gpu} costs {per_hour(ours)} and {pair[1].gpu} "
-            f"{per_hour(theirs)}, given room for either."
+            f"{per_hour(theirs)}, if both are available."
         )
 
 
 def _swap_words(pair: Sequence[_Curve], leads: Sequence[_Lead], swaps: int, load: Load, end: float) -> str:
-    searched = f"up to {load_words(Load(load.kind, end))}, the end of the search"
+    searched = f"up to {load_words(Load(load.kind, end))} (the highest load checked)"
     if not leads:
         return f"They cost the same {searched}."
     if not swaps:
         is_always = leads == [_Lead(leads[0].gpu, 0.0, end)]
-        return f"{leads[0].gpu} is {'cheaper' if is_always else 'never dearer'} at every load {searched}."
+        return (
+            f"{leads[0].gpu} is {'cheaper' if is_always else 'never more expensive'} at every load "
+            f"{searched}."
+        )
     times = {1: "once", 2: "twice"}.get(swaps, f"{swaps} times")
     if end < load.amount:
-        return f"They swap places {times} {searched}, which is short of the declared load."
+        return f"The cheaper GPU changes {times} {searched}, which is below the declared load."
     loser = max(reversed(pair), key=lambda each: each.cost_at(load.amount)).gpu
     below = [each for each in leads if each.gpu == loser and each.end < load.amount][-1:]
     above = [each for each in leads if each.gpu == loser and each.end >= load.amount][:1]
     nearest = " and ".join(_range_words(each, load.kind) for each in (*below, *above))
-    return f"They swap places {times} {searched}. Nearest to the declared load, {loser} is cheaper {nearest}."
+    return (
+        f"The cheaper GPU changes {times} {searched}. Nearest to the declared load, {loser} is cheaper "
+        f"{nearest}."
+    )
 
 
 def _range_words(lead: _Lead, kind: LoadKind) -> str:

@@ -37,13 +37,13 @@ _ROUTERS_PER_HOUR = ROUTERS * 0.05  # assumed: a core and its memory for each
 _LOOSEST = 10  # times the target
 _NOTICEABLY_SLOWER = 1.05
 _EVALUATE = "evaluate it on your own tasks first."
-_IN_SEVERAL_POOLS = f"Running groups keep their shapes, so it may take a replan ({REPLAN_ANNOTATION})."
+_IN_SEVERAL_POOLS = f"Running replicas keep their layouts, so it may take a replan ({REPLAN_ANNOTATION})."
 _TITLES_AND_CATCHES: dict[SavingKind, tuple[str, str]] = {
     "fp8Weights": ("FP8 weights", f"Quality may drop: {_EVALUATE}"),
     "fp8KVCache": ("An FP8 KV cache", f"Quality may drop, most in long contexts: {_EVALUATE}"),
     "fp8Both": ("FP8 weights and KV cache", f"Quality may drop, more than with either alone: {_EVALUATE}"),
     "fourBit": ("A 4-bit checkpoint", f"Quality drops more than with FP8: {_EVALUATE}"),
-    "shorterContext": ("A shorter context", "The declared requests fit, but vLLM refuses any above it."),
+    "shorterContext": ("A shorter context", "The declared requests fit, but vLLM rejects longer ones."),
     "looserSLO": ("A looser SLO", "Users may wait longer."),
     "cacheAware": ("Cache-aware routing", "Requests pass through a router."),
 }
@@ -215,10 +215,10 @@ def _side_effects(now: Priced, then: Priced) -> Iterator[str]:
         yield f"The saving is net of about {dollars(routers * HOURS_PER_MONTH)} a month for the router."
     if abs(now.cost - then.cost - routers - _saving(now, then)) >= _LEAST_SAVING_PER_HOUR:
         whole = dollars((now.cost - then.cost - routers) * HOURS_PER_MONTH)
-        yield f"With new nodes counted whole, it saves {whole} a month."
+        yield f"With new nodes paid in full, it saves {whole} a month."
     is_measured = [each.request.demand.correction(each.sizing.replica).profile for each in (plan, found)]
     if is_measured[0] and not is_measured[1]:
-        yield "No profile measures the new shape, so its cost is an estimate."
+        yield "No profile measures the new layout, so its cost is an estimate."
     if extrapolations(found.sizing.replica, demand.mix):
         yield "Its speed is extrapolated from the measured runs."
 
@@ -241,7 +241,7 @@ def _notes(search: _Search) -> Iterator[str]:
         alone = dollars(_saving(plan, search.bar) * HOURS_PER_MONTH)
         yield f"Each saving includes the {alone} a month that a replan alone would save."
     if plan.is_on_reserved_nodes:
-        yield "Savings are of the bill: reserved GPUs that come free are still paid for."
+        yield "Savings count only what leaves the bill: reserved GPUs are still paid for when idle."
     if (rule := plan.weakest.request.replicas).external is not None or rule.observed is not None:
         yield "The replica count follows an autoscaler, so the bill will differ from these figures."
     elif rule.scheduled:

@@ -63,10 +63,14 @@ def _action(before: Snapshot, outcome: Outcome, after: Snapshot, old: Plan | Non
     if outcome.plan is None:
         if outcome.state.kind != "Stalled":
             return "Unchanged", outcome.state.notice.message, 0
-        return "Blocked", "what runs would be left as it is" if before.workloads else "nothing would run", 0
+        return (
+            "Blocked",
+            ("running pods would be left unchanged") if before.workloads else "nothing would run",
+            0,
+        )
     new = _place(outcome.plan)
     if outcome.is_held:
-        return "Blocked", f"what runs would go on serving as it is, in place of {new}", 0
+        return "Blocked", f"the running pods would keep serving, instead of {new}", 0
     if not before.workloads:
         return "Create", new, 0
     # Each group comes to rest at its newest workload.
@@ -85,7 +89,7 @@ def _action(before: Snapshot, outcome: Outcome, after: Snapshot, old: Plan | Non
             max(0, each.replicas - staying.get(each.name, 0)) * each.pods_per_replica
             for each in before.workloads
         )
-        return "Move", f"from {_place(old) if old else 'another shape'} to {new}", pods
+        return "Move", f"from {_place(old) if old else 'another layout'} to {new}", pods
     scaling = f"from {was.total()} to {counted(now.total(), 'replica')}"
     if len(was) > 1 or len(now) > 1:
         scaling += f" ({_counts_by_pool(old, outcome.plan)})"

@@ -165,7 +165,7 @@ def _extra_seconds(kind: LatencyKind, times: _Times, terms: CanaryTerms) -> tupl
 def evidence(found: Comparison) -> str:
     """For the Event that gives the verdict."""
     times = [f"its {kind.upper()} was {ratio:.2f} times" for kind, ratio in found.slowdowns.items()]
-    latency = f"{' and '.join(times)} the old pods' at like load" if times else ""
+    latency = f"{' and '.join(times)} the old pods' at a similar load" if times else ""
     errors = f"it failed {found.errors:.1%} of them, and the old pods {found.old_errors:.1%} of theirs"
     if found.failed_on:
         return f"in {found.requests:,.0f} requests, {errors if found.failed_on == 'errors' else latency}"

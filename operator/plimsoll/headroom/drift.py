@@ -91,7 +91,9 @@ class DriftWatch:
                     "check that engine.version matches the image, or raise headroomPercent"
                 )
             if abs(cache - 1) > doubt and self._is_large("KVCacheLarger", cache, _KV_CACHE_FACTORS):
-                found["KVCacheLarger"] = f"{words}, so a cheaper plan may do: try one with spec.placement"
+                found["KVCacheLarger"] = (
+                    f"{words}, so a cheaper plan may be enough: try one with spec.placement"
+                )
         if time := ratios.get("token_time"):
             words = f"a token takes {time:.1f} times as long as predicted at this load"
             if self._is_large("TokensSlower", time, _TOKEN_TIME_FACTORS):
@@ -99,7 +101,7 @@ class DriftWatch:
                     f"{words}, which costs replicas: check the GPUFault condition and the pods' CPU limits"
                 )
             if self._is_large("TokensFaster", 1 / time, _TOKEN_TIME_FACTORS):
-                found["TokensFaster"] = f"{words}, so fewer replicas may do: see status.advice"
+                found["TokensFaster"] = f"{words}, so fewer replicas may be enough: see status.advice"
         lasting = RAISE_WINDOWS * window_seconds, _CLEAR_WINDOWS * window_seconds
         signs = {reason: Sign(message, *lasting) for reason, message in found.items()}
         return DriftWatch(latched(self.latches, signs, now))

@@ -107,12 +107,12 @@ def _symptoms(
     if gpu.clock_events:
         causes = (words for bits, words in THROTTLE_CAUSES.items() if gpu.clock_events & bits)
         if cause := next(causes, None):
-            yield "throttled", f"is held back by {cause}: check the node's cooling and power, or drain it"
+            yield "throttled", f"is throttled by {cause}: check the node's cooling and power, or drain it"
     if pod.ready and pod.replica.tensor_parallel > 1 and gpu.sm_clock_mhz and is_working(gpu):
         group = tensor_group(pod, gpu, held)  # other stages do other work, at other times
         peers = [each.sm_clock_mhz for each in group if each is not gpu and each.sm_clock_mhz]
         if peers and gpu.sm_clock_mhz < SLOW_CLOCK_SHARE * median(peers):
-            clocks = f"{gpu.sm_clock_mhz:,.0f} MHz beside {median(peers):,.0f}"
+            clocks = f"{gpu.sm_clock_mhz:,.0f} MHz against its peers' {median(peers):,.0f}"
             fix = "check its cooling, power limit and clock settings, or drain the node"
             yield "slow", f"runs at {clocks}, and the replica's other GPUs wait for it: {fix}"
 

@@ -3,17 +3,19 @@
 from plimsoll.headroom.report import Finding, Latency, LatencyKind, SLOVerdict
 from plimsoll.messages.figures import duration
 
-UNKNOWN = Finding("NotMeasured", "no request has been timed lately; if some were sent, see HeadroomMeasured")
+UNKNOWN = Finding(
+    "NotMeasured", "no request latency was measured recently; if some were sent, see HeadroomMeasured"
+)
 
 _NAMES: dict[LatencyKind, str] = {"ttft": "TTFT", "tpot": "TPOT", "e2e": "latency"}
 _CAUSES = {
     "MoreLoad": (
         "the load is {:.1f} times what is declared",
-        "Raise spec.traffic (status.advice will have the block), or set scaling.mode to Headroom",
+        "Raise spec.traffic (status.advice will suggest the values), or set scaling.mode to Headroom",
     ),
     "LongerRequests": (
         "requests are {:.1f} times as long as declared",
-        "Correct spec.traffic.requests (status.advice will have the block)",
+        "Correct spec.traffic.requests (status.advice will suggest the values)",
     ),
     "SlowerEngine": (
         "a token takes {:.1f} times as long as predicted",
@@ -45,7 +47,7 @@ def slo_finding(verdict: SLOVerdict) -> Finding:
 def _against_target(kind: LatencyKind, latency: Latency) -> str:
     target = latency.target_seconds or 0.0
     words = f"P{latency.percentile} {_NAMES[kind]} is about {duration(latency.seconds)}"
-    doubt = ", too near for vLLM's buckets to prove a miss" * (
+    doubt = ", too close for vLLM's histogram buckets to confirm a miss" * (
         latency.seconds > target and not latency.missed
     )
     return f"{words} against a target of {duration(target)}{doubt}"

@@ -97,7 +97,7 @@ def _carry_flag(
     """The operator's own checks decide, so that what is written is accepted."""
     refusal = _refusal(spec, words, shape)
     if refusal and refusal != _refusal(spec, [], shape):
-        cause = refusal.partition(": ")[2].partition("is not taken here: ")
+        cause = refusal.partition(": ")[2].partition("is not allowed here: ")
         reason = (cause[2] or cause[0]).removesuffix("; remove it").removesuffix(": remove it")
         notes.add(Kind.LEFT_OUT, f"--{name}: {reason}")
     else:
@@ -157,7 +157,10 @@ def _carry_layout(
         spec["engine"]["args"] += ["--no-enable-expert-parallel"]  # or the plan may choose it
     used = tensor * stages * engines
     if gpus != used and not launch.container.get("resources", {}).get("claims"):
-        notes.add(Kind.CHANGED, f"a replica gets the GPUs that vLLM uses, {used}; it asked for {gpus}")
+        notes.add(
+            Kind.CHANGED,
+            f"a replica gets only the GPUs that vLLM uses ({used}); the workload asked for {gpus}",
+        )
 
 
 def _carry_model(launch: Launch, flags: Flags, shape: ModelShape | None, spec: Object, notes: Notes) -> None:
@@ -194,8 +197,8 @@ def _carry_precision(flags: Flags, shape: ModelShape | None, spec: Object, notes
     elif method and shape and not shape.is_quantized:
         notes.add(
             Kind.LEFT_OUT,
-            f"--quantization {method}: only fp8 is made at load, so the weights keep 16 bits; use a "
-            "quantized checkpoint, or precision.weights",
+            f"--quantization {method}: only fp8 can be applied at load time, so the weights keep 16 bits; "
+            "use a quantized checkpoint, or precision.weights",
         )
     elif method:
         notes.add(

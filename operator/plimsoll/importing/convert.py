@@ -96,12 +96,14 @@ def _resource(
     allow_privileged: bool,
 ) -> Object:
     if not re.fullmatch(DNS_NAME_PATTERN, workload.name):
-        raise NotImportableError(f"metadata.name is no Kubernetes name{placeholder_fix(workload.name)}")
+        raise NotImportableError(
+            f"metadata.name is not a valid Kubernetes name{placeholder_fix(workload.name)}"
+        )
     if _HANDS_OVER_THE_CACHE.search(
         str([each.words for each in launch.options if each.name == "kv-transfer-config"])
     ):
         raise NotImportableError(
-            "it runs prefill and decode apart, which Plimsoll does not: leave it as it is"
+            "it uses disaggregated prefill and decode, which Plimsoll does not support: leave it as it is"
         )
     name = free_name(workload, around, taken, notes)
     weights = find_weights(workload, launch, name, notes, allow_privileged=allow_privileged)
@@ -151,7 +153,7 @@ def _image(launch: Launch, notes: Notes) -> Object:
     if not launch.has_vllm_program:
         return {}
     if not image:
-        notes.add(Kind.ASSUMED, "the operator's vLLM image will do, as the manifest names none")
+        notes.add(Kind.ASSUMED, "the operator's default vLLM image is used, as the manifest names none")
         return {}
     if read_image(image).version is None:
         notes.add(

@@ -252,7 +252,7 @@ class _Reader:
         model = positional.pop(0) if has_own else flagged[-1] if flagged else ""
         for word in positional:
             if is_known(word):
-                self._notes.add(Kind.LEFT_OUT, "a word of the command that is no flag's value")
+                self._notes.add(Kind.LEFT_OUT, "an argument that belongs to no flag")
             else:
                 self._notes.add(
                     Kind.LEFT_OUT,
@@ -281,7 +281,7 @@ class _Reader:
         ):  # the last, of bad tags
             config = None
         if not isinstance(config, dict):
-            raise NotImportableError(f"--config {path} is no YAML mapping of flags: correct it")
+            raise NotImportableError(f"--config {path} is not a YAML mapping of flags: correct it")
         if off := [str(key) for key, value in config.items() if value is False]:
             self._notes.add(
                 Kind.ASSUMED,

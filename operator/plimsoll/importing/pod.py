@@ -50,7 +50,8 @@ def carry_pod(
     if replaced:
         notes.add(
             Kind.CHANGED,
-            f"Plimsoll's own settings, which fit the model's start and drain, replace {', '.join(replaced)}",
+            "Plimsoll's own settings, sized for the model's startup and shutdown, replace "
+            f"{', '.join(replaced)}",
         )
     for key in _OF_ONE_POD:
         if original.get(key):
@@ -151,7 +152,7 @@ def _metadata(workload: Workload, name: str, around: Surroundings, notes: Notes)
     if left := [key for key in workload.labels if key in selecting]:
         notes.add(
             Kind.LEFT_OUT,
-            f"the pod labels {', '.join(left)}, so that what selects the old pods does not take the new: "
+            f"the pod labels {', '.join(left)}, so that the old pods' selectors do not match the new pods: "
             f"point monitors and NetworkPolicies at {names.DEPLOYMENT_LABEL}={name}",
         )
     annotations = dict(mapping(workload.template, "metadata", "annotations"))
@@ -165,7 +166,7 @@ def _metadata(workload: Workload, name: str, around: Surroundings, notes: Notes)
 
 
 def drop_privileges(name: str, spec: Object, notes: Notes) -> None:
-    """Takes out what the operator refuses without the administrator's consent."""
+    """Takes out what the operator refuses without an administrator's approval."""
     while found := next(privileged_fields(name, parse_spec(InferenceDeploymentSpec, spec)), None):
         path, what = found
         if "source" in path:
@@ -187,7 +188,7 @@ def drop_privileges(name: str, spec: Object, notes: Notes) -> None:
         )
         notes.add(
             Kind.LEFT_OUT,
-            f"{shown}: it needs the administrator's consent, in the GPUPool's podTemplate or with "
+            f"{shown}: it needs an administrator's approval, in the GPUPool's podTemplate or with "
             "--allow-privileged",
         )
         pod = spec["podTemplate"]["spec"]

@@ -30,7 +30,7 @@ def carry_storage(
                 "name": name,
                 "ephemeral": {"volumeClaimTemplate": {"spec": mapping(template, "spec")}},
             }
-            notes.add(Kind.CHANGED, f"each pod's claim {name} starts empty, and goes with the pod")
+            notes.add(Kind.CHANGED, f"each pod's claim {name} starts empty, and is deleted with the pod")
     cache = _carry_cache(launch, volumes, weights, others, spec)
     renamed = {name: f"own-{name}" for name in volumes if name in _OUR_VOLUMES}
     renamed |= {name: ours for name, ours in ((weights, "weights"), (cache, "cache")) if name}

@@ -104,7 +104,7 @@ class Mirror:
         try:
             self._listener(ref, body)
         except Exception:  # one odd object must not blind us to the rest
-            _logger.exception("passing over %s %s/%s", self.kind.name, ref.namespace, ref.name)
+            _logger.exception("skipping %s %s/%s", self.kind.name, ref.namespace, ref.name)
 
     def _headers(self, kind: str, *, metadata_only: bool = False) -> dict[str, str]:
         return {"Accept": _METADATA_ONLY.format(kind)} if metadata_only or self._metadata_only else {}

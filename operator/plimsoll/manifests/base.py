@@ -41,13 +41,15 @@ def read_base(
         notes += base.unread_notes()
     if may_lack_pools and (lacking := sorted(head.pools.keys() - base.pools.keys())):
         base.pools = head.pools | base.pools
-        notes.append(f"The base is taken to have these pools as they are now: {', '.join(lacking)}.")
+        notes.append(
+            f"The base lacks these pools, so their current definitions are used: {', '.join(lacking)}."
+        )
     return base, notes
 
 
 def left_out(fault: str) -> str:
     """The note for a part of the base that cannot be used."""
-    return f"Left out of the base, and taken as not running: {'; '.join(fault.splitlines())}"
+    return f"Skipped in the base, and assumed not to be running: {'; '.join(fault.splitlines())}"
 
 
 def _readable_part(path: str, faults: list[str], recursive: bool, allowance: Allowance) -> list[Manifest]:

@@ -180,7 +180,7 @@ def _is_ours(body: Object) -> bool:
     _refuse_misspelt_field(body)
     if kind not in _OUR_KINDS:
         meant = _like(kind, _OUR_KINDS, 0.6) or " or ".join(_OUR_KINDS)
-        raise SpecError(("kind",), f"{kind[:80]!r} is not a kind of ours; did you mean {meant}?")
+        raise SpecError(("kind",), f"{kind[:80]!r} is not a Plimsoll kind; did you mean {meant}?")
     raise SpecError(("apiVersion",), f"should be {API_VERSION}")
 
 

@@ -88,7 +88,7 @@ def _opened(manifest: Manifest, allowance: Allowance) -> Iterator[Manifest]:
             yield from _opened(Manifest(item, document, (*path, index)), allowance)
     elif isinstance(body, str) and "apiVersion" in body:
         raise PlimsollError(
-            f"{manifest.where()}: this is one text, not an object: put a space after each colon"
+            f"{manifest.where()}: this is a string, not an object: put a space after each colon"
         )
     elif isinstance(body, dict):
         kind, items = body.get("kind", "List"), body.get("items")
@@ -99,7 +99,9 @@ def _opened(manifest: Manifest, allowance: Allowance) -> Iterator[Manifest]:
         # The items of a NodeList straight from the API do not say what they are.
         implied = {"apiVersion": body.get("apiVersion"), "kind": kind[:-4]} if kind[:-4] else {}
         if excess(implied, _MOST_IMPLIED_BYTES):
-            raise PlimsollError(f"{manifest.where()}: this list's apiVersion or kind is no name: correct it")
+            raise PlimsollError(
+                f"{manifest.where()}: this list's apiVersion or kind is not a string: correct it"
+            )
         for each in _opened(Manifest(body["items"], document, (*path, "items")), allowance):
             yield Manifest(implied | each.body, document, each.path) if implied else each
 
@@ -110,7 +112,7 @@ def _check_object(manifest: Manifest) -> None:
     is_object = "items" in manifest.path or not _OBJECT_FIELDS.isdisjoint(map(str.lower, body))
     if is_object and (problem := excess(body, _MOST_OBJECT_BYTES)):
         raise PlimsollError(
-            f"{manifest.where()}: this object is {problem}: make it smaller, or no cluster takes it"
+            f"{manifest.where()}: this object is {problem}: make it smaller, as a cluster would reject it"
         )
     if body.get("kind") == "List" and body.keys() - {"apiVersion", "kind", "metadata"} - _null(body):
         raise PlimsollError(f"{manifest.where()}: a List holds its objects in a list named items")

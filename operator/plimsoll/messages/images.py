@@ -50,4 +50,7 @@ def image_cautions(replica: Replica, mix: Mix, option: str) -> Iterator[str]:
         yield f"images are not counted: if requests carry any, declare them in {option}"
     elif not encoder.is_known:
         largest = encoder.tower.max_item_tokens
-        yield f"we do not know how this model cuts images, so each counts as its largest: {largest:,} tokens"
+        yield (
+            f"this model's tokens per image are unknown, so each image counts as the maximum: {largest:,} "
+            "tokens"
+        )

@@ -184,9 +184,9 @@ def _of_profiles(request: PlanRequest) -> Iterator[str]:
 def _warnings(chosen: Candidate) -> Iterator[str]:
     request, sizing, placed = chosen.request, chosen.sizing, chosen.replicas_in_all
     if sizing.rejection:
-        yield f"by our estimate this shape fails: {rejection_words(sizing.rejection)}"
+        yield f"this layout is predicted to fail: {rejection_words(sizing.rejection)}"
     if sizing.missed and sizing.verdict is Verdict.MISSES_SLO:
-        yield f"slo.{sizing.missed.limit} is out of reach, so the replicas are counted without it"
+        yield f"slo.{sizing.missed.limit} cannot be met, so the replica count ignores it"
     if missing := chosen.wanted_replicas - chosen.room.replicas:
         yield f"no room for {counted(missing, 'more replica')}"
     if chosen.load_share < 1:
@@ -222,7 +222,7 @@ def _of_the_slo(chosen: Candidate) -> Iterator[str]:
         is_measured = demand.correction(replica).layout is not None
         fix = "loosen the target" + ", or narrow the range with plimsoll bench" * (not is_measured)
         if math.ceil(sharing) < rule.planned(needed_replicas(chosen.sizing.margin.counted_load, demand)):
-            fix = "set the annotation plimsoll.dev/replan to a new value to count them again"
+            fix = "set the annotation plimsoll.dev/replan to a new value to recalculate the replica count"
         yield f"the SLO may not hold {with_them}: {why_doubtful(chosen, replicas)}" + f"; {fix}" * (
             chosen.share >= 1
         )

@@ -20,7 +20,7 @@ def _price_words(candidate: Candidate, replicas: int | None = None) -> str:
     if not candidate.idle_node_cost:
         return per_hour(price)
     nodes = counted(candidate.room.nodes_to_add, "new node")
-    return f"{per_hour(price)} ({per_hour(price + candidate.idle_node_cost)} with {nodes} counted whole)"
+    return f"{per_hour(price)} ({per_hour(price + candidate.idle_node_cost)} with {nodes} paid in full)"
 
 
 def plan_reason(decision: Decision, chosen: Candidate) -> str:
@@ -68,10 +68,12 @@ def _why_chosen(decision: Decision, chosen: Candidate) -> str:
         return f"nothing {limit} carries {load}{with_margin(chosen)}, and this comes closest"
     if setter := _count_setter(chosen):
         declared = f"{counted(chosen.planned_replicas, 'replica')} at {per_hour(chosen.list_cost)}"
-        return f"{setter} sets the count, and the shape is the best for {load} ({declared})"
+        return f"{setter} sets the replica count, and this layout is the best for {load} ({declared})"
     limits = _limits(decision, chosen)
     if not chosen.holds:
-        return f"nothing is sure to carry {load}{limits}, and this is the cheapest of the likeliest"
+        return (
+            f"no option is certain to carry {load}{limits}, and this is the cheapest of those most likely to"
+        )
     if request.objective == "latency":
         return (
             f"{duration(latency_seconds(chosen))} end to end for {load}, the cheapest within 10% "
@@ -81,8 +83,8 @@ def _why_chosen(decision: Decision, chosen: Candidate) -> str:
     if round(cheapest.cost, 2) < round(chosen.cost, 2):
         preference = TIE_BREAKS[tie_break(chosen, cheapest)]
         return (
-            f"within 3% of the cheapest way to carry {load} ({shape_words(cheapest)} "
-            f"at {_price_words(cheapest)}){limits}, and preferred as {preference}"
+            f"within 3% of the cheapest way to carry {load} ({shape_words(cheapest)} at "
+            f"{_price_words(cheapest)}){limits}, and preferred because {preference}"
         )
     rivals = sorted(
         (each for each in _working(decision) if each is not chosen), key=lambda each: (each.cost, each.gpus)
@@ -90,7 +92,7 @@ def _why_chosen(decision: Decision, chosen: Candidate) -> str:
     if runner_up := next((each for each in rivals if each.share >= 1 and each.holds), None):
         following = f"{shape_words(runner_up)} at {_price_words(runner_up)}"
         if round(runner_up.cost, 2) == round(chosen.cost, 2):
-            following += f", and this wins as {TIE_BREAKS[tie_break(chosen, runner_up)]}"
+            following += f", but this wins because {TIE_BREAKS[tie_break(chosen, runner_up)]}"
         return f"the cheapest way to carry {load}{limits}; next is {following}"
     return f"the only way to carry {load}{limits}"
 
@@ -117,7 +119,7 @@ def _limits(decision: Decision, chosen: Candidate) -> str:
     )
     limits = {
         "the spec's limits": is_limited,
-        "the room there is": is_crowded,
+        "the GPUs available": is_crowded,
         "the estimate's error": chosen.holds and any(each.share >= 1 and not each.holds for each in better),
         "what has failed before": any(
             each.sizing.verdict is Verdict.FAILED_BEFORE for each in decision.candidates
@@ -163,7 +165,9 @@ def advice(decision: Decision) -> list[Advice]:
     how = "set the annotation plimsoll.dev/replan to a new value to move"
     if (rejection := chosen.sizing.rejection) or best.share > chosen.share:
         problem = (
-            rejection_words(rejection) if rejection else "the running shape cannot give all that is asked"
+            rejection_words(rejection)
+            if rejection
+            else "the running layout cannot provide all that the spec asks for"
         )
         return [Advice(reason="BetterPlan", message=f"{problem}; {shape_words(best)} would work: {how}")]
     if is_safer(best, chosen):

@@ -66,8 +66,8 @@ def _among_valid_pools(decision: Decision) -> Refusal:
     if not decision.view.pools:
         return Refusal(
             _NO_POOL,
-            "there is no GPUPool, and no node offers GPUs that we know by its labels: "
-            "add GPU nodes, or create a GPUPool (with maxNodes if an autoscaler supplies them)",
+            "there is no GPUPool, and no node's labels name a known GPU: add GPU nodes, or create a "
+            "GPUPool (with maxNodes if an autoscaler supplies them)",
         )
     namespace = decision.request.owner[0]
     open_pools = [pool for pool in decision.view.pools if pool.admits(namespace)]
@@ -88,18 +88,16 @@ def _among_valid_pools(decision: Decision) -> Refusal:
         _remedy_words(decision, each) for each in islice(remedies(decision, nearest), _MAX_REMEDIES)
     ]:
         return Refusal(reason, f"{cause}. It would work if you {', or '.join(changes)}.")
-    return Refusal(
-        reason, f"{cause}. We found no single change that would do{_LAST_RESORTS.get(verdict, '')}."
-    )
+    return Refusal(reason, f"{cause}. No single change fixes it{_LAST_RESORTS.get(verdict, '')}.")
 
 
 def _nearest_words(decision: Decision, nearest: Candidate) -> str:
     place = f"{layout_words(nearest)} {'of' if nearest.layout.nodes > 1 else 'on'} {nearest.gpu.name}"
     why = rejection_words(why_lost(decision, nearest))
-    words = f"Nothing works; the nearest is {place} in pool {nearest.pool.name}: {why}"
+    words = f"It cannot be placed. The closest option is {place} in pool {nearest.pool.name}: {why}"
     if largest := largest_slice_instead(decision, nearest):
         why = rejection_words(why_lost(decision, largest))
-        words += f". Its largest slice, {largest.gpu.name}, will not do: {why}"
+        words += f". Its largest slice, {largest.gpu.name}, does not work either: {why}"
     return words
 
 
@@ -117,7 +115,7 @@ def _remedy_words(decision: Decision, remedy: Remedy) -> str:
     gives = f"({shape}, {per_hour(candidate.cost)})"
     return {
         Action.ADD_WHOLE_GPUS: f"add nodes with {candidate.gpu.name} GPUs that are not partitioned",
-        Action.MAKE_ROOM: f"make room for {shape}, which then starts by itself",
+        Action.MAKE_ROOM: f"make room for {shape} (it then starts automatically)",
         Action.KEEP_WEIGHTS_OFF_DISK: (
             "keep the weights off the node's disk, with model.cache or model.source"
         ),

@@ -40,13 +40,13 @@ _TIME = "P{percentile} {target:target}"
 _REQUESTS = "{node} has the GPUs, but {free:resource} free, and a"
 _COSTS = "{cost:per_hour} against {plan_cost:per_hour}"
 _COSTS_AND_TIMES = _COSTS + " and {seconds:duration} end to end against {plan_seconds:duration}"
-_LEVEL = " is level within 3%, and the plan wins as {tie_break:tie_break}"
-_STAYS = ", but a running plan moves only when it must or is asked to"
+_LEVEL = ": a tie (within 3%), and the chosen plan wins because {tie_break:tie_break}"
+_STAYS = ", but running pods move only when they must, or on a replan"
 _CANNOT_HAVE_RUN = "it cannot have run on {replica.gpus} × {replica.gpu.name}, as "
 _WOULD_TAKE = "{tokens_per_second:,.0f} tokens/s would take {usage:.0%} of the "
 _BEATS_PHYSICS = (
-    " of {replica.gpus} × {replica.gpu.name}, which beats the physical limit: check its GPU, layout and "
-    "engineArgs, and that it measured one replica with no cached prompts"
+    " of {replica.gpus} × {replica.gpu.name}, which is beyond the physical limit: check its GPU, layout "
+    "and engineArgs, and that it measured one replica with no cached prompts"
 )
 
 # After a figure's colon comes a key of _FORMATS, `# noun` to count with it, or one of Python's own formats.
@@ -70,17 +70,19 @@ WORDING: Mapping[Cause, str] = {
     ),
     Illegal.MORE_STAGES_THAN_LAYERS: "PP {pp} is more stages than the model's {layers} layers",
     Illegal.ENCODER_IN_STAGES: "an encoder cannot be split into {pp} pipeline stages",
-    Illegal.SHARED_CACHE_PARTED: "PP {pp} parts layers from the earlier ones whose KV cache they read",
+    Illegal.SHARED_CACHE_PARTED: "PP {pp} separates layers that share a KV cache",
     Illegal.EXPERT_PARALLEL_ON_DENSE: (
         "expert parallelism needs a mixture of experts, and this model is dense"
     ),
-    Illegal.TOO_FEW_EXPERTS: "{experts} experts cannot be dealt to {tp} GPUs",
+    Illegal.TOO_FEW_EXPERTS: "{experts} experts cannot be split across {tp} GPUs",
     Illegal.CONTEXT_PARALLEL_DEGREE: "--decode-context-parallel-size {ways} does not divide TP {tp}",
     Illegal.CONTEXT_PARALLEL_HEADS: (
         "--decode-context-parallel-size {ways} needs that many GPUs for each of the {attention.kv_heads} KV "
         "heads, and must divide the query heads of each; this is TP {tp} with {attention.heads} query heads"
     ),
-    Illegal.CONTEXT_PARALLEL_WINDOW: "--decode-context-parallel-size cannot deal out a sliding window",
+    Illegal.CONTEXT_PARALLEL_WINDOW: (
+        "--decode-context-parallel-size does not support sliding-window attention"
+    ),
     Illegal.VOCABULARY: "TP {tp} does not divide the vocabulary of {tokens:,}",
     Illegal.ATTENTION_HEADS: "TP {tp} does not divide the {heads} attention heads",
     Illegal.KV_HEADS: "TP {tp} neither divides nor is a multiple of the {heads} KV heads",
@@ -161,13 +163,13 @@ WORDING: Mapping[Cause, str] = {
     DoesNotFit.DECLARED_REQUEST: "the KV cache does not hold one request of the declared length",
     MissesSLO.AT_LIGHTEST_LOAD: _TIME + " is {reached_and_target_seconds:over}",
     MissesSLO.UNLESS_IDLE: (
-        _TIME + " is within {target_seconds:duration} only on an all but idle replica ({load:load}): "
-        "it would take {replicas:# replica}"
+        _TIME + " is within {target_seconds:duration} only on an almost idle replica ({load:load}): it would "
+        "take {replicas:# replica}"
     ),
     FailedBefore.OUT_OF_MEMORY: (
-        "vLLM ran out of GPU memory on {memory_bytes:gib} a replica, and this has no more"
+        "vLLM ran out of GPU memory on {memory_bytes:gib} per replica before, and this option has no more"
     ),
-    FailedBefore.UNSCHEDULABLE: "the scheduler would not place its pods lately",
+    FailedBefore.UNSCHEDULABLE: "the scheduler recently could not place its pods",
     NeedsLeaderWorkerSet.NOT_INSTALLED: (
         "a replica takes {nodes} nodes: install LeaderWorkerSet, which runs such groups"
     ),
@@ -197,14 +199,14 @@ WORDING: Mapping[Cause, str] = {
         "LimitRange {name} gives a default limit of {limit:amount}, and {of:holder} requests {has:quantity}: "
         "set its limit in podTemplate"
     ),
-    NoRoom.HELD: "free GPUs on {nodes:# node} are kept for an older or higher-priority deployment",
+    NoRoom.HELD: "free GPUs on {nodes:# node} are held for an older or higher-priority deployment",
     NoRoom.ALL_PARTITIONED: "all the pool's GPUs are partitioned with MIG",
     NoRoom.NO_NODES: "no node has the labels {labels:labels}",
-    NoRoom.ADDED_NODES_FULL: "the nodes that the pool can add hold no more",
+    NoRoom.ADDED_NODES_FULL: "no more fit on the nodes that the pool can add",
     NoRoom.NO_RESOURCE_SLICES: "no ResourceSlice offers its GPU",
-    NoRoom.FEW_GPUS: "{gpus:# GPU} to be had{counts_own:own}, at most {most} on one node",
-    NoRoom.FEW_SLICES: "{slices:# {profile} slice} to be had{counts_own:own}",
-    NoRoom.FEW_WHOLE_NODES: "{nodes:# whole node} to be had{counts_own:own}, and a replica takes {needed}",
+    NoRoom.FEW_GPUS: "{gpus:# GPU} free{counts_own:own}, at most {most} on one node",
+    NoRoom.FEW_SLICES: "{slices:# {profile} slice} free{counts_own:own}",
+    NoRoom.FEW_WHOLE_NODES: "{nodes:# whole node} free{counts_own:own}, and a replica takes {needed}",
     NoRoom.REPLICA_REQUESTS: _REQUESTS + " replica requests {requested:resource}",
     NoRoom.POD_REQUESTS: _REQUESTS + " pod requests {requested:resource}",
     NoRoom.NODES_UNAVAILABLE: "{nodes:# node} {detail:node_problem}",
@@ -216,7 +218,7 @@ WORDING: Mapping[Cause, str] = {
     ),
     NoRoom.NODES_TAINTED: "{nodes:# node} tainted {detail}",
     NoRoom.NODES_WITHOUT_SLICE: "{nodes:# node} without {detail} slices",
-    NoRoom.OUT_OF_STOCK: "the node autoscaler could not supply nodes lately",
+    NoRoom.OUT_OF_STOCK: "the node autoscaler recently failed to add nodes",
     NoRoom.NEW_NODE_UNSUITED: "a new node would not take the pod either",
     NoRoom.MAX_NODES: "maxNodes is {nodes}",
     TooFewReplicas.BOUNDED: "{candidate:why_so_many}, and the spec allows {candidate.planned_replicas:,}",
@@ -224,7 +226,7 @@ WORDING: Mapping[Cause, str] = {
     CostsMore.ONE_REPLICA: _COSTS,
     CostsMore.SEVERAL_REPLICAS: _COSTS + ", for {replicas:# replica}",
     CostsMore.CARRIES_LESS: _COSTS + ": {candidate:why_so_many}",
-    CostsMore.IDLE_NEW_NODES: _COSTS + ", with {nodes:# new node} counted whole",
+    CostsMore.IDLE_NEW_NODES: _COSTS + ", with {nodes:# new node} paid in full",
     CostsMore.MORE_FREE_GPUS: "it adds no more to the bill, but takes {gpus:g} GPUs against {plan_gpus:g}",
     Slower.THAN_FASTEST: (
         "{seconds:duration} end to end, over 10% more than the fastest ({fastest_seconds:duration})"
@@ -238,7 +240,7 @@ WORDING: Mapping[Cause, str] = {
     BadProfile.OTHER_VLLM: "it measured vLLM {measured}, and this runs {running:version}: measure again",
     BadProfile.NOT_GENERATING: "profiles measure generation, and this model is not served for it",
     BadProfile.NO_TIMES: (
-        "a rate that was kept up with says nothing without ttftMeanMs and tpotMeanMs: add them"
+        "a stage at a fixed rate shows nothing about speed without ttftMeanMs and tpotMeanMs: add them"
     ),
     BadProfile.ILLEGAL: _CANNOT_HAVE_RUN + "{why:why}: check its GPU and layout",
     BadProfile.DOES_NOT_FIT: _CANNOT_HAVE_RUN
@@ -246,8 +248,9 @@ WORDING: Mapping[Cause, str] = {
     BadProfile.BEATS_BANDWIDTH: _WOULD_TAKE + "memory bandwidth" + _BEATS_PHYSICS,
     BadProfile.BEATS_ARITHMETIC: _WOULD_TAKE + "arithmetic" + _BEATS_PHYSICS,
     BadProfile.FAR_FROM_ESTIMATE: (
-        "by stages[{stage}].{field}, it takes {factor:.2g} times as long as we estimate, and over "
-        "{most:g} times either way is taken for a slip: check that figure, its unit, the GPU and the layout"
+        "by stages[{stage}].{field}, it takes {factor:.2g} times as long as we estimate, and over {most:g} "
+        "times faster or slower is treated as a mistake: check that figure, its unit, the GPU and the "
+        "layout"
     ),
     BadProfile.AT_ODDS_WITH_LOAD: (
         "stages[{stage}].{field} is {stated:g}, but that stage's other figures make it {implied:.3g}: "
@@ -292,7 +295,7 @@ _FORMATS: Mapping[str, Callable[[Any], str]] = {
     "load": load_words,
     "node_problem": _NODE_PROBLEMS.__getitem__,
     "over": _over_words,
-    "own": lambda counts_own: " with its own" * counts_own,
+    "own": lambda counts_own: " (counting this deployment's own)" * counts_own,
     "per_hour": per_hour,
     "quantity": lambda amount: quantity_text(*amount),
     "resource": _resource_words,

@@ -21,11 +21,11 @@ from plimsoll.sizing.traffic import SLO, Load
 TIE_BREAKS = {
     TieBreak.FREE_NOW: "its GPUs are free now",
     TieBreak.HIGHER_PRECISION: "it keeps a higher precision",
-    TieBreak.ONE_ENGINE: "no measurement backs data-parallel attention",
-    TieBreak.FEWER_GPUS: "it takes fewer GPUs a replica",
+    TieBreak.ONE_ENGINE: "it avoids data-parallel attention, whose speed is unmeasured",
+    TieBreak.FEWER_GPUS: "it takes fewer GPUs per replica",
     TieBreak.FEWER_STAGES: "it has fewer pipeline stages",
     TieBreak.MORE_MEMORY: "its GPU has more memory",
-    TieBreak.POOL_NAME: "its pool's name comes first",
+    TieBreak.POOL_NAME: "its pool is first alphabetically",
     None: "it is as good",
 }
 
@@ -100,10 +100,10 @@ def _carries(candidate: Candidate) -> str:
     memory = estimate_memory(candidate.sizing.replica)
     limits = {
         "kv_cache": f"in its {gib(memory.kv_cache_bytes)} of KV cache a GPU",
-        "max_num_seqs": "at its limit of sequences",
+        "max_num_seqs": "at its --max-num-seqs limit",
         "saturation": "before it saturates",
     }
     limit = limits.get(carried.limit, f"within {LIMIT_NAMES[carried.limit]}")
     kind = candidate.request.demand.load.kind
-    counted_on = f" and is counted on for {figure_words(margin.counted_load)}" * margin.is_for_error
+    counted_on = f" (planned at {figure_words(margin.counted_load)})" * margin.is_for_error
     return f"a replica carries {load_words(Load(kind, carried.load))} {limit}{counted_on}"

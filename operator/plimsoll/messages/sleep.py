@@ -15,16 +15,17 @@ _FOR_CALLERS = {"NoRoom": "there is no room for a replica", "Paused": "spec.paus
 
 
 def costs(awake_per_hour: float, asleep_per_hour: float) -> str:
-    """`$1,899 a month awake, and ~$1.00 asleep, for the wakers`."""
+    """`$1,899 a month awake, and ~$1.00 asleep (for the waker pods)`."""
     awake, asleep = awake_per_hour * HOURS_PER_MONTH, asleep_per_hour * HOURS_PER_MONTH
-    return f"${awake:,.0f} a month awake, and ~${asleep:,.2f} asleep, for the wakers"
+    return f"${awake:,.0f} a month awake, and ~${asleep:,.2f} asleep (for the waker pods)"
 
 
 def unreachable(namespace: str, name: str) -> str:
     """Of wakers that are not ready, or do not answer."""
     return (
         "it stays awake, as the operator does not hear from its wakers: see that the pods labelled "
-        f"plimsoll.dev/helper=waker of {namespace}/{name} are ready, and that it may reach port 8000"
+        f"plimsoll.dev/helper=waker of {namespace}/{name} are ready, and that the operator can reach their "
+        "port 8000"
     )
 
 

@@ -55,13 +55,16 @@ def split_reason(split: Split) -> str:
     if split.placed < split.wanted:
         why = f"all that there is room for, of the {counted(split.wanted, 'replica')} needed"
     else:
-        why = f"the cheapest room there is for {load_asked(split.weakest)}"
+        why = f"the cheapest GPUs available for {load_asked(split.weakest)}"
     is_unequal = any(each.candidate.sufficient_replicas < split.wanted for each in split.parts)
-    weakest = f" Every replica gets the same share, so those in pool {split.weakest.pool.name} set the count."
+    weakest = (
+        f" Traffic is spread evenly, so the slowest replicas, in pool {split.weakest.pool.name}, set the "
+        "count."
+    )
     if split.is_weighted:
         is_unequal, weakest = (
             True,
-            " The Gateway's route weighs each pool by its capacity, so all count in full.",
+            " The Gateway's route weights each pool by its capacity, so every replica is fully used.",
         )
     return f"{groups} at {per_hour(split.list_cost)}: {why}.{weakest * is_unequal}"
 
@@ -89,4 +92,4 @@ def _limit_words(split: Split, part: Part) -> str:
         return rejection_words(part.candidate.room_query.shortage())
     if part.candidate.pool.spec.spot and part.candidate.request.max_spot_percent < 100:
         return f"placement.maxSpotPercent allows {part.candidate.request.spot_replicas(split.wanted)}"
-    return f"more would pass the ceiling of {split.gpus:g} GPUs, which scaling.maxReplicas lifts"
+    return f"more would exceed the limit of {split.gpus:g} GPUs: set scaling.maxReplicas to raise it"

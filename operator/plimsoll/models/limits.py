@@ -42,4 +42,6 @@ class Reading:
         if self._wait_seconds is not None and size_bytes > _SMALL_BYTES and not self._has_turn:
             self._has_turn = _TURN.acquire(timeout=self._wait_seconds)
             if not self._has_turn:
-                raise HubUnreachableError("the large files of other models kept this one waiting: try again")
+                raise HubUnreachableError(
+                    "timed out while other models' large files were being read: try again"
+                )

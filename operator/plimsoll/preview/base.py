@@ -102,7 +102,9 @@ def _run_base(base: Inventory, policy: Policy) -> tuple[Forecast, Bill, list[str
         if outcome.error:
             notes.append(left_out(f"{name}: {outcome.error}"))
         elif outcome.plan is None and outcome.state.kind == "Stalled":
-            notes.append(f"In the base, {name} cannot be placed ({reason}), so it is taken as not running.")
+            notes.append(
+                f"In the base, {name} cannot be placed ({reason}), so it is assumed not to be running."
+            )
     return found, costs_of(view, snapshots, found.outcomes, base.pools).bill, notes
 
 

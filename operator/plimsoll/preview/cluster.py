@@ -65,14 +65,14 @@ def plan_against_cluster(
         fix = (
             "add -R to read subfolders" if inventory.unread_folders else "name an InferenceDeployment with -f"
         )
-        raise PlimsollError(f"nothing in the files given bears on a plan: {fix}")
+        raise PlimsollError(f"the files given hold nothing to plan: {fix}")
     in_files = [each for each, _ in inventory.resources.values()]
     cache, config_maps, assumed = reading or asyncio.run(
         read_cluster(inventory, in_files, context, for_everyone=for_everyone)
     )
     assumptions = [*inventory.unread_notes(), *assumed]
     if inventory.nodes or inventory.pods:
-        assumptions.append("The Nodes and Pods in the files are passed over: the cluster's own are used.")
+        assumptions.append("The Nodes and Pods in the files are ignored: the cluster's own are used.")
     pools = (
         {pool.name: pool for pool in cache.pools.current()}
         if cache.pools.declared or not inventory.pools
@@ -153,7 +153,7 @@ async def read_cluster(
                         f"The cluster has no {kind.name} CRD: planning as if it were installed."
                     )
                 elif error.status == 403 and kind in _HELPFUL:
-                    assumptions.append(f"You may not list {kind.plural}, so they are left out of account.")
+                    assumptions.append(f"You may not list {kind.plural}, so the plan ignores them.")
                 else:
                     needed = ", ".join(each.plural for each in _NEEDED)
                     fix = f"--cluster needs to list {needed} in all namespaces"

@@ -57,7 +57,7 @@ class CostLimit:
         if idle := round(cost - plans.cost_per_month, 2):
             is_reserved = any(pool.spec.reserved_nodes for pool in plans.costs.pools)
             which = "Reserved and new" if is_reserved else "New"
-            words += f" {which} nodes count whole: {_money(idle)} is for their idle GPUs."
+            words += f" {which} nodes count at their full price: {_money(idle)} is for their idle GPUs."
         if to_come := plans.cost_per_month_to_come:
             words += f" {_money(to_come)} is for replicas that autoscaling adds at the declared traffic."
         if not all(each.is_placed for each in plans.deployments):

@@ -42,7 +42,7 @@ def explain_live(
     except ValidationError as error:
         field = ".".join(map(str, error.errors()[0]["loc"]))
         raise PlimsollError(
-            f"status.{field} is not as this release writes it: use the plimsoll of the operator's version"
+            f"status.{field} is not in this release's format: use the plimsoll of the operator's version"
         ) from None
 
 

@@ -196,7 +196,7 @@ def _pools(inventory: Inventory, ledger: Ledger) -> tuple[list[Pool], list[str]]
     pools = [_without_a_cluster(pool, ledger) for pool in stated]
     unlimited = ", ".join(pool.name for pool in pools if pool.unlimited)
     return pools, [
-        f"Taken as unlimited, with neither maxNodes nor Nodes given: {unlimited}."
+        f"Assuming unlimited nodes in pools that have no maxNodes and no Nodes in the files: {unlimited}."
     ] if unlimited else []
 
 

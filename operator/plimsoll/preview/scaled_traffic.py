@@ -19,8 +19,8 @@ def parse_factor(text: str) -> float:
     match = _FACTOR.fullmatch(text.strip())
     if not (match and _LEAST_FACTOR <= float(match[1]) <= _MOST_FACTOR):
         raise PlimsollError(
-            f"--traffic-factor {text!r} is not a number from {_LEAST_FACTOR} to {_MOST_FACTOR}: "
-            "write 2 for twice the load, or 1.5 for half as much again"
+            f"--traffic-factor {text!r} is not a number from {_LEAST_FACTOR} to {_MOST_FACTOR}: write 2 for "
+            "twice the load, or 1.5 for 50% more"
         )
     return float(match[1])
 

@@ -22,11 +22,11 @@ from plimsoll.reports.model import (
 )
 
 _DOUBTS: dict[Doubt, str] = {
-    "MeanLoadOnly": "the peak is a guess, as pods tell only their mean: give --prometheus-url",
+    "MeanLoadOnly": "the peak is a guess, as pods report only their average rate: give --prometheus-url",
     "ShortHistory": f"under {FEWEST_BACKING_HOURS // 24} days of history may miss the week's peak",
     "PodsUnobserved": "some of its pods gave no metrics",
     "Idle": "it has served no request since its pods started: if it is not needed, all its cost can go",
-    "SlowerThanEstimated": "it writes tokens more slowly than estimated: measure it with `plimsoll bench`",
+    "SlowerThanEstimated": "it generates tokens more slowly than estimated: measure it with `plimsoll bench`",
     "Extrapolated": "the plan is unlike the runs that the estimate was checked on: try it with `plimsoll "
     "bench`",
     "ModelAssumed": "the model was recognised by its folder or served name",
@@ -40,26 +40,29 @@ _RISKS: dict[RiskKind, str] = {
     "add replicas",
     "CacheTooSmall": "the KV cache holds about {found:,.0f} tokens, and one request may take {needed:,.0f}: "
     "lower --max-model-len, or give a replica more GPU memory",
-    "Preemptions": "the KV cache runs out, with {percent:,.0f} preemptions to 100 requests: add replicas, "
-    "or give each more GPU memory",
-    "SmallSharedMemory": "/dev/shm has {found_mib:,.0f} MiB, and its GPUs' workers may crash for want of "
-    "more: mount an emptyDir there with medium Memory and {needed_gib:,.0f}Gi",
+    "Preemptions": (
+        "the KV cache runs out, with {percent:,.0f} preemptions per 100 requests: add replicas, or give "
+        "each more GPU memory"
+    ),
+    "SmallSharedMemory": (
+        "/dev/shm has {found_mib:,.0f} MiB, and its GPUs' workers may crash with so little: mount an "
+        "emptyDir there with medium Memory and {needed_gib:,.0f}Gi"
+    ),
     "ProbeKillsStart": "a probe kills it after {found:,.0f} s, and a slow start takes about {needed:,.0f} s: "
     "give it a startupProbe that waits longer",
     "NoReadinessProbe": "it gets requests while it loads: add a readinessProbe on /health",
     "OutOfMemory": "{found:,.0f} of its containers last ended out of memory: raise the memory limit",
     "UnusedGPUs": "a replica holds {found:,.0f} GPUs and vLLM uses {needed:,.0f}: ask for fewer, or set "
     "--tensor-parallel-size",
-    "CredentialInManifest": "a key or token stands in its manifest, for all who may read that: move it to "
-    "a Secret",
+    "CredentialInManifest": "its manifest holds a key or token in plain text: move it to a Secret",
 }
 _OBSTACLES: dict[Obstacle, str] = {
-    "NotRunning": "no pod of it is on a node",
+    "NotRunning": "none of its pods is scheduled",
     "NotImportable": "Plimsoll cannot take it over",
     "GPUUnknown": "its GPU is unknown, shared or not in the catalogue",
     "ModelUnknown": "its model cannot be sized",
     "LoadUnknown": "its load is unknown; give --prometheus-url",
-    "NoPlanHolds": "no plan holds on the GPUs that it could have",
+    "NoPlanHolds": "no plan meets its targets on the GPUs available",
 }
 
 
@@ -94,10 +97,12 @@ def _headline(audit: Audit) -> Facts:
         Tile(
             "Backed saving",
             _money(totals.backed_saving_per_month),
-            "a month, by its history and your prices",
+            "a month, based on traffic history and your prices",
         ),
         Tile(
-            "Possible saving", _money(totals.possible_saving_per_month), "a month more, with the doubts below"
+            "Possible saving",
+            _money(totals.possible_saving_per_month),
+            "a month more, with the caveats below",
         ),
         Tile("Risks", str(sum(risks)), f"in {counted(len(risks), 'workload')}"),
     ]
@@ -108,8 +113,8 @@ def _method() -> str:
     return (
         "Headroom and plans are estimates for each workload's peak. A plan keeps the model, precision and "
         "context, and two replicas where there were several; it meets its targets even at the slow end of "
-        "the estimate. A saving reaches the bill once the freed GPUs do other work or their nodes are given "
-        "back. `plimsoll import` writes the resources."
+        "the estimate. A saving reaches the bill once the freed GPUs do other work or their nodes are "
+        "removed. `plimsoll import` writes the resources."
     )
 
 

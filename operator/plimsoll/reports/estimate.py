@@ -70,7 +70,7 @@ def _facts(found: Answer) -> Iterator[Fact]:
             less = f"; {if_slow} at the slow end of the range" * (if_slow != _load(most))
             yield Fact("Capacity", f"{_load(most)}, limited by {limit}{less}")
         else:
-            yield Fact("Capacity", f"none: even a lone request misses {limit}")
+            yield Fact("Capacity", f"none: even a single request misses {limit}")
         if found["predicted"]["saturated"]:
             yield warning(
                 "the queue grows without end at this rate; its times are those of the first 10 minutes",
@@ -87,7 +87,7 @@ def _carries_any(most: Answer) -> bool:
 
 def _speeds(found: Answer) -> Table:
     predictions = (found["predicted"], found["capacity"]["predicted"])
-    titles = ("At this load", "At capacity" if _carries_any(found["capacity"]) else "A lone request")
+    titles = ("At this load", "At capacity" if _carries_any(found["capacity"]) else "A single request")
     generates = bool(found["traffic"]["outputTokens"])
     at_load, at_most = (_figures(each, generates) for each in predictions)
     rows = [Row([label, one, other]) for (label, one), (_, other) in zip(at_load, at_most, strict=True)]

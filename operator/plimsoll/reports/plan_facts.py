@@ -116,7 +116,7 @@ def cost_details(plan: Plan) -> str:
             words += f", ${price:{',.2f' if price >= 1 else '.3g'}} per million {kind} tokens"
     if cost.per_hour_with_new_nodes > cost.per_hour:
         nodes = counted(plan.nodes_to_add, "new node")
-        words += f"; {per_hour(cost.per_hour_with_new_nodes)} with {nodes} counted whole"
+        words += f"; {per_hour(cost.per_hour_with_new_nodes)} with {nodes} paid in full"
     return words + " (placeholder prices)" * cost.reference_prices
 
 
@@ -164,9 +164,9 @@ def total_words(plans: Plans) -> str:
     words = f"{count}: {per_hour(monthly / HOURS_PER_MONTH)}, ${monthly:,.0f} a month"
     if plans.costs.new_idle_per_hour and not shows_bill(plans):
         whole = plans.cost_per_month_with_new_nodes
-        words += f"; {per_hour(whole / HOURS_PER_MONTH)} with new nodes counted whole"
+        words += f"; {per_hour(whole / HOURS_PER_MONTH)} with new nodes paid in full"
     if (asleep := plans.cost_per_month_asleep) is not None:
-        words += f"; ~${asleep:,.0f} a month while all that can sleep do"
+        words += f"; ~${asleep:,.0f} a month when every model that can sleep is asleep"
     return words
 
 

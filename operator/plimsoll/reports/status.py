@@ -67,7 +67,7 @@ def _bill(fleet: FleetStatus) -> str:
         words += (
             f": ${total.used_per_month:,.0f} on reserved nodes and ${total.overflow_per_month:,.0f} overflow"
         )
-    return f"{words}. Idle GPUs are in no namespace's part."
+    return f"{words}. Idle GPUs are not charged to any namespace."
 
 
 def _has_placeholders(fleet: FleetStatus) -> bool:
@@ -139,7 +139,7 @@ def _notes(fleet: FleetStatus) -> Iterator[str]:
         awake = sum(each.cost_per_month_awake or 0 for each in sleepers) / HOURS_PER_MONTH
         asleep = sum(each.cost_per_month_asleep or 0 for each in sleepers) / HOURS_PER_MONTH
         now = sum(each.sleep is not None and each.sleep.phase == "Asleep" for each in sleepers)
-        yield f"Asleep: {now:,} of {len(sleepers):,} that can be. In all: {sleep.costs(awake, asleep)}."
+        yield f"Asleep: {now:,} of {len(sleepers):,} that can sleep. In total: {sleep.costs(awake, asleep)}."
     yield from fleet.notes
 
 

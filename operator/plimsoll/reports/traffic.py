@@ -73,14 +73,13 @@ def _why(summary: Summary) -> str:
     if not rates.is_for_bursts:
         seen = ", which is the highest that this shows"
         is_fine = rates.resolution_seconds <= BURST_SECONDS
-        return f"It is that of {_peak_name(summary)}" + (
-            ", as no shorter burst asks for more" if is_fine else seen
+        return f"It is the rate of {_peak_name(summary)}" + (
+            ", as no shorter burst needs more capacity" if is_fine else seen
         )
     return (
-        f"{100 - burst.percentile}% of the requests come in bursts with {_MEASURES[burst.measure]}"
-        f"{figure_words(burst.size)} requests or more in {_span(burst.seconds)}. "
-        "A plan is made for random arrivals, which "
-        "bunch like that only at this rate"
+        f"{100 - burst.percentile}% of the requests come in bursts with "
+        f"{_MEASURES[burst.measure]}{figure_words(burst.size)} requests or more in {_span(burst.seconds)}. "
+        "Plans assume random arrivals, so it takes this higher rate to cover such bursts"
     )
 
 
@@ -130,12 +129,12 @@ def _warnings(summary: Summary, has_given_lengths: bool) -> Iterator[Fact]:
     if not summary.input_tokens:
         if not has_given_lengths:
             yield warning(
-                "there are no lengths in this, so they are the defaults: "
-                "give --input-tokens and --output-tokens"
+                "the input has no token counts, so default lengths are used: give --input-tokens and "
+                "--output-tokens"
             )
     elif observed.has_only_means:
         yield warning(
-            "there are only mean lengths in this, so the classes lack the long tail: use a request log"
+            "the input has only mean lengths, so the longest requests are not represented: use a request log"
         )
     if tick > BURST_SECONDS:
         yield warning(f"its times are {_span(tick)} apart, so shorter bursts are not seen")
@@ -157,12 +156,12 @@ def _reading_warnings(logs: Logs) -> Iterator[Fact]:
         )
     if logs.guessed_seconds:
         yield warning(
-            f"{logs.columns['time']} has fractions, so it is taken as seconds: if not, give --time-unit"
+            f"{logs.columns['time']} has fractions, so it is read as seconds: if not, give --time-unit"
         )
     if logs.overlaid > 1:
         yield warning(
             f"{logs.overlaid:,} logs or conversations each count time from their own start, so they are "
-            "taken to start together: check the rate against what you expect"
+            "assumed to start together: check the rate against what you expect"
         )
 
 

@@ -175,7 +175,7 @@ def why_unusable(columns: Columns, names: Sequence[str], chosen: Columns) -> str
     fix = " ".join(f"--column {role}=NAME" for role in missing)
     table = ", or --column per-second=NAME for a table of rates" * ("input" in missing)
     words = " or the ".join(_WORDS[each] for each in missing)
-    return f"no column is known as the {words} among {listed}: give {fix}{table}"
+    return f"no column was recognised as the {words} among {listed}: give {fix}{table}"
 
 
 def parse_choices(options: Sequence[str]) -> Columns:

@@ -49,7 +49,7 @@ class _Rows:
                 raise too_long(self._name, number)
             if max(lines, key=len).count(delimiter) > MOST_RECORD_CHARACTERS // 32:
                 raise PlimsollError(
-                    f"{self._name}, near line {number:,}: too many cells: write a request a line"
+                    f"{self._name}, near line {number:,}: too many cells: write one request per line"
                 )
             yield map(add, lines, repeat("\n"))
 

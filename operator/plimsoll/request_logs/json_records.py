@@ -75,7 +75,7 @@ def _values(name: str, chunks: Chunks) -> Iterator[_Records]:
                     break
                 line += text.count("\n", at, getattr(error, "pos", at))
                 raise PlimsollError(
-                    f"{name}, line {line:,} is not JSON: mend it, or write a record a line"
+                    f"{name}, line {line:,} is not JSON: fix it, or write one record per line"
                 ) from None
             records.append(record)
             lines.append(line)

@@ -113,7 +113,7 @@ class _Reader:
             if faults > allowed or (is_whole and faults and not rows):
                 more = f", and {faults - 1:,} more rows cannot be read" * (faults > 1)
                 raise PlimsollError(
-                    f"{unreadable.first}{more}: mend the file, or choose columns with --column"
+                    f"{unreadable.first}{more}: fix the file, or choose columns with --column"
                 )
             if gaps > _UNUSED_ROWS + _UNUSED_FOR_EACH_USED * rows:
                 raise PlimsollError(

@@ -93,8 +93,8 @@ class _Unpacker:
             raise PlimsollError(f"{self._name} unpacks to over {MOST_UNPACKED_BYTES // 2**30} GiB: split it")
         if self._bytes > _FREELY_UNPACKED_BYTES + MOST_TIMES_UNPACKED * self._file.count:
             raise PlimsollError(
-                f"{self._name} unpacks to over {MOST_TIMES_UNPACKED} times its size, as no log does: if it "
-                "is one, unpack it first"
+                f"{self._name} unpacks to over {MOST_TIMES_UNPACKED} times its size, which is unusual for a "
+                "log: if it is one, unpack it first"
             )
 
 
@@ -124,8 +124,8 @@ def _chunks(name: str, stream: "io.BufferedReader[_Counted]") -> Chunks:
 
 def too_long(name: str, line: int) -> PlimsollError:
     return PlimsollError(
-        f"{name}, line {line:,}: a record of over {MOST_RECORD_CHARACTERS // 2**20} MiB: "
-        "write one request a line"
+        f"{name}, line {line:,}: a record of over {MOST_RECORD_CHARACTERS // 2**20} MiB: write one request "
+        "per line"
     )
 
 

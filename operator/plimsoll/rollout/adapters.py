@@ -78,7 +78,10 @@ def warnings(snapshot: Snapshot, record: PlanRecord) -> Iterator[str]:
     """Of what the plan does not count."""
     count, room = len(snapshot.resource.spec.model.adapters), record.adapters
     if room and count > room.slots:
-        yield f"{count} adapters share {room.slots} slots, a wait that is not sized: raise --max-loras"
+        yield (
+            f"{count} adapters share {room.slots} slots, so requests may wait longer than predicted: raise "
+            "--max-loras"
+        )
     model = snapshot.resource.spec.model
     claims = {claim_name(volume_of(each, model) or {}) for each in model.adapters}
     for claim in (each for each in snapshot.volumes.missing_claims if each in claims):

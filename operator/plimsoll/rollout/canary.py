@@ -141,11 +141,11 @@ def state_of(snapshot: Snapshot, chosen: Candidate, trial: Trial, otherwise: Sta
     share = f"The canary has {canaries} of the {counted(len(serving), 'serving replica')}"
     if _verdict(snapshot, trial):
         return reconciling("AwaitingPromotion", f"{share}, and has passed: {_BY_HAND}.")
-    needs = f"{settings.duration} and {settings.min_requests:,} requests at loads like the old pods'"
+    needs = f"{settings.duration} and {settings.min_requests:,} requests at a load similar to the old pods'"
     if snapshot.now >= patience_ends(snapshot, trial):
         why = "it has had too little traffic, its metrics are missing, or it is too near a limit to tell"
         return stalled(
-            "CanaryUndecided", f"{share}, and no verdict after {needs}: {why}. Wait, or {_BY_HAND}."
+            "CanaryUndecided", f"{share}, and there is no result after {needs}: {why}. Wait, or {_BY_HAND}."
         )
     return reconciling("Canary", f"{share}. It is judged after {needs}; to decide sooner, {_BY_HAND}.")
 
@@ -160,5 +160,9 @@ def events(snapshot: Snapshot, chosen: Candidate, trial: Trial | None) -> list[N
     if trial or not before:
         return []
     verdict = _verdict(snapshot, before)
-    why = f"passed: {verdict.evidence}" if verdict and verdict.has_passed else "is promoted without a verdict"
+    why = (
+        f"passed: {verdict.evidence}"
+        if verdict and verdict.has_passed
+        else ("was promoted before its test had a result")
+    )
     return [Notice("Promoted", f"The canary {why}. The change goes to all replicas.")]

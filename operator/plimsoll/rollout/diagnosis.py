@@ -43,16 +43,16 @@ _OF_CAUSE = {
     ),
     Cause.WEIGHTS_UNREADABLE: Diagnosis(
         "WeightsUnreadable",
-        "vLLM cannot read the model's files: check that they are whole, and that user 2000 may read them",
+        "vLLM cannot read the model's files: check that they are complete, and that user 2000 may read them",
     ),
     Cause.HUB_UNREACHABLE: Diagnosis(
         "WeightsNotFound",
-        "vLLM cannot reach the Hub: let the pod out, set a proxy in engine.env, or use model.source",
+        "vLLM cannot reach the Hub: allow the pod's egress, set a proxy in engine.env, or use model.source",
     ),
     Cause.CONTEXT_TOO_LONG: Diagnosis(
         "ContextTooLong",
-        "the checkpoint has a shorter context than the config that was planned from: "
-        "lower model.maxContext, or put the checkpoint's own config.json in model.configFrom",
+        "the checkpoint has a shorter context than the config.json used for the plan: lower "
+        "model.maxContext, or put the checkpoint's own config.json in model.configFrom",
     ),
     Cause.NO_GPU: Diagnosis(
         "NoGPU",

@@ -74,7 +74,9 @@ def of_route(resource: Resource, gateway: GatewayReference, status: RouteStatus,
         return False, Notice("RefsNotResolved", f"{named} cannot use a backend of the route ({why}){fix}")
     if any(verdicts.get(each, {}).get("status") != "True" for each in VERDICTS):
         fix = "check that it exists, and that its controller runs"
-        return None, Notice("RoutePending", f"{named} has not answered the route: if this lasts, {fix}")
+        return None, Notice(
+            "RoutePending", f"{named} has not reported a status for the route: if this lasts, {fix}"
+        )
     message = f"{named} serves it at {base_path(resource)}/v1"
     if route.is_weighted:
         message += ", with weights by capacity"

@@ -90,7 +90,9 @@ def notices(snapshot: Snapshot, chosen: Candidate, step: Step) -> tuple[list[Not
     if step.moving and live and live.replicas <= chosen.wanted_replicas < step.replicas:
         holders = [each for each in ledger.displaced(snapshot.owner, Way.MOVING).values() if each[0]]
         why = (
-            f"to make room for {others_words(snapshot, holders)}" if holders else "so that their node can go"
+            f"to make room for {others_words(snapshot, holders)}"
+            if holders
+            else "so that their node can be removed"
         )
         message = f"{counted(step.moving, 'replica')} will move {why}. The replacements start first."
         return [Notice("Repacking", message)], []

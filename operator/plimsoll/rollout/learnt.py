@@ -57,8 +57,8 @@ def _recounted(held: Candidate) -> Candidate | None:
 def _seen_words(chosen: Candidate) -> str:
     learnt = chosen.request.demand.correction(chosen.sizing.replica)
     return (
-        f"live traffic shows that a token takes {learnt.time:.2f} times as long as estimated, "
-        f"and the first one {learnt.ttft:.2f} times"
+        f"live traffic shows that a token takes {learnt.time:.2f} times as long as estimated, and the first "
+        f"token {learnt.ttft:.2f} times"
     )
 
 
@@ -91,8 +91,9 @@ def limit_condition(snapshot: Snapshot, chosen: Candidate) -> Notice | None:
         return Notice("GPUCeiling", f"{seen}, so {ceiling_words(snapshot, needed, gpus)}")
     return Notice(
         "SteepGrowth",
-        f"{seen}, so this shape needs {needed} replicas, over {_MOST_GROWTH} times the estimate: relax "
-        "spec.slo, or set the annotation plimsoll.dev/replan to a new value for the cheapest plan that holds",
+        f"{seen}, so this layout needs {needed} replicas, over {_MOST_GROWTH} times the estimate: relax "
+        "spec.slo, or set the annotation plimsoll.dev/replan to a new value for the cheapest plan that "
+        "meets it",
     )
 
 
@@ -106,8 +107,8 @@ def plan_advice(decision: Decision, chosen: Candidate) -> list[Advice]:
         return reasons.advice(decision)
     saving = (chosen.list_cost - recounted.list_cost) * HOURS_PER_MONTH
     message = (
-        f"{_seen_words(chosen)}, so {counted(recounted.planned_replicas, 'replica')} would do in place of "
-        f"{chosen.planned_replicas}, and save ${saving:,.0f} a month: "
-        "set the annotation plimsoll.dev/replan to a new value to take that"
+        f"{_seen_words(chosen)}, so {counted(recounted.planned_replicas, 'replica')} would be enough "
+        f"instead of {chosen.planned_replicas}, and save ${saving:,.0f} a month: set the annotation "
+        "plimsoll.dev/replan to a new value to scale down"
     )
     return [Advice(reason="FasterThanPlanned", message=message, saving_per_month=round(saving, 2))]

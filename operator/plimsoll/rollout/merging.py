@@ -120,8 +120,8 @@ def _state(snapshot: Snapshot, split: Split, outcomes: Mapping[str, Outcome]) ->
     if (missing := split.wanted - split.placed) > 0:
         return stalled(
             "ReplicasMissing",
-            f"{missing} of {counted(split.wanted, 'replica')} missing, for want of room: "
-            f"{shortage_words(split)}. They start by themselves when there is room.",
+            f"{missing} of {counted(split.wanted, 'replica')} missing, as there is no room: "
+            f"{shortage_words(split)}. They start automatically when there is room.",
         )
     planned, ready = (
         {each.candidate.pool.name for each in split.parts},
@@ -140,7 +140,7 @@ def _state(snapshot: Snapshot, split: Split, outcomes: Mapping[str, Outcome]) ->
         return next((in_pool(pool) for pool in unready if pool in planned), reconciling("Starting", count))
     is_repacking = bool(snapshot.view.ledger.displaced(snapshot.owner, Way.MOVING))
     if not unready.keys() & planned and ready > split.wanted and not is_repacking:
-        return reconciling("Scaling", f"{counted(ready, 'replica')} run, and {split.wanted} should")
+        return reconciling("Scaling", f"{counted(ready, 'replica')} running; scaling to {split.wanted}")
     return State("Ready", Notice("Serving", count))  # a return to a cheaper pool holds up no pipeline
 
 
@@ -161,7 +161,8 @@ def _events(snapshot: Snapshot, allocation: Allocation, outcomes: list[Outcome])
     if allocation.is_return:
         cheaper = " and ".join(part_words(each) for each in split.parts if each.replicas > each.offer.running)
         yield Notice(
-            "Returning", f"Cheaper room has lasted, so it goes to {cheaper}. The new replicas start first."
+            "Returning",
+            f"Cheaper GPUs have stayed free, so it is moving to {cheaper}. The new replicas start first.",
         )
     elif {each.group for each in written} - {each.group for each in snapshot.workloads}:
         yield Notice("Overflow", f"It now runs as {split_reason(split)}")

@@ -46,10 +46,13 @@ def events(
     elif not is_same_workload:
         why = f"Node {node} is being drained" if node else "The pods' settings changed"
         if suspects := sorted({*record.suspect_nodes} - {*before.suspect_nodes}):
-            why = f"A pod ran out of GPU memory on {', '.join(suspects)}, which is suspected and left alone"
+            why = (
+                f"A pod ran out of GPU memory on {', '.join(suspects)}, which may be faulty and is now "
+                "avoided"
+            )
         yield Notice("RollingOut", f"{why}; new pods replace the old ones.")
     if (record.spec_hash, record.replan) != (before.spec_hash, before.replan) and cause:
-        yield Notice("PlanKept", f"The shape stays, although {cause.message}: {plan.reason}")
+        yield Notice("PlanKept", f"The layout is unchanged, although {cause.message}: {plan.reason}")
 
 
 def conditions(snapshot: Snapshot, chosen: Candidate, record: PlanRecord) -> dict[str, Notice]:
@@ -88,7 +91,10 @@ def warnings(snapshot: Snapshot, target: Target, chosen: Candidate, record: Plan
         yield "the image's tag names no vLLM version, so it gets only basic flags: set engine.version"
     is_routed = spec.endpoint.routing == "CacheAware" and "enable-scale-out" not in user_flags(spec)
     if is_routed and not target.image.is_at_least(SCALE_OUT_SINCE):
-        yield "with this image the router may not get to read prompts, and route by load: use vLLM 0.33+"
+        yield (
+            "with this image the router may be unable to read prompts, and would then route by load alone: "
+            "use vLLM 0.33+"
+        )
     if model.needs_remote_code and not (
         spec.model.trust_remote_code or user_flags(spec).get("trust-remote-code")
     ):
@@ -104,12 +110,15 @@ def warnings(snapshot: Snapshot, target: Target, chosen: Candidate, record: Plan
         yield "these pods run the model on /invocations without the API key: set endpoint.networkPolicy"
     if chosen.wanted_replicas * chosen.layout.nodes > 1:
         for claim in snapshot.volumes.single_node_claims:
-            yield f"the pods share the ReadWriteOnce claim {claim}, so one node: make it ReadWriteMany"
+            yield (
+                f"the pods share the ReadWriteOnce claim {claim}, so they must all run on one node: make it "
+                "ReadWriteMany"
+            )
 
 
 def advice(snapshot: Snapshot, target: Target, chosen: Candidate, record: PlanRecord) -> Iterator[Advice]:
     """What a replan would bring, besides a better shape."""
-    how = "set the annotation plimsoll.dev/replan to a new value to take"
+    how = "set the annotation plimsoll.dev/replan to a new value to"
     today = next((pool for pool in snapshot.view.pools if pool.name == chosen.pool.name), None)
     if chosen.pool.name in snapshot.view.invalid_pools:
         yield Advice(
@@ -121,31 +130,33 @@ def advice(snapshot: Snapshot, target: Target, chosen: Candidate, record: PlanRe
         yield Advice(
             reason="PoolGone",
             message=f"there is no pool {chosen.pool.name} any more (once there is a GPUPool, node labels "
-            f"form no pools): create a GPUPool for its nodes, or {how} one that exists",
+            f"form no pools): create a GPUPool for its nodes, or {how} move to another pool",
         )
     elif today.pod_settings(chosen.layout.nodes) != chosen.pool.pod_settings(chosen.layout.nodes):
         yield Advice(
-            reason="PoolChanged", message=f"pool {today.name} has other settings than the pods: {how} them"
+            reason="PoolChanged",
+            message=f"pool {today.name} has changed since the pods started: {how} apply its new settings",
         )
     if not chosen.pool.admits(snapshot.resource.namespace):
         yield Advice(
             reason="PoolClosed",
             message=f"pool {chosen.pool.name} is no longer open to this namespace, so the pods stay but no "
-            f"more are added: {how} one that is",
+            f"more are added: {how} move to another pool",
         )
     if record.suspect_nodes:
         yield Advice(
             reason="SuspectNodes",
-            message=f"its pods keep off {', '.join(record.suspect_nodes)}, where one ran out of GPU memory: "
-            f"once the GPUs there are checked, {how} them back",
+            message=f"its pods avoid {', '.join(record.suspect_nodes)}, where one ran out of GPU memory: "
+            f"once the GPUs there are checked, {how} use those nodes again",
         )
     if record.pod_version < LATEST_POD_VERSION:
         key = ", and demand the API key on every path" if snapshot.resource.spec.endpoint.api_key_from else ""
         yield Advice(
             reason="NewPodSettings",
-            message=f"new pods lose no request on a kept-alive connection when they stop{key}: {how} them",
+            message=f"newer pod settings avoid dropping requests on keep-alive connections at shutdown{key}: "
+            f"{how} apply them",
         )
     yield from adapters.advice(snapshot, record)
     default = snapshot.policy.default_image
     if snapshot.resource.spec.engine.image is None and target.image.name != default:
-        yield Advice(reason="NewImage", message=f"the default image is now {default}: {how} it")
+        yield Advice(reason="NewImage", message=f"the default image is now {default}: {how} upgrade")

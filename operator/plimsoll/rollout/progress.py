@@ -35,17 +35,17 @@ def progress(snapshot: Snapshot, chosen: Candidate, step: Step) -> State:
         return reconciling("Unschedulable", f"{count}; the scheduler says: {message[:MAX_QUOTED_CHARACTERS]}")
     if is_replacing and not step.is_edit:
         meanwhile = "; the old one serves meanwhile" * _earlier_pods_serve(snapshot, chosen)
-        return reconciling("Moving", f"{count} in the new shape{meanwhile}")
+        return reconciling("Moving", f"{count} in the new layout{meanwhile}")
     if is_replacing or (live and not all(pod.is_of(live) for pod in pods)):
         return reconciling("RollingOut", f"{count} with the new settings")
     if ready < wanted or live is None:
         quota = chosen.room_query.quota
         waits = quota is not None and quota.replicas_now < min(wanted, quota.replicas_beside_others)
         is_unasked = waits and (live.replicas if live else 0) < wanted
-        return reconciling("Starting", count + "; other pods have yet to give back their quota" * is_unasked)
+        return reconciling("Starting", count + "; waiting for other pods to release their quota" * is_unasked)
     living = sum(not pod.terminating for pod in snapshot.pods)
     if (live.replicas != wanted or living > wanted) and not step.moving:
-        return reconciling("Scaling", f"{counted(living, 'replica')} run, and {wanted} should")
+        return reconciling("Scaling", f"{counted(living, 'replica')} running; scaling to {wanted}")
     return State(
         "Ready", Notice("Serving", count) if wanted else Notice("ScaledToZero", "spec.replicas is 0")
     )
@@ -81,9 +81,8 @@ def _stall(snapshot: Snapshot, chosen: Candidate, step: Step) -> State | None:
         place = "its namespace" if chosen.room_query.is_short_of_quota else f"pool {chosen.pool.name}"
         return stalled(
             "ReplicasMissing",
-            f"{missing} of {counted(chosen.wanted_replicas, 'replica')} missing, for want of room in "
-            f"{place}: {rejection_words(chosen.shortage())}. "
-            "They start by themselves when there is room.",
+            f"{missing} of {counted(chosen.wanted_replicas, 'replica')} missing, as there is no room in "
+            f"{place}: {rejection_words(chosen.shortage())}. They start automatically when there is room.",
         )
     return None
 
@@ -92,38 +91,43 @@ def _held(snapshot: Snapshot, chosen: Candidate, hold: Hold) -> Notice:
     or_else = "in a pool that it may use, or set rollout.allowDowntime to true."
     node = next(filter(None, (draining_node(snapshot, each) for each in snapshot.workloads)), None)
     if why := _held_by_quota(chosen, hold):
-        what = f"The eviction of the only replica from node {node} is held" if node else "The change waits"
-        return Notice("DrainBlocked" if node else "DowntimeForbidden", f"{what}, as {why}.")
+        what = (
+            f"The eviction of the only replica from node {node} is blocked"
+            if node
+            else ("The change is on hold")
+        )
+        return Notice("DrainBlocked" if node else "DowntimeForbidden", f"{what} because {why}.")
     if node:
         return Notice(
             "DrainBlocked",
-            f"Node {node} is cordoned or being removed, and its eviction of the only replica is held, as a "
-            f"replacement has nowhere to start: free {_room_words(chosen)} {or_else}",
+            f"Node {node} is cordoned or being removed, and the eviction of the only replica is blocked "
+            f"because a replacement has nowhere to start: free {_room_words(chosen)} {or_else}",
         )
     if hold is Hold.TOO_LITTLE_ROOM:
         return Notice(
             "DowntimeForbidden",
-            f"The change waits, as pool {chosen.pool.name} has room for only {chosen.room.replicas} of its "
-            f"{counted(chosen.wanted_replicas, 'replica')} "
+            f"The change is on hold because pool {chosen.pool.name} has room for only "
+            f"{chosen.room.replicas} of its {counted(chosen.wanted_replicas, 'replica')} "
             f"({rejection_words(chosen.shortage())}): ask for fewer, make room {or_else}",
         )
     if hold is Hold.CONTESTED:
         return Notice(
             "Contested",
-            "The change waits, as there are no spare GPUs, and under DRA another waiting pod could take any "
-            "that it gave up. It goes on when that pod has a node or is gone, "
+            "The change is on hold because there are no spare GPUs, and under DRA another waiting pod "
+            "could take any that the old pods release. It continues when that pod is scheduled or deleted, "
             f"or if you free {_room_words(chosen)}.",
         )
     if hold is Hold.OUTRANKED:
         return Notice(
             "Outranked",
-            "The change waits, as there are no spare GPUs, and any that it gave up would go to a waiting pod "
-            f"of a higher priority: free {_room_words(chosen)}, or raise podTemplate's priorityClassName.",
+            "The change is on hold because there are no spare GPUs, and any that the old pods release "
+            f"would go to a waiting pod of a higher priority: free {_room_words(chosen)}, or raise "
+            "podTemplate's priorityClassName.",
         )
     return Notice(
         "DowntimeForbidden",
-        "The change waits, as there are no spare GPUs, and the last serving replica or too many would have "
-        f"to stop first: free {_room_words(chosen)} {or_else}",
+        "The change is on hold because there are no spare GPUs, and too many serving replicas (or the only "
+        f"one) would have to stop first: free {_room_words(chosen)} {or_else}",
     )
 
 
@@ -131,15 +135,17 @@ def too_little_room(placed: int, wanted: int) -> State:
     """For a change to a plan over several pools."""
     return stalled(
         "DowntimeForbidden",
-        f"The change waits, as the pools that it may use have room for only {placed} of its "
-        f"{counted(wanted, 'replica')}: ask for fewer, make room, or set rollout.allowDowntime to true."
-        f"{_MEANWHILE}",
+        f"The change is on hold because the pools that it may use have room for only {placed} of its "
+        f"{counted(wanted, 'replica')}: ask for fewer, make room, or set rollout.allowDowntime to "
+        f"true.{_MEANWHILE}",
     )
 
 
 def no_spare_quota(quota: QuotaQuery) -> State:
     """For a move between the pools of a plan over several."""
-    return stalled("DowntimeForbidden", f"The change waits, as {_no_spare_quota_words(quota)}.{_MEANWHILE}")
+    return stalled(
+        "DowntimeForbidden", f"The change is on hold because {_no_spare_quota_words(quota)}.{_MEANWHILE}"
+    )
 
 
 def _no_spare_quota_words(quota: QuotaQuery) -> str:
@@ -181,11 +187,13 @@ def during_a_blip() -> State:
 def withdrawn(snapshot: Snapshot, withdrawal: Withdrawal) -> State:
     """The cause, and what became of the change."""
     earlier = "keep serving" if any(pod.serves for pod in snapshot.pods) else "take its place"
-    retry = "It is tried again by itself" if withdrawal.retry_at else "It is not tried again by itself"
+    retry = (
+        "It will be retried automatically" if withdrawal.retry_at else "It will not be retried automatically"
+    )
     return stalled(
         withdrawal.reason,
-        f"{withdrawal.message} The change is withdrawn, and the earlier pods {earlier}. {retry}: "
-        "edit the spec, or set the annotation plimsoll.dev/replan to a new value to try it now.",
+        f"{withdrawal.message} The change was rolled back, and the earlier pods {earlier}. {retry}: edit "
+        "the spec, or set the annotation plimsoll.dev/replan to a new value to try it now.",
     )
 
 
@@ -193,15 +201,15 @@ def more_urgent(refused: State, going_on: State) -> State:
     """A blocked drain has an alert of its own, which the refusal of a change must not hide."""
     if going_on.notice.reason != "DrainBlocked" or refused.notice.reason == "DrainBlocked":
         return refused
-    return stalled("DrainBlocked", f"{going_on.notice.message} Besides: {refused.notice.message}")
+    return stalled("DrainBlocked", f"{going_on.notice.message} Also: {refused.notice.message}")
 
 
 def ceiling_words(snapshot: Snapshot, replicas: int, gpus: float) -> str:
     """For a count that is past the ceiling."""
     return (
         f"{counted(replicas, 'replica')} would take {gpus:,.0f} GPUs, and the operator starts no more than "
-        f"{snapshot.policy.max_gpus} for a resource that states no bound: "
-        f"if that is meant, set scaling.maxReplicas to {replicas} or more"
+        f"{snapshot.policy.max_gpus} for a deployment without scaling.maxReplicas: if you want that many, "
+        f"set scaling.maxReplicas to {replicas} or more"
     )
 
 

@@ -30,7 +30,7 @@ from plimsoll.workload.privileges import check_pool_privileges
 from plimsoll.workload.request import ModelInput
 from plimsoll.workload.templates import has_own_placement
 
-_UNTOUCHED = " What runs is left as it is."
+_UNTOUCHED = " Running pods are left unchanged."
 
 
 def reconcile_group(snapshot: Snapshot) -> Outcome:

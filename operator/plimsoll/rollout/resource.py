@@ -29,7 +29,7 @@ from plimsoll.rollout.tenancy import check_permitted
 from plimsoll.workload.request import ModelInput
 
 _WORTH_SPLITTING = 1.01
-_AWAITING_ITS_TURN = reconciling("RollingOut", "another pool's replicas take the change first")
+_AWAITING_ITS_TURN = reconciling("RollingOut", "waiting for another pool's replicas to be updated first")
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,7 +166,7 @@ def _as_written(
             return None, None
         basis = _basis(snapshot, parts, parts, is_as_written=True)
     except PlimsollError as error:
-        return None, stalled(error.reason, f"{error}. What runs is left as it is.")
+        return None, stalled(error.reason, f"{error}. Running pods are left unchanged.")
     refused = _why_not(basis)
     return (None, refused) if refused else (basis, None)
 
@@ -176,14 +176,14 @@ def _why_not(basis: _Basis) -> State | None:
     if not (basis.decision.chosen or any(each.shape for each in basis.groups)):
         if allocation is None:
             refused = refusal(basis.decision)
-            return stalled(refused.reason, f"{refused.message} What runs is left as it is.")
+            return stalled(refused.reason, f"{refused.message} Running pods are left unchanged.")
     elif snapshot.policy.holds_at_max_gpus and (chosen := basis.decision.chosen):
         replicas = chosen.sufficient_replicas
         gpus = replicas * chosen.shape.whole_gpus
         is_short = allocation is None or allocation.split.placed < allocation.split.wanted
         if is_short and replicas > 1 and gpus > gpu_ceiling(snapshot) + 1e-9:
             words = progress.ceiling_words(snapshot, replicas, gpus)
-            return stalled("GPUCeiling", f"{words}. What runs is left as it is.")
+            return stalled("GPUCeiling", f"{words}. Running pods are left unchanged.")
     serving = sum(each.serving for each in basis.groups)
     placed, wanted = (allocation.split.placed, allocation.split.wanted) if allocation else (0, serving)
     is_changed = any(

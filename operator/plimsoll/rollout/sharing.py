@@ -69,7 +69,9 @@ def share(
     for index, each in enumerate(members):  # the model itself stays a member
         for adapter in (name for name in each.adapters if holders[name] != index):
             other = members[holders[adapter]].resource.name
-            message = f"{other} answers to {adapter} at the shared URL already: rename this one's adapter"
+            message = (
+                f"{other} already serves the name {adapter} at the shared URL: rename this one's adapter"
+            )
             refused[each.resource.name] = Notice("NotShared", message)
     return SharedUrl(name, members, refused)
 
@@ -105,8 +107,8 @@ def _conflict(newcomer: Member, members: Sequence[Member]) -> Notice | None:
         if same := sorted(newcomer.models.keys() & other.models.keys()):
             return Notice(
                 "NotShared",
-                f"{other.resource.name} answers to {same[0]} at the shared URL already: "
-                "give this one other model.servedNames",
+                f"{other.resource.name} already serves the name {same[0]} at the shared URL: give this one "
+                "other model.servedNames",
             )
     if not members or (own := _policy_of(newcomer)) is None:
         return None

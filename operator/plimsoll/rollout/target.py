@@ -289,7 +289,7 @@ def _identified(snapshot: Snapshot, target: Target, *, renew: bool, keep: bool) 
         raise SpecError(
             ("spec", "model", "adapters"),
             f"a replica spans {chosen.layout.nodes} nodes, and adapters are loaded only within one: remove "
-            "them, or set placement.pipelineParallel to 1 with GPUs or a precision that the model then fits",
+            "them, or set placement.pipelineParallel to 1 and use larger GPUs or a lower precision",
         )
     identity = identify(snapshot, chosen, _record(snapshot, target, chosen), renew=renew, keep=keep)
     if identity.workload_id == chosen.workload_id and not chosen.request.keeps_own_pods:

@@ -28,8 +28,8 @@ def failure_of(snapshot: Snapshot, workload: Workload) -> Notice | None:
             fix = f", while other replicas serve: check the GPUs of node {pod.node}, or drain it"
         elif diagnosis.of_sizing:
             fix = (
-                f", and no other node or larger shape is left to try: check node {pod.node}, "
-                "lower model.maxContext, allow fp8 or larger GPUs, or raise placement.tensorParallel"
+                f", and no other node or larger layout is left to try: check node {pod.node}, lower "
+                "model.maxContext, allow fp8 or larger GPUs, or raise placement.tensorParallel"
             )
         return Notice(diagnosis.reason, f"Pod {pod.name}: {diagnosis.message}{fix}.")
     if workload.creation_failure and (why := _why_refused(snapshot, workload, workload.creation_failure)):
@@ -45,8 +45,8 @@ def _why_refused(snapshot: Snapshot, workload: Workload, said: str) -> str | Non
     quota, pods = quota_of(snapshot, workload), snapshot.pods_of(workload.workload_id)
     if quota and quota.refusal and pods:
         return (
-            f"No more pods like those that run are admitted, as {rejection_words(quota.refusal)}. Or set the "
-            "annotation plimsoll.dev/replan to a new value, to replace them with pods that are fitted to it."
+            f"New pods like the running ones are rejected, as {rejection_words(quota.refusal)}. Or set the "
+            "annotation plimsoll.dev/replan to a new value, to replace them with pods that comply."
         )
     is_restarting = any(not pod.is_of(workload) for pod in pods)  # by kubectl, which needs spare quota
     if quota and not (quota.refusal or is_restarting) and quota.replicas_now <= len(pods):

@@ -40,7 +40,7 @@ def find_model(given: str) -> FoundModel:
     try:
         parse_spec(ModelSpec, {"id": model_id})
     except SpecError:
-        raise PlimsollError(f"{given!r:.120} is no model id: write owner/name.{_near(model_id)}") from None
+        raise PlimsollError(f"{given!r:.120} is not a model id: write owner/name.{_near(model_id)}") from None
     is_gated = model_id.lower().startswith(_GATED_PREFIXES)
     unknown = "so the model's context and task are not filled in"
     try:

@@ -55,8 +55,8 @@ TIME_ERRORS = {
 # How much further TTFT strays, at the fast and the slow end. A closed loop's requests may come in waves.
 TTFT_SKEWS: dict[LoadKind, tuple[float, float]] = {"concurrency": (0.89, 1.85), "rate": (0.75, 1.28)}
 
-UNMEASURED_NODES = "no measurement backs multi-node estimates of memory"
-UNMEASURED_MIG = "no measurement backs MIG estimates"
+UNMEASURED_NODES = "multi-node memory estimates are not checked against measurements"
+UNMEASURED_MIG = "MIG estimates are not checked against measurements"
 
 # GPUs with a hundred runs or more, and the weight precisions that they ran.
 _WELL_MEASURED = {

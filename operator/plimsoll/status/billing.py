@@ -22,7 +22,7 @@ def check_grouping(by: str | None) -> None:
     """Raises PlimsollError for a `--by` that cannot be used."""
     if by is not None and not _GROUPING.fullmatch(by):
         raise PlimsollError(
-            f"--by {by!r} is no way to split the bill: use pool, namespace, or label=KEY with the key of a "
+            f"--by {by!r} is not a valid grouping: use pool, namespace, or label=KEY with the key of a "
             "label on the InferenceDeployments, as in label=team"
         )
 

@@ -38,7 +38,7 @@ _BEHIND: _Finding = (
 _UNREADABLE: _Finding = (
     "Warning",
     "StatusUnreadable",
-    "the status is not as this release writes it: use the plimsoll of the operator's version",
+    "the status is not in this release's format: use the plimsoll of the operator's version",
 )
 _CONDITION_SEVERITIES: dict[str, Severity] = {
     "Stalled": "Problem",
@@ -187,7 +187,7 @@ def _findings(status: InferenceDeploymentStatus, holding: dict[str, Condition]) 
             facts.append(f"the traffic needs {counted(seen.recommended_replicas, 'replica')}")
         yield "Problem", "SLOMissed", "a latency target is missed" + f" ({', '.join(facts)})" * bool(facts)
     elif seen.percent == 0 and not missed:
-        yield "Warning", "NoHeadroom", "the replicas carry all that they can: add one, or raise spec.traffic"
+        yield "Warning", "NoHeadroom", "the replicas are at full capacity: add one, or raise spec.traffic"
     if seen.oom_restarts:
         message = f"its pods ran out of memory {counted(seen.oom_restarts, 'time')}: read their logs"
         yield "Warning", "OutOfMemory", message

@@ -39,7 +39,7 @@ class Summary:
 def summarise(observed: Observed, unknown_lengths: Request | None = None, percentile: int = 95) -> Summary:
     """`percentile` is the SLO's. Raises PlimsollError if there is too little to take a rate from."""
     if not observed.requests:
-        raise PlimsollError("there are no requests in this: give a log or a time that has some")
+        raise PlimsollError("the input has no requests: give a log or a period that has some")
     if observed.seconds <= 0:
         raise PlimsollError("all requests have the same time, so they have no rate: give a longer log")
     cells = observed.lengths.cells()

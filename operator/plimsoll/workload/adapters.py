@@ -29,7 +29,7 @@ _ARGS = ("spec", "engine", "args")
 _OURS = ("enable-lora", "max-loras", "max-lora-rank", "api-server-count")
 _REFUSED_FLAGS = {
     "lora-modules": "list those in model.adapters too",
-    "worker-extension-cls": "vLLM takes only one, and the adapters are loaded by ours; remove it",
+    "worker-extension-cls": "vLLM accepts only one, and Plimsoll needs it to load the adapters; remove it",
 }
 
 
@@ -44,7 +44,7 @@ def check_adapters(spec: InferenceDeploymentSpec) -> None:
         if each.name in taken:
             raise SpecError((*path, "name"), f"the model or another adapter is named {each.name}: rename one")
         if each.source and ".." in (each.source.path or "").split("/"):
-            raise SpecError((*path, "source", "path"), "it leads out of the volume: write it without ..")
+            raise SpecError((*path, "source", "path"), "it points outside the volume: write it without ..")
         if each.source and each.source.volume is not None and not _kinds(each.source.volume):
             raise SpecError((*path, "source", "volume"), "it is empty: name a claim or another volume")
         if (each.rank or 0) > most_rank:
@@ -60,7 +60,7 @@ def _check_engine(spec: InferenceDeploymentSpec, flags: Flags) -> None:
     if count_flag(flags, "api-server-count", 1) > 1:
         refused["api-server-count"] = "each server would have adapters of its own; remove it"
     for name, fix in refused.items():
-        raise SpecError(_ARGS, f"--{name} is not taken with model.adapters: {fix}")
+        raise SpecError(_ARGS, f"--{name} is not allowed with model.adapters: {fix}")
     if is_rust(spec):
         raise SpecError(
             ("spec", "engine", "env"),

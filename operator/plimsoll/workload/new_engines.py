@@ -24,7 +24,7 @@ def check_new_engine(spec: InferenceDeploymentSpec, native: ModelShape) -> None:
     for name, harmless in UNSIZED_IN_NEW_ENGINES.items():
         if flags.get(name, False) not in (False, *harmless):
             fix = "remove it" + f", or set it to {' or '.join(harmless)}" * bool(harmless)
-            raise SpecError(_ARGS, f"--{name} is not taken here: we cannot size the memory it takes; {fix}")
+            raise SpecError(_ARGS, f"--{name} is not allowed here: we cannot size the memory it takes; {fix}")
     for name in ("kv-offloading-size", "mm-processor-cache-gb"):
         if name in flags and number(flags[name]) is None:
             raise SpecError(_ARGS, f"--{name} takes a number of GiB, not {flags[name]!r:.40}")

@@ -82,7 +82,7 @@ def _refuse(findings: Iterator[_Finding]) -> None:
     for path, what in findings:
         raise NotPermittedError(
             path,
-            f"{what} needs the administrator's consent: remove it, or ask for it in the GPUPool's "
+            f"{what} needs an administrator's approval: remove it, or ask for it in the GPUPool's "
             "podTemplate or for --allow-privileged (the chart's tenants.allowPrivileged)",
         )
 
@@ -116,11 +116,11 @@ def privileged_fields(name: str, spec: InferenceDeploymentSpec) -> Iterator[_Fin
     pod = _at(spec.pod_template, "spec")
     for field in ("hostNetwork", "hostPID", "hostIPC"):
         if _at(pod, field):
-            yield (*_POD, field), "a namespace of the host"
+            yield (*_POD, field), "a host namespace"
     if _at(
         pod, "resourceClaims"
     ):  # it may have admin access to others' GPUs, or take some that no plan counts
-        yield (*_POD, "resourceClaims"), "a claim to devices"
+        yield (*_POD, "resourceClaims"), "a device claim"
     if str(_at(pod, "priorityClassName")).startswith("system-"):
         yield (*_POD, "priorityClassName"), "a system priority class"
     yield from _in_security_context(_at(pod, "securityContext"), (*_POD, "securityContext"))
@@ -134,7 +134,7 @@ def _in_metadata(name: str, metadata: Object) -> Iterator[_Finding]:
     for key, value in (metadata.get("labels") or {}).items():
         is_reserved = key.startswith(f"{names.GROUP}/") or key == "pod-template-hash"
         if is_reserved and value not in (None, pod_selector(name).get(key)):
-            yield (*_METADATA, "labels", key), "a label that says whose pod it is"
+            yield (*_METADATA, "labels", key), "a label that identifies the pod's owner"
     for key, value in (metadata.get("annotations") or {}).items():
         is_confined = value in (None, "", "runtime/default") or str(value).startswith("localhost/")
         if key.startswith(_APPARMOR_ANNOTATION) and not is_confined:
@@ -151,7 +151,7 @@ def _in_container(container: Any, path: FieldPath) -> Iterator[_Finding]:
     yield from _in_security_context(_at(container, "securityContext"), (*path, "securityContext"))
     for index, port in enumerate(_items(container, "ports")):
         if _at(port, "hostPort"):
-            yield (*path, "ports", index, "hostPort"), "a port of the host"
+            yield (*path, "ports", index, "hostPort"), "a host port"
     probes = [(f"{kind}Probe",) for kind in ("startup", "readiness", "liveness")]
     for holder in (*probes, ("lifecycle", "postStart"), ("lifecycle", "preStop")):
         for handler in ("httpGet", "tcpSocket"):
@@ -162,7 +162,7 @@ def _in_container(container: Any, path: FieldPath) -> Iterator[_Finding]:
 def _in_security_context(context: Any, path: FieldPath) -> Iterator[_Finding]:
     for keys, harmless, what in (
         (("privileged",), (False,), "a privileged container"),
-        (("windowsOptions", "hostProcess"), (False,), "a process of the host"),
+        (("windowsOptions", "hostProcess"), (False,), "a host process"),
         (("allowPrivilegeEscalation",), (False,), "privilege escalation"),
         (("procMount",), ("Default",), "an unmasked /proc"),
         (("seccompProfile", "type"), ("RuntimeDefault", "Localhost"), "an unconfined profile"),

@@ -121,7 +121,7 @@ def _data_parallel(flags: Flags, model: ModelShape) -> int | None:
     if engines > 1 and not model.is_moe:
         raise SpecError(
             ("spec", "engine", "args"),
-            "--data-parallel-size is not taken here: a dense model's engines share nothing; use replicas",
+            "--data-parallel-size is not allowed here: a dense model's engines share nothing; use replicas",
         )
     return engines or None
 

@@ -77,7 +77,7 @@ def check_template(template: Object | None, path: FieldPath = ("spec", "podTempl
         if claim["name"].startswith(CLAIM_PREFIX):
             raise SpecError(
                 (*path, "spec", "resourceClaims", index, "name"),
-                f"{CLAIM_PREFIX} starts the name of the claim that follows from the plan: rename this one",
+                f"{CLAIM_PREFIX} is reserved as the prefix of the plan's own claim: rename this one",
             )
     for kind in ("containers", "initContainers"):
         for index, container in enumerate(pod_spec.get(kind) or ()):
@@ -120,7 +120,7 @@ def _check_container(container: Object, path: FieldPath) -> None:
         for name in filter(is_gpu_resource, (container.get("resources") or {}).get(kind) or ()):
             raise SpecError(
                 (*path, "resources", kind),
-                f"{name} follows from the plan; use placement.tensorParallel or placement.gpus",
+                f"{name} is set by the plan; use placement.tensorParallel or placement.gpus",
             )
     if container["name"] != ENGINE_CONTAINER or "initContainers" in path:
         if container["name"] == ENGINE_CONTAINER:
@@ -133,11 +133,11 @@ def _check_container(container: Object, path: FieldPath) -> None:
     for name, field in _PLANNED_FIELDS.items():
         if name in container:
             raise SpecError(
-                (*path, name), f"the {ENGINE_CONTAINER} container's {name} would escape sizing; use {field}"
+                (*path, name), f"the {ENGINE_CONTAINER} container's {name} would bypass sizing; use {field}"
             )
     for index, variable in enumerate(container.get("env") or ()):
         if fix := REFUSED_VARIABLES.get(variable["name"]):
-            raise SpecError((*path, "env", index), f"{variable['name']} is not taken here: {fix}")
+            raise SpecError((*path, "env", index), f"{variable['name']} is not allowed here: {fix}")
 
 
 def priority_class(spec: InferenceDeploymentSpec) -> str:

@@ -22,7 +22,7 @@ _REFUSED = {
     "pipeline-parallel-size": "use placement.pipelineParallel",
     **dict.fromkeys(
         ("nnodes", "node-rank", "master-addr"),
-        "the nodes follow from the plan; use placement.pipelineParallel",
+        "the plan sets the nodes; use placement.pipelineParallel",
     ),
     **dict.fromkeys(known_flags.DATA_PARALLEL, _ONE_REPLICA),
     "speculative-model": "use --speculative-config, with vLLM 0.8.5 or later",
@@ -49,7 +49,7 @@ _HARMLESS = {
     "cpu-offload-gb": ("0",),
 }
 REFUSED_VARIABLES = {
-    "CUDA_VISIBLE_DEVICES": "the pod's GPUs follow from the plan; use placement.tensorParallel",
+    "CUDA_VISIBLE_DEVICES": "the plan sets the pod's GPUs; use placement.tensorParallel",
     "VLLM_DP_SIZE": _ONE_REPLICA,
     "VLLM_MEMORY_PROFILER_ESTIMATE_CUDAGRAPHS": _UNSIZED,
     "VLLM_MLA_DISABLE": _UNSIZED,
@@ -63,7 +63,7 @@ def user_flags(spec: InferenceDeploymentSpec) -> Flags:
     """The flags in `engine.args` that we act on, or a SpecError for one that we cannot honour."""
     for index, variable in enumerate(spec.engine.env):
         if fix := REFUSED_VARIABLES.get(variable.name):
-            raise SpecError(("spec", "engine", "env", index), f"{variable.name} is not taken here: {fix}")
+            raise SpecError(("spec", "engine", "env", index), f"{variable.name} is not allowed here: {fix}")
     args = spec.engine.args
     for index, arg in enumerate(args):
         if flag := re.match(r"(--?[A-Za-z][^=\s]*)\s", arg):
@@ -90,7 +90,7 @@ def user_flags(spec: InferenceDeploymentSpec) -> Flags:
         raise SpecError(_PATH, str(error)) from None
     if refused:
         raise SpecError(
-            _PATH, "; ".join(f"--{name} is not taken here: {fix}" for name, fix in refused.items())
+            _PATH, "; ".join(f"--{name} is not allowed here: {fix}" for name, fix in refused.items())
         )
     return flags
 

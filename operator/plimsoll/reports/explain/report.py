@@ -63,7 +63,7 @@ def _blocks(explanation: Explanation) -> Iterator[Block]:
 def _memory(memory: GPUMemory, max_context: int | None) -> Section:
     """`max_context` is the plan's, and None without a plan."""
     remark = f"{memory.gpu}, {memory.total_gib:.1f} GiB"
-    remark += ", in the stage with least to spare" * (memory.layout.pipeline_parallel > 1)
+    remark += ", in the pipeline stage with the least free memory" * (memory.layout.pipeline_parallel > 1)
     remark += f"; {memory.layout.name} comes closest" * (max_context is None)
     parts = _memory_parts(memory, max_context)
     bar = MemoryBar(parts, memory.total_gib, memory.budget_gib, memory.over_budget_gib)
@@ -116,7 +116,7 @@ def _savings(savings: Savings) -> Section:
     if savings.no_saving:
         blocks.append(Note(f"Tried, and no cheaper: {'; '.join(savings.no_saving)}."))
     blocks += (Note(each, "aside") for each in savings.notes)
-    return Section("Ways to pay less", blocks, "each by itself, at the declared load")
+    return Section("Ways to pay less", blocks, "one change at a time, at the declared load")
 
 
 def _offer(offer: Saving) -> Section:

@@ -51,10 +51,13 @@ def comparison_section(comparison: Comparison, asked: Asked) -> Section:
     """A row for each option, then why some cannot run. Those that fail for one reason share its line."""
     options, is_gpu = comparison.options, comparison.unit == "gpu"
     spans_nodes = any(each.layout.nodes_per_replica > 1 for each in options)
-    unit, title = ("GPU", "Ways to cut one GPU") if is_gpu else ("node", "Ways to spend a node")
+    unit, title = ("GPU", "Ways to partition one GPU") if is_gpu else ("node", "Ways to use a node")
     hardware = f"{comparison.gpus_per_unit} × " * (not is_gpu) + comparison.gpu
     load = "Concurrency" if asked.load_unit == "concurrency" else "Requests/s"
-    method = f"{load} is the most within the SLO. Times spread the declared load over full {unit}s."
+    method = (
+        f"{load} is the most that meets the SLO. Latencies assume that the declared load is spread over "
+        f"full {unit}s."
+    )
     names: dict[str, list[str]] = {}
     for each in options:
         if each.reason:

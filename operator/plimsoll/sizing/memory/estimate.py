@@ -182,7 +182,7 @@ def _extrapolations(replica: Replica) -> tuple[str, ...]:
         (not gpu.mig and gpu.name not in _MEASURED_GPUS, f"no start-up was measured on the {gpu.name}"),
         (gpu.mig is not None, UNMEASURED_MIG),
         (replica.nodes > 1, UNMEASURED_NODES),
-        (not model.understood, "the architecture is unknown, so its stated bytes are taken on trust"),
+        (not model.understood, "the architecture is unknown, so the sizes in the spec are used unchecked"),
         (model.task != "generate", "no start-up of an embedding or scoring model was measured"),
         (
             any(g.recurrent and g.recurrent.kind != "delta" for g in model.groups),
