@@ -22,7 +22,7 @@ import yaml
 from plimsoll.api.deployment import Wake
 from plimsoll.sandbox import controls
 from plimsoll.sandbox.cluster import Sandbox
-from plimsoll.workload.waker import memory_limit_mib
+from plimsoll.workload.endpoint.waker import memory_limit_mib
 from tests.cluster.harness import Cluster, Operator, install_chart, is_ready
 from tests.command import plimsoll
 from tests.manifests import SMALL, infd, pool

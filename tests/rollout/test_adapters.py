@@ -10,7 +10,7 @@ from plimsoll.api.names import REPLAN_ANNOTATION
 from plimsoll.api.resource import Resource
 from plimsoll.rollout.sharing import share
 from plimsoll.vllm.flags import read_flags
-from plimsoll.workload.shared_url import Member, name_holders
+from plimsoll.workload.endpoint.shared_url import Member, name_holders
 from tests.command import plimsoll
 from tests.manifests import SMALL, infd
 from tests.planning.scenes import DEEPSEEK

@@ -9,8 +9,8 @@ from plimsoll.api.resource import Resource
 from plimsoll.rollout.front import with_helpers_reported
 from plimsoll.rollout.sharing import share, shared_key
 from plimsoll.rollout.snapshot import Sharing
-from plimsoll.workload.helpers import Helper, HelperState
-from plimsoll.workload.shared_url import Member
+from plimsoll.workload.endpoint.helpers import Helper, HelperState
+from plimsoll.workload.endpoint.shared_url import Member
 from tests.manifests import SMALL, infd
 from tests.rollout.world import POLICY, World, plan
 

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from plimsoll.api.kinds import GATEWAY_KINDS, HTTP_ROUTE, INFERENCE_DEPLOYMENT, INFERENCE_POOL, POD
-from plimsoll.workload.helpers import helper_of
+from plimsoll.workload.endpoint.helpers import helper_of
 from plimsoll.workload.names import backend_name, picker_service_name
 from tests.command import plimsoll
 from tests.manifests import POOL_LABEL, infd, pool

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from plimsoll.workload.helpers import Helper, HelperState, helper_of
+from plimsoll.workload.endpoint.helpers import Helper, HelperState, helper_of
 from tests.manifests import infd
 from tests.rollout.world import World
 

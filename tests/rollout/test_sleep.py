@@ -12,8 +12,8 @@ from plimsoll.preview.plans import Planned, Plans
 from plimsoll.rollout import sleep
 from plimsoll.status.summary import summarize
 from plimsoll.waker.protocol import Briefing
-from plimsoll.workload.helpers import Helper, HelperState, helper_of
-from plimsoll.workload.waker import WakerPod
+from plimsoll.workload.endpoint.helpers import Helper, HelperState, helper_of
+from plimsoll.workload.endpoint.waker import WakerPod
 from tests.argo import argo_health
 from tests.command import plimsoll
 from tests.kstatus import kstatus

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from plimsoll.api.validation import SpecError
-from plimsoll.workload.endpoint import check_endpoint
+from plimsoll.workload.endpoint.access import check_endpoint
 from plimsoll.workload.privileges import (
     NotPermittedError,
     check_pool_privileges,

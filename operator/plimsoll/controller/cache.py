@@ -36,11 +36,11 @@ from plimsoll.rollout.bookings import standing_claims
 from plimsoll.rollout.multi_node import MultiNodeHistory, as_replicas
 from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.snapshot import Policy, Snapshot, Volumes
+from plimsoll.workload.endpoint.route_status import RouteStatus
 from plimsoll.workload.kinds import WORKLOAD_KINDS, read_pod
 from plimsoll.workload.names import ADAPTER_LIST_SUFFIX, claim_name, label_value, placeholder_group
 from plimsoll.workload.observed import EnginePod
 from plimsoll.workload.privileges import service_accounts
-from plimsoll.workload.route_status import RouteStatus
 from plimsoll.workload.templates import claim_names, has_own_placement, priority_class
 
 _OPTIONAL = (

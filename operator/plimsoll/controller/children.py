@@ -23,7 +23,8 @@ from plimsoll.api.resource import Key
 from plimsoll.kube.list_watch import Ref
 from plimsoll.rollout.sharing import shared_key
 from plimsoll.workload.claims import is_template_name
-from plimsoll.workload.helpers import Helper, HelperState, helper_name, helper_of
+from plimsoll.workload.endpoint.helpers import Helper, HelperState, helper_name, helper_of
+from plimsoll.workload.endpoint.shared_url import deployment_name
 from plimsoll.workload.kinds import WORKLOAD_KINDS
 from plimsoll.workload.names import (
     adapter_list_name,
@@ -36,7 +37,6 @@ from plimsoll.workload.names import (
     service_name,
 )
 from plimsoll.workload.observed import Workload
-from plimsoll.workload.shared_url import deployment_name
 
 _KINDS = (
     *(kind.api for kind in WORKLOAD_KINDS.values()),

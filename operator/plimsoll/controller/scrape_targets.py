@@ -20,9 +20,9 @@ from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION, Replica, Version
 from plimsoll.vllm.engine_args import replica_from_flags
 from plimsoll.vllm.flags import read_flags
 from plimsoll.vllm.image import read_image
+from plimsoll.workload.endpoint.route_status import RouteStatus, is_weighted
 from plimsoll.workload.observed import EnginePod, Workload
 from plimsoll.workload.request import declared_mix
-from plimsoll.workload.route_status import RouteStatus, is_weighted
 
 _EXPORTER_LABELS = (
     ("app", "nvidia-dcgm-exporter"),  # the GPU Operator's

@@ -4,8 +4,8 @@ from plimsoll.api.base import Object
 from plimsoll.api.names import HELPED_LABEL
 from plimsoll.cluster.nodes import Owner
 from plimsoll.kube.list_watch import Ref
-from plimsoll.workload.helpers import Helper, helper_of
-from plimsoll.workload.waker import WakerPod
+from plimsoll.workload.endpoint.helpers import Helper, helper_of
+from plimsoll.workload.endpoint.waker import WakerPod
 
 
 class WakerPods:

@@ -26,9 +26,9 @@ from plimsoll.kube.client import ApiError, Client
 from plimsoll.kube.list_watch import Ref
 from plimsoll.rollout.drift import covers
 from plimsoll.rollout.outcome import Notice, Outcome
-from plimsoll.workload.gateway import is_for_gateway
+from plimsoll.workload.endpoint.gateway import is_for_gateway
+from plimsoll.workload.endpoint.waker import BRIEFING_ANNOTATION
 from plimsoll.workload.observed import DELETION_COST_ANNOTATION
-from plimsoll.workload.waker import BRIEFING_ANNOTATION
 
 _MAX_EVENT_CHARACTERS = 1024
 _BEFORE_PODS = (

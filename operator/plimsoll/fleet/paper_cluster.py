@@ -11,7 +11,7 @@ from plimsoll.cluster.view import ClusterView
 from plimsoll.rollout.multi_node import as_replicas
 from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.workload.helpers import HelperState, helper_of
+from plimsoll.workload.endpoint.helpers import HelperState, helper_of
 from plimsoll.workload.kinds import is_workload, read_workload
 from plimsoll.workload.observed import EnginePod, Workload
 

@@ -24,7 +24,7 @@ from plimsoll.models import catalogue
 from plimsoll.sizing.architecture.model import ModelShape, shape_to_json
 from plimsoll.vllm.image import DEFAULT_IMAGE, read_image
 from plimsoll.vllm.pooling import as_named
-from plimsoll.workload.endpoint import check_endpoint
+from plimsoll.workload.endpoint.access import check_endpoint
 from plimsoll.workload.new_engines import check_new_engine
 from plimsoll.workload.request import ModelInput, plan_request
 from plimsoll.workload.templates import check_template

@@ -10,7 +10,7 @@ from plimsoll.fleet.bill import Bill
 from plimsoll.fleet.change import Change
 from plimsoll.messages.figures import HOURS_PER_MONTH
 from plimsoll.rollout.outcome import Outcome
-from plimsoll.workload.waker import sleeps
+from plimsoll.workload.endpoint.waker import sleeps
 
 _FOLLOWING_MODES = ("Headroom", "External")
 

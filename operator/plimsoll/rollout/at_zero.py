@@ -9,7 +9,7 @@ from plimsoll.messages.sleep import OWN_KEY
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.request import PlanRequest
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.workload import waker
+from plimsoll.workload.endpoint import waker
 
 
 def with_sleep(snapshot: Snapshot, request: PlanRequest) -> PlanRequest:

@@ -9,9 +9,9 @@ from plimsoll.api.kinds import DEPLOYMENT
 from plimsoll.rollout.outcome import Outcome, State, reconciling, stalled
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.workload import objects
-from plimsoll.workload.endpoint import caller_rule, has_own_key, ingress_rules
-from plimsoll.workload.gateway import proxy_peer
-from plimsoll.workload.helpers import (
+from plimsoll.workload.endpoint.access import caller_rule, has_own_key, ingress_rules
+from plimsoll.workload.endpoint.gateway import proxy_peer
+from plimsoll.workload.endpoint.helpers import (
     Helper,
     HelperState,
     helper_metadata,
@@ -19,10 +19,10 @@ from plimsoll.workload.helpers import (
     helper_of,
     helper_selector,
 )
+from plimsoll.workload.endpoint.router import router_objects, router_template
+from plimsoll.workload.endpoint.shared_url import deployment_name, shared_selector
+from plimsoll.workload.endpoint.waker import waker_template
 from plimsoll.workload.names import pod_selector, server_selector, service_name
-from plimsoll.workload.router import router_objects, router_template
-from plimsoll.workload.shared_url import deployment_name, shared_selector
-from plimsoll.workload.waker import waker_template
 
 _DISCOVERY_SECONDS = 60
 

@@ -17,8 +17,8 @@ from plimsoll.rollout.name_clash import clashes
 from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.sizing.traffic import Load
-from plimsoll.workload.endpoint import caller_rule
-from plimsoll.workload.gateway import (
+from plimsoll.workload.endpoint.access import caller_rule
+from plimsoll.workload.endpoint.gateway import (
     MOST_BACKENDS,
     backend_service,
     base_path,
@@ -27,12 +27,12 @@ from plimsoll.workload.gateway import (
     proxy_peer,
     service_refs,
 )
-from plimsoll.workload.helpers import Helper, HelperState, helper_of
+from plimsoll.workload.endpoint.helpers import Helper, HelperState, helper_of
+from plimsoll.workload.endpoint.picker import picker_objects
+from plimsoll.workload.endpoint.route_status import RouteStatus
 from plimsoll.workload.kinds import is_workload, read_workload
 from plimsoll.workload.names import backend_name, service_name
 from plimsoll.workload.observed import Workload
-from plimsoll.workload.picker import picker_objects
-from plimsoll.workload.route_status import RouteStatus
 
 _ALL_WEIGHTS = 1000
 

@@ -9,8 +9,8 @@ from plimsoll.api.kinds import HTTP_ROUTE, INFERENCE_POOL, Kind
 from plimsoll.api.resource import Resource
 from plimsoll.rollout.name_clash import NameClashError
 from plimsoll.rollout.outcome import Condition, Notice
-from plimsoll.workload.gateway import PROXY_LABEL, base_path, parent_ref
-from plimsoll.workload.route_status import VERDICTS, RouteStatus
+from plimsoll.workload.endpoint.gateway import PROXY_LABEL, base_path, parent_ref
+from plimsoll.workload.endpoint.route_status import VERDICTS, RouteStatus
 
 _PROJECTS = {HTTP_ROUTE: "Gateway API 1.2 or later", INFERENCE_POOL: "the Gateway API Inference Extension"}
 _NO_PICKER = "if the Gateway cannot use an InferencePool, set endpoint.gateway.picker to false"

@@ -20,7 +20,7 @@ from plimsoll.rollout.outcome import Notice, Outcome, State, reconciling, stalle
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.rollout.sticky import spec_hash
 from plimsoll.workload import objects
-from plimsoll.workload.endpoint import check_endpoint
+from plimsoll.workload.endpoint.access import check_endpoint
 from plimsoll.workload.kinds import is_workload, read_workload
 
 _CHANGING = ("RollingOut", "Moving", "Canary", "AwaitingPromotion")

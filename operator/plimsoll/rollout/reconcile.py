@@ -24,7 +24,7 @@ from plimsoll.rollout.steps import Step, next_step, within_quota
 from plimsoll.rollout.target import Target, beside_what_runs, choose_target, is_edited, is_intruding
 from plimsoll.rollout.tenancy import check_permitted, within_access
 from plimsoll.workload import objects
-from plimsoll.workload.endpoint import check_endpoint
+from plimsoll.workload.endpoint.access import check_endpoint
 from plimsoll.workload.observed import Workload
 from plimsoll.workload.privileges import check_pool_privileges
 from plimsoll.workload.request import ModelInput

@@ -9,10 +9,10 @@ from plimsoll.api.kinds import SERVICE
 from plimsoll.api.resource import Key, Resource
 from plimsoll.rollout.outcome import Notice, Outcome
 from plimsoll.rollout.snapshot import Policy
-from plimsoll.workload.endpoint import caller_rule
+from plimsoll.workload.endpoint.access import caller_rule
+from plimsoll.workload.endpoint.shared_url import Member, deployment_name, name_holders, shared_objects
 from plimsoll.workload.names import service_name
 from plimsoll.workload.observed import Workload
-from plimsoll.workload.shared_url import Member, deployment_name, name_holders, shared_objects
 
 _BESIDE_SERVICE = ("Deployment", "PodDisruptionBudget", "NetworkPolicy")
 

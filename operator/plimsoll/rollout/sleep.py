@@ -17,9 +17,9 @@ from plimsoll.rollout.scheduled import floor_in
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.rollout.withdrawal import failure_of
 from plimsoll.waker.protocol import Briefing
-from plimsoll.workload import proxy, waker
-from plimsoll.workload.endpoint import has_own_key
-from plimsoll.workload.helpers import Helper
+from plimsoll.workload.endpoint import proxy, waker
+from plimsoll.workload.endpoint.access import has_own_key
+from plimsoll.workload.endpoint.helpers import Helper
 from plimsoll.workload.observed import unix_time
 
 SETTLE_SECONDS = 3  # for a new selector to reach every node; a stopping replica serves for longer still

@@ -18,14 +18,14 @@ from plimsoll.rollout.diagnosis import Diagnosis, diagnose
 from plimsoll.rollout.outcome import Notice
 from plimsoll.vllm.image import DEFAULT_IMAGE
 from plimsoll.vllm.router import DEFAULT_ROUTER_IMAGE
-from plimsoll.workload.helpers import Helper, HelperState
+from plimsoll.workload.endpoint.helpers import Helper, HelperState
+from plimsoll.workload.endpoint.picker import DEFAULT_PICKER_IMAGE
+from plimsoll.workload.endpoint.proxy import DEFAULT_PROXY_IMAGE
+from plimsoll.workload.endpoint.route_status import RouteStatus
+from plimsoll.workload.endpoint.waker import WakerPod
 from plimsoll.workload.names import label_value
 from plimsoll.workload.observed import EnginePod, Workload
-from plimsoll.workload.picker import DEFAULT_PICKER_IMAGE
-from plimsoll.workload.proxy import DEFAULT_PROXY_IMAGE
 from plimsoll.workload.request import ModelInput
-from plimsoll.workload.route_status import RouteStatus
-from plimsoll.workload.waker import WakerPod
 
 _BLIP_SECONDS, _ANSWER_SECONDS = 45, 12
 

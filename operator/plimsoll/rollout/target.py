@@ -32,11 +32,11 @@ from plimsoll.rollout.setbacks import (
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.sizing.architecture.model import shape_from_json
 from plimsoll.vllm.image import Image, read_image
-from plimsoll.workload.helpers import Helper, HelperState
+from plimsoll.workload.endpoint.helpers import Helper, HelperState
+from plimsoll.workload.endpoint.route_status import is_weighted
 from plimsoll.workload.new_engines import check_new_engine
 from plimsoll.workload.observed import unix_time
 from plimsoll.workload.request import ModelInput, check_gpu_names, plan_request
-from plimsoll.workload.route_status import is_weighted
 
 _EDITED = Notice("SpecChanged", "the spec changed")
 _ASKED = Notice("ReplanRequested", "the replan annotation changed")

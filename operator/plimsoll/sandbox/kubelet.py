@@ -33,7 +33,7 @@ from plimsoll.sandbox.real_pod import RealPod
 from plimsoll.sandbox.services import Services
 from plimsoll.sandbox.simulated_pod import SimulatedPod
 from plimsoll.sandbox.waker_pod import WakerPod, is_waker
-from plimsoll.workload.helpers import Helper, helper_of
+from plimsoll.workload.endpoint.helpers import Helper, helper_of
 
 _Key = tuple[str, str]  # namespace, name
 _logger = logging.getLogger(__name__)

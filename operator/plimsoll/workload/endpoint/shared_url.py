@@ -13,8 +13,9 @@ from plimsoll.api.base import Object
 from plimsoll.api.deployment import ApiKeyReference, InferenceDeploymentSpec
 from plimsoll.api.resource import Resource
 from plimsoll.vllm.flags import read_flags
-from plimsoll.workload import objects, proxy
-from plimsoll.workload.helpers import paired_pods
+from plimsoll.workload import objects
+from plimsoll.workload.endpoint import proxy
+from plimsoll.workload.endpoint.helpers import paired_pods
 from plimsoll.workload.names import service_name
 from plimsoll.workload.templates import pull_secrets
 from plimsoll.workload.user_flags import drain_seconds

@@ -11,8 +11,8 @@ from plimsoll.api.deployment import InferenceDeploymentSpec, Wake
 from plimsoll.api.units import parse_duration_seconds
 from plimsoll.vllm.flags import read_flags
 from plimsoll.waker.protocol import COMMAND, LINGER_SECONDS, READY_PATH
-from plimsoll.workload.endpoint import has_own_key
-from plimsoll.workload.helpers import HELPER_PODS, Helper
+from plimsoll.workload.endpoint.access import has_own_key
+from plimsoll.workload.endpoint.helpers import HELPER_PODS, Helper
 from plimsoll.workload.observed import conditions_of
 from plimsoll.workload.templates import pull_secrets
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from plimsoll.api.base import Object
 from plimsoll.api.kinds import HTTP_ROUTE, Kind
 from plimsoll.api.resource import Resource
-from plimsoll.workload.gateway import parent_ref
+from plimsoll.workload.endpoint.gateway import parent_ref
 
 VERDICTS = ("Accepted", "ResolvedRefs")
 

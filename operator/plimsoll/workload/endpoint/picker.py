@@ -6,7 +6,13 @@ from plimsoll.api import kinds, names
 from plimsoll.api.base import Object
 from plimsoll.api.kinds import Kind
 from plimsoll.api.resource import Resource
-from plimsoll.workload.helpers import Helper, helper_metadata, helper_name, helper_selector, paired_pods
+from plimsoll.workload.endpoint.helpers import (
+    Helper,
+    helper_metadata,
+    helper_name,
+    helper_selector,
+    paired_pods,
+)
 from plimsoll.workload.names import picker_service_name, server_selector, service_name
 from plimsoll.workload.objects import network_policy
 

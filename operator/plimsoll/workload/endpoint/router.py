@@ -6,8 +6,9 @@ from plimsoll.api.names import ENGINE_PORT, ROUTER_CONTAINER
 from plimsoll.api.resource import Resource
 from plimsoll.vllm.flags import read_flags
 from plimsoll.vllm.router import ROUTED_PATHS, ROUTER_HOST, ROUTER_PORT, router_command
-from plimsoll.workload import objects, proxy
-from plimsoll.workload.helpers import Helper, helper_metadata, helper_name
+from plimsoll.workload import objects
+from plimsoll.workload.endpoint import proxy
+from plimsoll.workload.endpoint.helpers import Helper, helper_metadata, helper_name
 from plimsoll.workload.names import server_selector, servers_service_name
 from plimsoll.workload.templates import pull_secrets
 from plimsoll.workload.user_flags import drain_seconds
