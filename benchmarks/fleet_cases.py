@@ -23,8 +23,8 @@ from plimsoll.fleet.plan import FleetPlan
 from plimsoll.models.own_token import resolve_with_own_token
 from plimsoll.models.selection import select_model
 from plimsoll.planning.choice import likeliest
+from plimsoll.rollout.choice.target import first_candidates
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.rollout.target import first_candidates
 from plimsoll.sandbox.nodes import POOL_LABEL, simulated_node
 
 GPUS_PER_NODE = 8

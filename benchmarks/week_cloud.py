@@ -10,7 +10,7 @@ from plimsoll.controller.autoscaler import Autoscaler
 from plimsoll.controller.cache import owner_for
 from plimsoll.controller.scrape_targets import served_deployment
 from plimsoll.fleet.bill import bill_of, holdings_of
-from plimsoll.rollout.replicas import counted_in, current_replicas
+from plimsoll.rollout.scaling.replicas import counted_in, current_replicas
 from tests.manifests import POOL_LABEL
 from tests.placement_oracle import gpus
 from tests.rollout.world import POLICY, World

@@ -14,7 +14,7 @@ from plimsoll.errors import PlimsollError
 from plimsoll.headroom.estimate import stretched_mix
 from plimsoll.models.sources import ModelQuery, resolve_locally
 from plimsoll.planning.correction import Correction
-from plimsoll.rollout.sticky import spec_hash
+from plimsoll.rollout.choice.sticky import spec_hash
 from plimsoll.workload.request import declared_mix
 from tests.command import plimsoll
 from tests.controller.test_traffic_advice import advised, week

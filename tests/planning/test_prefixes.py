@@ -14,7 +14,7 @@ from plimsoll.manifests.reading import Manifest
 from plimsoll.planning.count import least_sufficient
 from plimsoll.planning.sizing import needed_replicas
 from plimsoll.preview.scaled_traffic import with_traffic_times
-from plimsoll.rollout.sticky import spec_hash
+from plimsoll.rollout.choice.sticky import spec_hash
 from plimsoll.sizing.memory.estimate import estimate_memory
 from plimsoll.sizing.prefix_cache import Caches, hit_rate, in_caches, on_replica
 from plimsoll.sizing.speed.queueing import server_for

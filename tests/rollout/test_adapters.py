@@ -8,7 +8,7 @@ import yaml
 from plimsoll.api.kinds import CONFIG_MAP, VOLUME_CLAIM
 from plimsoll.api.names import REPLAN_ANNOTATION
 from plimsoll.api.resource import Resource
-from plimsoll.rollout.sharing import share
+from plimsoll.rollout.endpoint.sharing import share
 from plimsoll.vllm.flags import read_flags
 from plimsoll.workload.endpoint.shared_url import Member, name_holders
 from tests.command import plimsoll

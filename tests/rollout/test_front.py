@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from plimsoll.api.resource import Resource
-from plimsoll.rollout.front import with_helpers_reported
-from plimsoll.rollout.sharing import share, shared_key
+from plimsoll.rollout.endpoint.front import with_helpers_reported
+from plimsoll.rollout.endpoint.sharing import share, shared_key
 from plimsoll.rollout.snapshot import Sharing
 from plimsoll.workload.endpoint.helpers import Helper, HelperState
 from plimsoll.workload.endpoint.shared_url import Member

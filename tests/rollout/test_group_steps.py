@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from plimsoll.cluster.nodes import Pod
+from plimsoll.rollout.choice.target import choose_target
 from plimsoll.rollout.multi_node import as_replicas
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.rollout.steps import Hold, next_step
-from plimsoll.rollout.target import choose_target
+from plimsoll.rollout.steps.step import Hold, next_step
 from plimsoll.workload.kinds import read_workload
 from plimsoll.workload.observed import EnginePod
 from tests.planning.scenes import DEEPSEEK, fleet, node, outcome, pool, resource_and_model

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from plimsoll.api.kinds import INFERENCE_DEPLOYMENT
-from plimsoll.rollout.starts import recent_starts, start_seconds
+from plimsoll.rollout.scaling.starts import recent_starts, start_seconds
 from plimsoll.workload.observed import EnginePod
 from tests.command import plimsoll
 from tests.manifests import infd

@@ -9,7 +9,7 @@ import yaml
 from plimsoll.api.kinds import INFERENCE_DEPLOYMENT
 from plimsoll.preview.cost_limit import CostLimit
 from plimsoll.preview.plans import Planned, Plans
-from plimsoll.rollout import sleep
+from plimsoll.rollout.endpoint import sleep
 from plimsoll.status.summary import summarize
 from plimsoll.waker.protocol import Briefing
 from plimsoll.workload.endpoint.helpers import Helper, HelperState, helper_of

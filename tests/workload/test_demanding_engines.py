@@ -158,7 +158,7 @@ def test_first_version_pods_gain_nothing():
 )
 def test_what_runs_is_spared_the_checks_of_a_new_engine(fields, monkeypatch):
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr("plimsoll.rollout.target.check_new_engine", lambda *_: None)
+        earlier_release.setattr("plimsoll.rollout.choice.target.check_new_engine", lambda *_: None)
         world = World(h100=1).apply(infd("chat", replicas=1, **fields)).settle()
     before = world.serving("chat")
     world.restart()

@@ -36,7 +36,7 @@ def render(
     """Print the objects that the operator would apply. Exits with 1 if something cannot be placed."""
     from plimsoll.manifests.kubectl_yaml import as_yaml
     from plimsoll.preview.files import plan_offline, read_inputs
-    from plimsoll.rollout.sharing import urls_of_files
+    from plimsoll.rollout.endpoint.sharing import urls_of_files
 
     inventory, policy = read_inputs(
         files,

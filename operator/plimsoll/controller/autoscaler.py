@@ -12,9 +12,9 @@ from plimsoll.headroom.daily import DailyPattern
 from plimsoll.headroom.look_ahead import LookAhead, Terms
 from plimsoll.headroom.report import Headroom
 from plimsoll.headroom.scaling import Recommendations
-from plimsoll.rollout.replicas import counted_in, current_replicas
-from plimsoll.rollout.scheduled import floor_of
-from plimsoll.rollout.starts import start_seconds
+from plimsoll.rollout.scaling.replicas import counted_in, current_replicas
+from plimsoll.rollout.scaling.scheduled import floor_of
+from plimsoll.rollout.scaling.starts import start_seconds
 from plimsoll.workload.observed import Workload
 
 

@@ -32,10 +32,10 @@ from plimsoll.headroom.fleet import Exporter
 from plimsoll.kube.client import Client
 from plimsoll.kube.list_watch import Mirror, Ref
 from plimsoll.planning.calibration import Profile
-from plimsoll.rollout.bookings import standing_claims
 from plimsoll.rollout.multi_node import MultiNodeHistory, as_replicas
 from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.snapshot import Policy, Snapshot, Volumes
+from plimsoll.rollout.steps.bookings import standing_claims
 from plimsoll.workload.endpoint.route_status import RouteStatus
 from plimsoll.workload.kinds import WORKLOAD_KINDS, read_pod
 from plimsoll.workload.names import ADAPTER_LIST_SUFFIX, claim_name, label_value, placeholder_group

@@ -21,7 +21,7 @@ from plimsoll.api.kinds import (
 )
 from plimsoll.api.resource import Key
 from plimsoll.kube.list_watch import Ref
-from plimsoll.rollout.sharing import shared_key
+from plimsoll.rollout.endpoint.sharing import shared_key
 from plimsoll.workload.claims import is_template_name
 from plimsoll.workload.endpoint.helpers import Helper, HelperState, helper_name, helper_of
 from plimsoll.workload.endpoint.shared_url import deployment_name

@@ -23,7 +23,7 @@ from plimsoll.headroom.slo_words import UNKNOWN, slo_finding
 from plimsoll.headroom.summary import summary_of
 from plimsoll.rollout.diagnosis import Diagnosis, read_log
 from plimsoll.rollout.outcome import Notice, Outcome
-from plimsoll.rollout.replicas import counted_in
+from plimsoll.rollout.scaling.replicas import counted_in
 from plimsoll.rollout.snapshot import CanaryVerdict, Snapshot
 from plimsoll.sizing.replica import Replica
 from plimsoll.telemetry.exporter import FleetMetrics

@@ -22,14 +22,14 @@ from plimsoll.fleet.plan import plan_fleet
 from plimsoll.fleet.waiting import Wait
 from plimsoll.kube.list_watch import Ref
 from plimsoll.models.selection import select_model
-from plimsoll.rollout import gateway_conditions, sleep
-from plimsoll.rollout.front import with_helpers_reported
+from plimsoll.rollout.choice.target import wants_replan
+from plimsoll.rollout.endpoint import gateway_conditions, sleep
+from plimsoll.rollout.endpoint.front import with_helpers_reported
+from plimsoll.rollout.endpoint.sharing import shared_key
 from plimsoll.rollout.name_clash import NameClashError
 from plimsoll.rollout.outcome import Notice, Outcome, stalled
-from plimsoll.rollout.sharing import shared_key
 from plimsoll.rollout.snapshot import Policy, Snapshot
 from plimsoll.rollout.status import differs_materially, status_of
-from plimsoll.rollout.target import wants_replan
 from plimsoll.telemetry.exporter import OperatorMetrics
 
 _MAY_CURE_ITSELF = (HubUnreachableError, ModelGatedError, ModelNotFoundError, RejectedError)

@@ -12,7 +12,7 @@ from plimsoll.errors import PlimsollError
 from plimsoll.headroom.fleet import CanaryTerms, Exporter, ServedDeployment, ServingPod, Worker
 from plimsoll.planning.sizing import Layout
 from plimsoll.rollout.multi_node import as_replicas
-from plimsoll.rollout.replicas import counted_in
+from plimsoll.rollout.scaling.replicas import counted_in
 from plimsoll.sizing.architecture.model import Task, shape_from_json, with_task
 from plimsoll.sizing.hardware.gpus import GPU, mig_slices
 from plimsoll.sizing.prefix_cache import on_replica

@@ -16,7 +16,7 @@ from plimsoll.api.units import parse_duration_seconds
 from plimsoll.controller.cache import Cache, owner_for
 from plimsoll.headroom.fleet import SleepInfo
 from plimsoll.headroom.report import Headroom
-from plimsoll.rollout.sleep import Signs
+from plimsoll.rollout.endpoint.sleep import Signs
 from plimsoll.waker.protocol import CALLS_PATH, POLL_SECONDS, Calls
 
 _PAUSE_SECONDS, _RETRY_SECONDS = 0.5, 2.0

@@ -21,9 +21,9 @@ from plimsoll.fleet.knapsack import Option, Picks, Supply, cheapest, with_tier
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import fittest
 from plimsoll.planning.split import COST_OF_A_GROUP
-from plimsoll.rollout.replicas import gpu_ceiling
+from plimsoll.rollout.choice.target import first_candidates, is_edited, wants_replan
+from plimsoll.rollout.scaling.replicas import gpu_ceiling
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.rollout.target import first_candidates, is_edited, wants_replan
 from plimsoll.rollout.tenancy import check_permitted
 from plimsoll.workload.request import ModelInput
 

@@ -9,10 +9,10 @@ from plimsoll.cluster.ledger import Ledger, by_node
 from plimsoll.fleet.clearing import Clearing
 from plimsoll.messages.figures import counted
 from plimsoll.planning.candidates import Candidate
-from plimsoll.rollout.giving_way import others_words
 from plimsoll.rollout.outcome import Notice, Outcome, reconciling
 from plimsoll.rollout.resource import reconcile
 from plimsoll.rollout.snapshot import Snapshot
+from plimsoll.rollout.steps.giving_way import others_words
 
 SHORT_OF_ROOM = ("NoRoom", "ReplicasMissing")
 _MOST_SHAPES = 8

@@ -10,13 +10,13 @@ from plimsoll.cluster.nodes import Owner
 from plimsoll.cluster.view import ClusterView
 from plimsoll.fleet.assignment import is_newcomer, set_room_aside
 from plimsoll.fleet.making_room import with_room_made
-from plimsoll.rollout.bookings import standing_claims
 from plimsoll.rollout.claim_templates import with_claim_templates
-from plimsoll.rollout.gateway import with_gateway
-from plimsoll.rollout.giving_way import tenant_of
+from plimsoll.rollout.endpoint.gateway import with_gateway
 from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.resource import reconcile
 from plimsoll.rollout.snapshot import Snapshot
+from plimsoll.rollout.steps.bookings import standing_claims
+from plimsoll.rollout.steps.giving_way import tenant_of
 
 
 @dataclass(frozen=True, slots=True)

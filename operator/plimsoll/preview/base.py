@@ -25,9 +25,9 @@ from plimsoll.preview.files import (
     with_model,
 )
 from plimsoll.preview.plans import Planned, Plans
-from plimsoll.rollout.bookings import standing_claims
 from plimsoll.rollout.outcome import Notice, Outcome, State
 from plimsoll.rollout.snapshot import Policy, Snapshot
+from plimsoll.rollout.steps.bookings import standing_claims
 
 _DELETED = Outcome(State("Ready", Notice("Deleted", "it is no longer in the files")))
 _LONG_AGO = "1970-01-01T00:00:00Z"

@@ -17,10 +17,10 @@ from plimsoll.models.own_token import resolve_with_own_token
 from plimsoll.models.selection import select_model
 from plimsoll.preview.costs import costs_of
 from plimsoll.preview.plans import Planned, Plans
+from plimsoll.rollout.choice.target import wants_replan
 from plimsoll.rollout.name_clash import NameClashError
 from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.snapshot import Policy, Snapshot
-from plimsoll.rollout.target import wants_replan
 from plimsoll.vllm.image import DEFAULT_IMAGE
 from plimsoll.workload.privileges import service_accounts
 from plimsoll.workload.templates import priority_class

@@ -14,11 +14,11 @@ from plimsoll.messages.split import part_words, shortage_words, split_plan, spli
 from plimsoll.planning.choice import Decision
 from plimsoll.planning.split import Split
 from plimsoll.rollout import progress
-from plimsoll.rollout.allocation import Allocation, starved_of_quota
-from plimsoll.rollout.front import endpoint_objects
+from plimsoll.rollout.choice.sticky import spec_hash
+from plimsoll.rollout.endpoint.front import endpoint_objects
 from plimsoll.rollout.outcome import Notice, Outcome, State, reconciling, stalled
+from plimsoll.rollout.scaling.allocation import Allocation, starved_of_quota
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.rollout.sticky import spec_hash
 from plimsoll.workload import objects
 from plimsoll.workload.endpoint.access import check_endpoint
 from plimsoll.workload.kinds import is_workload, read_workload

@@ -7,13 +7,14 @@ from plimsoll.api.status import Advice, Plan
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.groups import Shape
 from plimsoll.planning.sizing import whole_replicas
-from plimsoll.rollout import adapters, at_zero, learnt, scheduled
-from plimsoll.rollout.identity import draining_node
+from plimsoll.rollout import adapters
+from plimsoll.rollout.choice.identity import draining_node
+from plimsoll.rollout.choice.target import Target
 from plimsoll.rollout.outcome import Notice
 from plimsoll.rollout.progress import ceiling_words
+from plimsoll.rollout.scaling import at_zero, learnt, scheduled
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.rollout.steps import Step
-from plimsoll.rollout.target import Target
+from plimsoll.rollout.steps.step import Step
 from plimsoll.sizing.architecture.model import shape_from_json
 from plimsoll.vllm.pooling import scoring_overrides
 from plimsoll.vllm.releases import SCALE_OUT_SINCE

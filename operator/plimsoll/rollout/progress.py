@@ -5,12 +5,12 @@ from plimsoll.cluster.quotas import QuotaQuery
 from plimsoll.messages.figures import counted
 from plimsoll.messages.rejections import rejection_words
 from plimsoll.planning.candidates import Candidate
+from plimsoll.rollout.choice.identity import draining_node
 from plimsoll.rollout.diagnosis import waits_for_claim
-from plimsoll.rollout.identity import draining_node
 from plimsoll.rollout.outcome import Notice, State, reconciling, stalled
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.rollout.steps import Hold, Step
-from plimsoll.rollout.withdrawal import MAX_QUOTED_CHARACTERS, failure_of
+from plimsoll.rollout.steps.step import Hold, Step
+from plimsoll.rollout.steps.withdrawal import MAX_QUOTED_CHARACTERS, failure_of
 
 _MEANWHILE = " The earlier pods keep serving."
 

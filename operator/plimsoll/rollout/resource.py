@@ -14,17 +14,18 @@ from plimsoll.messages.refusal import refusal
 from plimsoll.planning.choice import COST_TIE, Decision
 from plimsoll.planning.request import Allotted
 from plimsoll.planning.split import Offer, Part, Split
-from plimsoll.rollout import merging, progress, sticky, withdrawal
+from plimsoll.rollout import merging, progress
 from plimsoll.rollout.adapters import with_adapter_list
-from plimsoll.rollout.allocation import Allocation, Group, allocate, safe_counts
-from plimsoll.rollout.last_good import last_good
+from plimsoll.rollout.choice import sticky
+from plimsoll.rollout.choice.last_good import last_good
+from plimsoll.rollout.choice.setbacks import Setbacks
+from plimsoll.rollout.choice.target import Target, choose_target, is_edited, wants_replan
+from plimsoll.rollout.group import frozen, reconcile_group
 from plimsoll.rollout.outcome import Outcome, State, reconciling, stalled
-from plimsoll.rollout.reconcile import frozen, reconcile_group
-from plimsoll.rollout.replicas import counted_in, gpu_ceiling
-from plimsoll.rollout.setbacks import Setbacks
+from plimsoll.rollout.scaling.allocation import Allocation, Group, allocate, safe_counts
+from plimsoll.rollout.scaling.replicas import counted_in, gpu_ceiling
 from plimsoll.rollout.snapshot import Siblings, Snapshot
-from plimsoll.rollout.steps import next_step
-from plimsoll.rollout.target import Target, choose_target, is_edited, wants_replan
+from plimsoll.rollout.steps.step import next_step, withdrawal
 from plimsoll.rollout.tenancy import check_permitted
 from plimsoll.workload.request import ModelInput
 

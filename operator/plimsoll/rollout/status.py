@@ -6,7 +6,7 @@ from plimsoll.api.base import Object
 from plimsoll.api.resource import Resource
 from plimsoll.api.units import timestamp
 from plimsoll.rollout.outcome import Condition, Notice, Outcome, State
-from plimsoll.rollout.starts import recent_starts
+from plimsoll.rollout.scaling.starts import recent_starts
 from plimsoll.workload.names import pod_selector, server_selector
 from plimsoll.workload.objects import endpoint
 from plimsoll.workload.observed import EnginePod

@@ -5,7 +5,7 @@ from dataclasses import replace
 from plimsoll.planning.candidates import Candidate
 from plimsoll.rollout.adapters import check_adapter_list
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.rollout.steps import Step
+from plimsoll.rollout.steps.step import Step
 from plimsoll.workload.endpoint.access import check_endpoint
 from plimsoll.workload.privileges import check_privileges, check_service_account
 from plimsoll.workload.templates import check_template

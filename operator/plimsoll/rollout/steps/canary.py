@@ -9,12 +9,13 @@ from plimsoll.api.units import parse_duration_seconds
 from plimsoll.errors import PlimsollError
 from plimsoll.messages.figures import counted
 from plimsoll.planning.candidates import Candidate
-from plimsoll.rollout import sticky, withdrawal
-from plimsoll.rollout.last_good import last_good
+from plimsoll.rollout.choice import sticky
+from plimsoll.rollout.choice.last_good import last_good
+from plimsoll.rollout.choice.target import choose_target
 from plimsoll.rollout.outcome import Notice, State, reconciling, stalled
 from plimsoll.rollout.snapshot import CanaryVerdict, Snapshot
-from plimsoll.rollout.steps import Step
-from plimsoll.rollout.target import choose_target
+from plimsoll.rollout.steps import withdrawal
+from plimsoll.rollout.steps.step import Step
 from plimsoll.workload.observed import Workload
 from plimsoll.workload.request import ModelInput
 

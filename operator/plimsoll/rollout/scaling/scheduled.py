@@ -14,8 +14,8 @@ from plimsoll.planning.request import PlanRequest
 from plimsoll.planning.schedule import Floor, floor_at, highest_floor
 from plimsoll.rollout.outcome import Notice
 from plimsoll.rollout.progress import ceiling_words
+from plimsoll.rollout.scaling.starts import start_seconds
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.rollout.starts import start_seconds
 from plimsoll.workload.observed import unix_time
 
 _START_MARGIN = 1.25  # no two starts take the same time

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from plimsoll.planning.candidates import Candidate
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.rollout.steps import Step
+from plimsoll.rollout.steps.step import Step
 
 
 def without_evictions(snapshot: Snapshot, chosen: Candidate, step: Step) -> Step:

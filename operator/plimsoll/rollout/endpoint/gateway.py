@@ -12,7 +12,7 @@ from plimsoll.api.resource import Resource
 from plimsoll.api.status import Plan
 from plimsoll.api.validation import SpecError, parse_spec
 from plimsoll.in_pod import KEY
-from plimsoll.rollout import gateway_conditions as conditions
+from plimsoll.rollout.endpoint import gateway_conditions as conditions
 from plimsoll.rollout.name_clash import clashes
 from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.snapshot import Snapshot

@@ -8,8 +8,8 @@ from plimsoll.cluster.charges import Charge
 from plimsoll.cluster.needs import needs_of
 from plimsoll.cluster.quotas import QuotaQuery
 from plimsoll.planning.candidates import Candidate
-from plimsoll.rollout import handover
 from plimsoll.rollout.snapshot import Snapshot
+from plimsoll.rollout.steps import handover
 from plimsoll.workload.observed import EnginePod, Workload
 
 

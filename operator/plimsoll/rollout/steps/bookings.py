@@ -9,7 +9,7 @@ from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.sizing import Layout
 from plimsoll.rollout.diagnosis import waits_for_claim
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.rollout.steps import Step
+from plimsoll.rollout.steps.step import Step
 from plimsoll.workload.observed import Workload
 
 _NOMINATED = (-(2**32), "")  # the scheduler keeps its room, whoever else waits

@@ -13,9 +13,9 @@ from plimsoll.api.units import parse_duration_seconds, timestamp
 from plimsoll.errors import PlimsollError
 from plimsoll.messages import sleep as words
 from plimsoll.rollout.outcome import Notice, Outcome, State, reconciling
-from plimsoll.rollout.scheduled import floor_in
+from plimsoll.rollout.scaling.scheduled import floor_in
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.rollout.withdrawal import failure_of
+from plimsoll.rollout.steps.withdrawal import failure_of
 from plimsoll.waker.protocol import Briefing
 from plimsoll.workload.endpoint import proxy, waker
 from plimsoll.workload.endpoint.access import has_own_key

@@ -9,7 +9,7 @@ from plimsoll.messages.figures import counted, first_names
 from plimsoll.planning.candidates import Candidate
 from plimsoll.rollout.outcome import Notice, Outcome
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.rollout.steps import Step
+from plimsoll.rollout.steps.step import Step
 from plimsoll.workload.observed import EnginePod, Workload
 
 

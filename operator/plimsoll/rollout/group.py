@@ -11,17 +11,19 @@ from plimsoll.messages.plan import plan_of
 from plimsoll.messages.refusal import refusal
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.groups import ReplicaGroup, Shape, with_outgoing
-from plimsoll.rollout import bookings, canary, giving_way, learnt, notices, progress, scheduled, withdrawal
-from plimsoll.rollout.at_zero import replicas_awake, with_sleep_costs
-from plimsoll.rollout.front import endpoint_objects
-from plimsoll.rollout.last_good import last_good
+from plimsoll.rollout import notices, progress
+from plimsoll.rollout.choice.last_good import last_good
+from plimsoll.rollout.choice.target import Target, beside_what_runs, choose_target, is_edited, is_intruding
+from plimsoll.rollout.endpoint.front import endpoint_objects
 from plimsoll.rollout.name_clash import NameClashError, clashes
 from plimsoll.rollout.outcome import Notice, Outcome, reconciling, stalled
-from plimsoll.rollout.preemption import without_evictions
-from plimsoll.rollout.replicas import gpu_ceiling
+from plimsoll.rollout.scaling import learnt, scheduled
+from plimsoll.rollout.scaling.at_zero import replicas_awake, with_sleep_costs
+from plimsoll.rollout.scaling.replicas import gpu_ceiling
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.rollout.steps import Step, next_step, within_quota
-from plimsoll.rollout.target import Target, beside_what_runs, choose_target, is_edited, is_intruding
+from plimsoll.rollout.steps import bookings, canary, giving_way, withdrawal
+from plimsoll.rollout.steps.placeholders import without_evictions
+from plimsoll.rollout.steps.step import Step, next_step, within_quota
 from plimsoll.rollout.tenancy import check_permitted, within_access
 from plimsoll.workload import objects
 from plimsoll.workload.endpoint.access import check_endpoint

@@ -12,8 +12,8 @@ from enum import Enum, auto
 from plimsoll.api.record import Served
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.sizing import Layout
-from plimsoll.rollout import handover, quota_steps
 from plimsoll.rollout.snapshot import Snapshot
+from plimsoll.rollout.steps import handover, quota
 from plimsoll.workload.observed import EnginePod, Workload
 
 
@@ -126,7 +126,7 @@ def next_step(snapshot: Snapshot, chosen: Candidate) -> Step:
 
 def within_quota(snapshot: Snapshot, chosen: Candidate, step: Step) -> Step:
     """The step, less the new replicas that the namespace would not admit yet."""
-    return replace(step, replicas=quota_steps.admitted_replicas(snapshot, chosen, step.replicas))
+    return replace(step, replicas=quota.admitted_replicas(snapshot, chosen, step.replicas))
 
 
 def _sparing_those_that_serve(rollout: _Rollout, live: Workload, count: int) -> int:
@@ -176,7 +176,7 @@ def _beside_older(rollout: _Rollout) -> Step:
     )
     if room >= min(step.replicas, placed) or not is_quiet or snapshot.blip_until:
         return step
-    if quota_steps.is_full(chosen, room):
+    if quota.is_full(chosen, room):
         return _giving_up_quota(rollout, step, room)
     may_grow = beside.replicas > room
     trading = _giving_up(rollout, step, room, may_grow=may_grow)
@@ -258,7 +258,7 @@ def _giving_up(rollout: _Rollout, step: Step, room: int, *, may_grow: bool) -> S
 def _giving_up_quota(rollout: _Rollout, step: Step, room: int) -> Step:
     """The old replica goes first, as the new pod cannot even be made beside it."""
     snapshot = rollout.snapshot
-    leaving, is_sure = quota_steps.fewest_to_give_up(snapshot, rollout.chosen, rollout.older, room)
+    leaving, is_sure = quota.fewest_to_give_up(snapshot, rollout.chosen, rollout.older, room)
     serving, lost = len(snapshot.in_service(*snapshot.workloads)), sum(pod.is_in_service for pod in leaving)
     if not leaving or (lost and rollout.ready < room):
         return step

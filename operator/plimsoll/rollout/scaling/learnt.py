@@ -14,7 +14,7 @@ from plimsoll.planning.search import running_candidate
 from plimsoll.planning.sizing import Demand, size, whole_replicas
 from plimsoll.rollout.outcome import Notice
 from plimsoll.rollout.progress import ceiling_words
-from plimsoll.rollout.replicas import gpu_ceiling
+from plimsoll.rollout.scaling.replicas import gpu_ceiling
 from plimsoll.rollout.snapshot import Snapshot
 
 # Near a target that is barely in reach, the count has no limit. Past this, the cure is another shape.

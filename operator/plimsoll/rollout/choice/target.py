@@ -13,15 +13,10 @@ from plimsoll.planning.choice import Decision, decide
 from plimsoll.planning.learnt import learnt_corrections
 from plimsoll.planning.request import PlanRequest, Running
 from plimsoll.planning.search import find_candidates, running_candidate
-from plimsoll.rollout import sticky
 from plimsoll.rollout.adapters import adapter_room
-from plimsoll.rollout.at_zero import with_sleep
-from plimsoll.rollout.identity import Identity, identify
-from plimsoll.rollout.learnt import with_learnt_count
-from plimsoll.rollout.outcome import Notice
-from plimsoll.rollout.replicas import with_live_count
-from plimsoll.rollout.scheduled import with_schedule
-from plimsoll.rollout.setbacks import (
+from plimsoll.rollout.choice import sticky
+from plimsoll.rollout.choice.identity import Identity, identify
+from plimsoll.rollout.choice.setbacks import (
     WANT_OF_ROOM,
     Setbacks,
     after_crashes,
@@ -29,6 +24,11 @@ from plimsoll.rollout.setbacks import (
     inherited,
     remembered,
 )
+from plimsoll.rollout.outcome import Notice
+from plimsoll.rollout.scaling.at_zero import with_sleep
+from plimsoll.rollout.scaling.learnt import with_learnt_count
+from plimsoll.rollout.scaling.replicas import with_live_count
+from plimsoll.rollout.scaling.scheduled import with_schedule
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.sizing.architecture.model import shape_from_json
 from plimsoll.vllm.image import Image, read_image

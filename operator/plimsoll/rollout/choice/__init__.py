@@ -1,0 +1,1 @@
+"""Which plan to carry out: the running one, a new one, or the last good one."""

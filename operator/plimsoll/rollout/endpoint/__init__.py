@@ -1,0 +1,1 @@
+"""Where a model's requests go now: its Service, its route, a shared URL, and sleep."""

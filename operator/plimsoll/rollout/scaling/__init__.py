@@ -1,0 +1,1 @@
+"""How many replicas are wanted, and in which pools."""

@@ -1,0 +1,1 @@
+"""How far a change may go now, and when it is withdrawn."""
