@@ -6,9 +6,9 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from plimsoll.api.kinds import NODE, POD
-from plimsoll.controller.autoscaler import Autoscaler
-from plimsoll.controller.cache import owner_for
-from plimsoll.controller.scrape_targets import served_deployment
+from plimsoll.controller.cache.cluster import owner_for
+from plimsoll.controller.observing.autoscaler import Autoscaler
+from plimsoll.controller.observing.scrape_targets import served_deployment
 from plimsoll.fleet.bill import bill_of, holdings_of
 from plimsoll.rollout.scaling.replicas import counted_in, current_replicas
 from tests.manifests import POOL_LABEL

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from plimsoll.api.kinds import CLAIM_TEMPLATE, DRA_KINDS, GPU_POOL, INFERENCE_DEPLOYMENT, POD
-from plimsoll.controller.cache import Cache
+from plimsoll.controller.cache.cluster import Cache
 from plimsoll.headroom.fleet import Exporter
 from plimsoll.kube.client import ApiError
 

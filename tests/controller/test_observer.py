@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from plimsoll.api.resource import Resource
 from plimsoll.api.status import TrafficPeak
-from plimsoll.controller.observer import Observer
+from plimsoll.controller.observing.observer import Observer
 from plimsoll.headroom.report import Headroom
 from plimsoll.rollout.diagnosis import read_log
 from plimsoll.telemetry.exporter import FleetMetrics

@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import pytest
 
 from plimsoll.api.kinds import GPU_POOL, INFERENCE_DEPLOYMENT, POD
-from plimsoll.controller.autoscaler import Autoscaler
-from plimsoll.controller.children import CHILD_KINDS
+from plimsoll.controller.cache.children import CHILD_KINDS
 from plimsoll.controller.lookups import Lookups
-from plimsoll.controller.observer import Observer
+from plimsoll.controller.observing.autoscaler import Autoscaler
+from plimsoll.controller.observing.observer import Observer
+from plimsoll.controller.observing.sleepers import Sleepers
 from plimsoll.controller.reconciler import Reconciler
-from plimsoll.controller.sleepers import Sleepers
 from plimsoll.controller.writer import Writer
 from plimsoll.kube.client import ApiError
 from plimsoll.telemetry.exporter import FleetMetrics, OperatorMetrics

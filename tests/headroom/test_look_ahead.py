@@ -7,7 +7,7 @@ import pytest
 
 from plimsoll.api.kinds import INFERENCE_DEPLOYMENT
 from plimsoll.api.status import DailyLoad
-from plimsoll.controller.autoscaler import Autoscaler
+from plimsoll.controller.observing.autoscaler import Autoscaler
 from plimsoll.headroom.daily import DailyPattern
 from plimsoll.headroom.look_ahead import LookAhead, Terms
 from tests.manifests import infd

@@ -6,7 +6,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from plimsoll.api.kinds import VOLUME_CLAIM
-from plimsoll.controller.related_objects import RelatedObjects
+from plimsoll.controller.cache.related_objects import RelatedObjects
 from plimsoll.kube.client import Client
 from plimsoll.kube.list_watch import Mirror, ref_of
 from tests.controller.kubeconfig import use_server

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import replace
 
-from plimsoll.controller.observer import Observer
+from plimsoll.controller.observing.observer import Observer
 from plimsoll.rollout.status import status_of
 from plimsoll.sandbox.engine import SimulatedEngine, Traffic
 from plimsoll.sandbox.vllm_metrics import render_vllm

@@ -7,7 +7,7 @@ from random import Random
 
 from plimsoll.api.kinds import DEPLOYMENT, GPU_POOL, INFERENCE_DEPLOYMENT, NODE, POD
 from plimsoll.controller.arrivals import Arrivals
-from plimsoll.controller.cache import Cache
+from plimsoll.controller.cache.cluster import Cache
 from plimsoll.controller.consolidator import Consolidator
 from plimsoll.errors import PlimsollError
 from plimsoll.fleet.plan import plan_fleet

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import chain
 
 from plimsoll.api.resource import Key, Resource
-from plimsoll.controller.cache import Cache
+from plimsoll.controller.cache.cluster import Cache
 from plimsoll.fleet.assignment import MOST_TOGETHER, is_newcomer, is_untried, set_room_aside
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.workload.observed import unix_time

@@ -1,6 +1,6 @@
 """Empties a paid node once that has been possible for long enough to be no passing lull."""
 
-from plimsoll.controller.cache import Cache
+from plimsoll.controller.cache.cluster import Cache
 from plimsoll.fleet.consolidation import holder_for, node_to_empty
 from plimsoll.rollout.snapshot import Policy
 

@@ -9,16 +9,16 @@ from functools import partial
 
 from plimsoll.api.kinds import GPU_POOL, INFERENCE_DEPLOYMENT
 from plimsoll.api.resource import Key, Resource
-from plimsoll.controller.autoscaler import Autoscaler
-from plimsoll.controller.cache import Cache, owner_for
+from plimsoll.controller.cache.cluster import Cache, owner_for
+from plimsoll.controller.cache.pools import pool_status
 from plimsoll.controller.consolidator import Consolidator
 from plimsoll.controller.leadership import LeaseSettings
 from plimsoll.controller.lookups import Lookups
-from plimsoll.controller.observer import Observer
-from plimsoll.controller.pools import pool_status
+from plimsoll.controller.observing.autoscaler import Autoscaler
+from plimsoll.controller.observing.observer import Observer
+from plimsoll.controller.observing.sleepers import Sleepers
 from plimsoll.controller.queue import WorkQueue
 from plimsoll.controller.reconciler import Reconciler
-from plimsoll.controller.sleepers import Sleepers
 from plimsoll.controller.status_metrics import export_plans, export_pools
 from plimsoll.controller.writer import StaleError, Writer
 from plimsoll.fleet.bill import bill_of, holdings_of

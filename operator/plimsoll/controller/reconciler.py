@@ -10,12 +10,12 @@ from functools import partial
 from plimsoll.api.kinds import INFERENCE_DEPLOYMENT
 from plimsoll.api.resource import Key, Resource
 from plimsoll.controller.arrivals import Arrivals
-from plimsoll.controller.autoscaler import Autoscaler
-from plimsoll.controller.cache import Cache
+from plimsoll.controller.cache.cluster import Cache
 from plimsoll.controller.lookups import RETRY_SECONDS, Lookups, PendingError
-from plimsoll.controller.observer import Observer
+from plimsoll.controller.observing.autoscaler import Autoscaler
+from plimsoll.controller.observing.observer import Observer
+from plimsoll.controller.observing.sleepers import Sleepers
 from plimsoll.controller.shared_urls import keep_shared_urls
-from plimsoll.controller.sleepers import Sleepers
 from plimsoll.controller.writer import RejectedError, Writer
 from plimsoll.errors import HubUnreachableError, ModelGatedError, ModelNotFoundError, PlimsollError
 from plimsoll.fleet.plan import plan_fleet

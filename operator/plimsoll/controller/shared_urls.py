@@ -1,7 +1,7 @@
 """Keeps a namespace's shared URLs, which belong to no one resource."""
 
 from plimsoll.api.resource import Key, Resource
-from plimsoll.controller.cache import Cache
+from plimsoll.controller.cache.cluster import Cache
 from plimsoll.controller.lookups import RETRY_SECONDS
 from plimsoll.controller.writer import RejectedError, Writer
 from plimsoll.rollout.snapshot import Policy

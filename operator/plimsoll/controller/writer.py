@@ -19,8 +19,8 @@ from plimsoll.api.kinds import (
 from plimsoll.api.names import HELPER_LABEL, MANAGER
 from plimsoll.api.resource import Key, Resource
 from plimsoll.api.units import timestamp
-from plimsoll.controller.cache import Cache, owner_for
-from plimsoll.controller.children import CHILD_KINDS, Child, content_of, spec_version_of
+from plimsoll.controller.cache.children import CHILD_KINDS, Child, content_of, spec_version_of
+from plimsoll.controller.cache.cluster import Cache, owner_for
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.client import ApiError, Client
 from plimsoll.kube.list_watch import Ref

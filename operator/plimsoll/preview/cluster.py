@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from plimsoll.api import kinds
 from plimsoll.api.resource import Key, Resource
-from plimsoll.controller.cache import Cache
+from plimsoll.controller.cache.cluster import Cache
 from plimsoll.errors import PlimsollError
 from plimsoll.fleet.bill import bill_of, holdings_of
 from plimsoll.fleet.change import change_of

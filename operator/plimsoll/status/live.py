@@ -87,7 +87,7 @@ async def _pools(
     try:
         if declared := await _list(client, kind):
             return declared, []
-        from plimsoll.controller.cache import Cache
+        from plimsoll.controller.cache.cluster import Cache
 
         cache = Cache(client)
         for kind in (kinds.NODE, kinds.RESOURCE_SLICE):

@@ -13,7 +13,7 @@ from plimsoll.api.names import ENGINE_PORT
 from plimsoll.api.resource import Key
 from plimsoll.api.status import stored_phase
 from plimsoll.api.units import parse_duration_seconds
-from plimsoll.controller.cache import Cache, owner_for
+from plimsoll.controller.cache.cluster import Cache, owner_for
 from plimsoll.headroom.fleet import SleepInfo
 from plimsoll.headroom.report import Headroom
 from plimsoll.rollout.endpoint.sleep import Signs

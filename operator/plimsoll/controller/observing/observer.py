@@ -9,10 +9,10 @@ from plimsoll.api.base import Object
 from plimsoll.api.resource import Key, Resource
 from plimsoll.api.status import AdapterStatus, Advice, LearntSpeed, TrafficPeak
 from plimsoll.cluster.pools import Pool
-from plimsoll.controller.adapter_status import ADAPTERS_LOADED, adapter_statuses, adapters_condition
-from plimsoll.controller.cache import Cache, owner_for
-from plimsoll.controller.scrape_targets import served_deployment
-from plimsoll.controller.traffic_advice import observed_advice
+from plimsoll.controller.cache.cluster import Cache, owner_for
+from plimsoll.controller.observing.adapter_status import ADAPTERS_LOADED, adapter_statuses, adapters_condition
+from plimsoll.controller.observing.scrape_targets import served_deployment
+from plimsoll.controller.observing.traffic_advice import observed_advice
 from plimsoll.headroom import drift, faults, slo
 from plimsoll.headroom.canary import evidence
 from plimsoll.headroom.fleet import ServedDeployment

@@ -7,7 +7,7 @@ from plimsoll.api.base import Object
 from plimsoll.api.resource import Key, Resource
 from plimsoll.api.status import DailyLoad
 from plimsoll.api.units import parse_duration_seconds
-from plimsoll.controller.cache import Cache
+from plimsoll.controller.cache.cluster import Cache
 from plimsoll.headroom.daily import DailyPattern
 from plimsoll.headroom.look_ahead import LookAhead, Terms
 from plimsoll.headroom.report import Headroom

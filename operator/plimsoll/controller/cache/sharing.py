@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from plimsoll.api.kinds import DEPLOYMENT
 from plimsoll.api.resource import Key, Resource
-from plimsoll.controller.children import Children
+from plimsoll.controller.cache.children import Children
 from plimsoll.rollout.endpoint.sharing import SharedUrl, member_of, share, shared_key, shared_name_of
 from plimsoll.rollout.snapshot import Sharing
 from plimsoll.workload.endpoint.helpers import HelperState

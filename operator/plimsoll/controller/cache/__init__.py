@@ -1,0 +1,1 @@
+"""What the operator knows of the cluster. `cluster.Cache` holds the other parts."""
