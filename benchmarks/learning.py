@@ -12,7 +12,7 @@ import statistics
 from functools import partial
 from itertools import count
 
-from plimsoll.sandbox.engine import Gauges, SimulatedEngine
+from plimsoll.sandbox.stand_in.engine import Gauges, SimulatedEngine
 from tests.manifests import infd
 from tests.rollout.live_world import LiveWorld
 from tests.sizing.batching_simulation import Simulation

@@ -7,7 +7,7 @@ import urllib3
 
 from plimsoll.api.names import API_VERSION, MODEL_SHAPE_ANNOTATION, RESOURCE_ANNOTATION
 from plimsoll.sandbox import controls
-from plimsoll.sandbox.failures import injected_kind
+from plimsoll.sandbox.stand_in.failures import injected_kind
 from plimsoll.sizing.architecture.layers import MLP, Attention, LayerGroup
 from plimsoll.sizing.architecture.model import ModelShape, shape_to_json
 from plimsoll.sizing.hardware.gpus import GPUS

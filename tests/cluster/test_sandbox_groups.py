@@ -3,9 +3,9 @@
 import pytest
 
 from plimsoll.sandbox import controls
-from plimsoll.sandbox.command_line import command_line, environment
 from plimsoll.sandbox.leader_worker_set import groups
-from plimsoll.sandbox.vllm import SimulatedVLLM
+from plimsoll.sandbox.pods.command_line import command_line, environment
+from plimsoll.sandbox.stand_in.vllm import SimulatedVLLM
 from plimsoll.sizing.hardware.gpus import GPUS
 from tests.cluster.harness import condition, is_ready, scrape, values
 from tests.cluster.test_sandbox import container_status, declare, exporter_url, refuses, vllm_pod

@@ -8,7 +8,7 @@ from plimsoll.api.record import Failure
 from plimsoll.api.validation import SpecError
 from plimsoll.planning.correction import layout_key
 from plimsoll.planning.search import find_candidates
-from plimsoll.sandbox.ranks import check_gpus, read_rank
+from plimsoll.sandbox.pods.ranks import check_gpus, read_rank
 from plimsoll.sizing.memory.estimate import estimate_memory, highest_safe_utilization
 from plimsoll.sizing.speed.capacity import capacity
 from plimsoll.sizing.speed.queueing import server_for

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from plimsoll.controller.observing.observer import Observer
 from plimsoll.rollout.status import status_of
-from plimsoll.sandbox.engine import SimulatedEngine, Traffic
-from plimsoll.sandbox.vllm_metrics import render_vllm
+from plimsoll.sandbox.stand_in.engine import SimulatedEngine, Traffic
+from plimsoll.sandbox.stand_in.vllm_metrics import render_vllm
 from plimsoll.sizing.traffic import Load
 from plimsoll.telemetry.exporter import FleetMetrics
 from plimsoll.telemetry.monitor import Monitor

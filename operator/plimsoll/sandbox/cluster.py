@@ -17,13 +17,13 @@ from plimsoll.api.base import Object
 from plimsoll.api.crds import custom_resource_definitions
 from plimsoll.kube.client import ApiError
 from plimsoll.sandbox.binaries import find_binary
-from plimsoll.sandbox.container import find_image
 from plimsoll.sandbox.control_plane import ControlPlane
 from plimsoll.sandbox.controls import DCGM_NAMESPACE
 from plimsoll.sandbox.dra import driver_objects
 from plimsoll.sandbox.errors import SandboxError
 from plimsoll.sandbox.leader_worker_set.objects import CRD_NAME, PLURAL, minimal_crd
 from plimsoll.sandbox.network import claim_subnet
+from plimsoll.sandbox.pods.container import find_image
 from plimsoll.sandbox.processes import Process, Workspace, free_ports, is_ambient_setting
 
 

@@ -20,19 +20,19 @@ from plimsoll.api.kinds import INFERENCE_DEPLOYMENT, NODE, POD
 from plimsoll.api.names import ENGINE_CONTAINER, RESOURCE_ANNOTATION, SHARED_LABEL
 from plimsoll.kube.client import Access, Client
 from plimsoll.sandbox import controls
-from plimsoll.sandbox.container import Image
-from plimsoll.sandbox.dcgm import exporter_pod
-from plimsoll.sandbox.engine import declared_traffic
 from plimsoll.sandbox.leader_worker_set.controller import LeaderWorkerSets
 from plimsoll.sandbox.network import Addresses, Listener
 from plimsoll.sandbox.patient_api import PatientApi
-from plimsoll.sandbox.pods import Pod, Runtime, SimulatedNode
-from plimsoll.sandbox.proxy_pod import ProxyPod
-from plimsoll.sandbox.ranks import Rank
-from plimsoll.sandbox.real_pod import RealPod
+from plimsoll.sandbox.pods.container import Image
+from plimsoll.sandbox.pods.lifecycle import Pod, Runtime, SimulatedNode
+from plimsoll.sandbox.pods.proxy import ProxyPod
+from plimsoll.sandbox.pods.ranks import Rank
+from plimsoll.sandbox.pods.real import RealPod
+from plimsoll.sandbox.pods.simulated import SimulatedPod
+from plimsoll.sandbox.pods.waker import WakerPod, is_waker
 from plimsoll.sandbox.services import Services
-from plimsoll.sandbox.simulated_pod import SimulatedPod
-from plimsoll.sandbox.waker_pod import WakerPod, is_waker
+from plimsoll.sandbox.stand_in.dcgm import exporter_pod
+from plimsoll.sandbox.stand_in.engine import declared_traffic
 from plimsoll.workload.endpoint.helpers import Helper, helper_of
 
 _Key = tuple[str, str]  # namespace, name

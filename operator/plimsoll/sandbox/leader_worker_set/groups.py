@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from plimsoll.api.base import Object
 from plimsoll.sandbox.leader_worker_set import objects
 from plimsoll.sandbox.leader_worker_set.objects import owner_uid, revision_of
-from plimsoll.sandbox.pod_status import now
+from plimsoll.sandbox.pods.status import now
 
 _CONDITIONS = {
     "Available": ("AllGroupsReady", "All replicas are ready"),

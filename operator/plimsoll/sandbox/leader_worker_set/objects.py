@@ -5,7 +5,7 @@ import hashlib
 import json
 
 from plimsoll.api.base import Object
-from plimsoll.sandbox.pod_status import now
+from plimsoll.sandbox.pods.status import now
 
 GROUP = "leaderworkerset.x-k8s.io"
 PLURAL = "leaderworkersets"

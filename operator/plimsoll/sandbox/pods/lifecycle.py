@@ -12,14 +12,15 @@ from aiohttp import web
 
 from plimsoll.api.base import Object
 from plimsoll.api.names import ENGINE_CONTAINER
-from plimsoll.sandbox import controls, failures
-from plimsoll.sandbox.dcgm import GPUActivity, GPUUse, render_dcgm
+from plimsoll.sandbox import controls
 from plimsoll.sandbox.devices import Device, devices_of, devices_wanted, whole_gpu
 from plimsoll.sandbox.dra import claimed_devices
-from plimsoll.sandbox.engine import SimulatedEngine
 from plimsoll.sandbox.network import Addresses
 from plimsoll.sandbox.patient_api import PatientApi
-from plimsoll.sandbox.pod_status import ContainerState, now, pod_status
+from plimsoll.sandbox.pods.status import ContainerState, now, pod_status
+from plimsoll.sandbox.stand_in import failures
+from plimsoll.sandbox.stand_in.dcgm import GPUActivity, GPUUse, render_dcgm
+from plimsoll.sandbox.stand_in.engine import SimulatedEngine
 from plimsoll.sizing.hardware.gpus import GPU, mig_slices
 
 # A real kubelet waits from 10 s to 5 minutes.

@@ -7,7 +7,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from plimsoll.sandbox.engine import SimulatedEngine
+from plimsoll.sandbox.stand_in.engine import SimulatedEngine
 from plimsoll.sizing.memory.kv_cache import block_tokens
 
 _HELP = "Simulated."

@@ -4,12 +4,12 @@ from plimsoll.api.base import Object
 from plimsoll.api.names import API_KEY_VARIABLE, MODEL_SHAPE_ANNOTATION
 from plimsoll.errors import PlimsollError
 from plimsoll.in_pod import ADAPTERS_VARIABLE, KEY
-from plimsoll.sandbox import failures
-from plimsoll.sandbox.adapters import SimulatedAdapters
 from plimsoll.sandbox.controls import annotation
-from plimsoll.sandbox.engine import SimulatedEngine
-from plimsoll.sandbox.ranks import Rank, check_gpus, read_rank
-from plimsoll.sandbox.vllm_api import SimulatedApi
+from plimsoll.sandbox.pods.ranks import Rank, check_gpus, read_rank
+from plimsoll.sandbox.stand_in import failures
+from plimsoll.sandbox.stand_in.adapters import SimulatedAdapters
+from plimsoll.sandbox.stand_in.engine import SimulatedEngine
+from plimsoll.sandbox.stand_in.vllm_api import SimulatedApi
 from plimsoll.sizing.architecture.model import shape_from_json
 from plimsoll.sizing.hardware.gpus import GIB, GPU
 from plimsoll.sizing.replica import DEFAULT_VLLM_VERSION

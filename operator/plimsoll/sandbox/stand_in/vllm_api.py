@@ -14,9 +14,9 @@ from aiohttp import web
 from pydantic import BaseModel, PositiveInt, ValidationError
 
 from plimsoll.api.base import Object
-from plimsoll.sandbox.adapters import SimulatedAdapters
-from plimsoll.sandbox.engine import SimulatedEngine
-from plimsoll.sandbox.vllm_metrics import render_vllm
+from plimsoll.sandbox.stand_in.adapters import SimulatedAdapters
+from plimsoll.sandbox.stand_in.engine import SimulatedEngine
+from plimsoll.sandbox.stand_in.vllm_metrics import render_vllm
 
 _WORD = " simulated"
 _USUAL_TOKENS = 16

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from plimsoll.api.base import Object
 from plimsoll.api.names import MODEL_SHAPE_ANNOTATION
-from plimsoll.sandbox import controls, failures
+from plimsoll.sandbox import controls
 from plimsoll.sandbox.errors import ContainerConfigError
+from plimsoll.sandbox.stand_in import failures
 from plimsoll.sizing.architecture.model import shape_from_json
 from plimsoll.sizing.hardware.gpus import GIB
 

@@ -9,12 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from plimsoll.api.base import Object
-from plimsoll.sandbox.command_line import command_line
-from plimsoll.sandbox.container import Container, ContainerProcess, Image
 from plimsoll.sandbox.errors import ContainerConfigError
-from plimsoll.sandbox.pods import Runtime, SimulatedNode
-from plimsoll.sandbox.real_pod import RealPod
-from plimsoll.sandbox.volumes import volume_folder
+from plimsoll.sandbox.pods.command_line import command_line
+from plimsoll.sandbox.pods.container import Container, ContainerProcess, Image
+from plimsoll.sandbox.pods.lifecycle import Runtime, SimulatedNode
+from plimsoll.sandbox.pods.real import RealPod
+from plimsoll.sandbox.pods.volumes import volume_folder
 from plimsoll.waker.protocol import COMMAND
 
 _SECRET_SECONDS = 5  # a real kubelet takes a minute or so

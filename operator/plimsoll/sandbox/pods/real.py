@@ -10,13 +10,13 @@ from pathlib import Path
 import aiohttp
 
 from plimsoll.api.base import Object
-from plimsoll.sandbox import cpu
-from plimsoll.sandbox.command_line import command_line, environment
-from plimsoll.sandbox.container import Container, ContainerProcess, Image, Mount
 from plimsoll.sandbox.errors import ContainerConfigError
-from plimsoll.sandbox.pod_status import now
-from plimsoll.sandbox.pods import Pod, Runtime, SimulatedNode
-from plimsoll.sandbox.volumes import volume_folder
+from plimsoll.sandbox.pods import cpu
+from plimsoll.sandbox.pods.command_line import command_line, environment
+from plimsoll.sandbox.pods.container import Container, ContainerProcess, Image, Mount
+from plimsoll.sandbox.pods.lifecycle import Pod, Runtime, SimulatedNode
+from plimsoll.sandbox.pods.status import now
+from plimsoll.sandbox.pods.volumes import volume_folder
 
 _CONFIG_RETRY_SECONDS = 2
 

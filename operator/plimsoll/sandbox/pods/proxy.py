@@ -10,11 +10,11 @@ from urllib.parse import urlsplit
 from plimsoll.api.base import Object
 from plimsoll.api.names import ENGINE_PORT, PROXY_CONTAINER
 from plimsoll.sandbox.binaries import find_binary, find_router
-from plimsoll.sandbox.command_line import command_line, environment
-from plimsoll.sandbox.container import Container, ContainerProcess, Image, Mount, find_image
 from plimsoll.sandbox.errors import ContainerConfigError, SandboxError
-from plimsoll.sandbox.pods import Runtime, SimulatedNode
-from plimsoll.sandbox.real_pod import RealPod
+from plimsoll.sandbox.pods.command_line import command_line, environment
+from plimsoll.sandbox.pods.container import Container, ContainerProcess, Image, Mount, find_image
+from plimsoll.sandbox.pods.lifecycle import Runtime, SimulatedNode
+from plimsoll.sandbox.pods.real import RealPod
 from plimsoll.sandbox.services import Services
 from plimsoll.vllm.router import ROUTER_HOST
 

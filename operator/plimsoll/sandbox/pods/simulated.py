@@ -9,14 +9,15 @@ from aiohttp import web
 
 from plimsoll.api.base import Object
 from plimsoll.api.names import ENGINE_CONTAINER, ENGINE_PORT
-from plimsoll.sandbox import controls, failures
-from plimsoll.sandbox.command_line import command_line, environment, stored_data
-from plimsoll.sandbox.dcgm import GPUActivity
+from plimsoll.sandbox import controls
 from plimsoll.sandbox.network import DCGM_PORT, Listener
-from plimsoll.sandbox.pod_status import now
-from plimsoll.sandbox.pods import Pod, Runtime, SimulatedNode
-from plimsoll.sandbox.ranks import Rank, World, resolves_to
-from plimsoll.sandbox.vllm import SimulatedVLLM
+from plimsoll.sandbox.pods.command_line import command_line, environment, stored_data
+from plimsoll.sandbox.pods.lifecycle import Pod, Runtime, SimulatedNode
+from plimsoll.sandbox.pods.ranks import Rank, World, resolves_to
+from plimsoll.sandbox.pods.status import now
+from plimsoll.sandbox.stand_in import failures
+from plimsoll.sandbox.stand_in.dcgm import GPUActivity
+from plimsoll.sandbox.stand_in.vllm import SimulatedVLLM
 
 _FOLLOWER_POLL_SECONDS = 0.1
 

@@ -18,8 +18,9 @@ from plimsoll.api.validation import parse_spec
 from plimsoll.errors import PlimsollError
 from plimsoll.messages.rejections import rejection_words
 from plimsoll.planning.correction import Correction
-from plimsoll.sandbox import controls, failures
-from plimsoll.sandbox.dcgm import GPUActivity
+from plimsoll.sandbox import controls
+from plimsoll.sandbox.stand_in import failures
+from plimsoll.sandbox.stand_in.dcgm import GPUActivity
 from plimsoll.sizing.images import with_image_tokens
 from plimsoll.sizing.legality import why_illegal
 from plimsoll.sizing.memory.estimate import estimate_memory

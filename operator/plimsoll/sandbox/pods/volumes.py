@@ -4,9 +4,9 @@ from pathlib import Path
 
 from plimsoll.api.base import Object
 from plimsoll.api.kinds import VOLUME, VOLUME_CLAIM
-from plimsoll.sandbox.command_line import pod_fields, stored_data
 from plimsoll.sandbox.errors import ContainerConfigError
 from plimsoll.sandbox.patient_api import PatientApi
+from plimsoll.sandbox.pods.command_line import pod_fields, stored_data
 
 
 async def volume_folder(api: PatientApi, pod: Object, volume: Object, pod_ip: str, pod_folder: Path) -> Path:

@@ -1,0 +1,1 @@
+"""What the stand-in kubelet runs: a pod's life, and each kind of pod."""
