@@ -25,7 +25,8 @@ from plimsoll.rollout.outcome import Outcome, State, reconciling, stalled
 from plimsoll.rollout.scaling.allocation import Allocation, Group, allocate, safe_counts
 from plimsoll.rollout.scaling.replicas import counted_in, gpu_ceiling
 from plimsoll.rollout.snapshot import Siblings, Snapshot
-from plimsoll.rollout.steps.step import next_step, withdrawal
+from plimsoll.rollout.steps import withdrawal
+from plimsoll.rollout.steps.step import next_step
 from plimsoll.rollout.tenancy import check_permitted
 from plimsoll.workload.request import ModelInput
 
