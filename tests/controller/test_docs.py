@@ -30,7 +30,7 @@ def text_of(*paths):
 def test_troubleshooting_lists_every_reason_and_no_other():
     packages = ("api", "controller", "fleet", "messages", "models", "planning", "rollout", "workload")
     code = text_of(
-        SOURCE / "errors.py", *(path for name in packages for path in (SOURCE / name).glob("*.py"))
+        SOURCE / "errors.py", *(path for name in packages for path in (SOURCE / name).rglob("*.py"))
     )
     refusals = {REASONS.get(each, each.value) for each in Verdict} - LOSING_VERDICTS
     reasons = {*REASON.findall(code), *refusals}
