@@ -49,8 +49,9 @@ format: $(INSTALLED) ## Fix what ruff can
 crds: $(INSTALLED) ## Generate crds/, schemas/ and docs/resources.md from the pydantic models
 	$(BIN)/python tools/generate_crds.py
 
-manifests: $(INSTALLED) ## Generate deploy/plimsoll.yaml from the chart
+manifests: $(INSTALLED) ## Generate deploy/plimsoll.yaml from the chart, and docs/metrics.md
 	$(BIN)/python deploy/generate.py
+	$(BIN)/python tools/generate_metrics_page.py
 
 $(INSTALLED): pyproject.toml | $(BIN)/pip
 	@echo "Installing Plimsoll and its development tools into .venv..."

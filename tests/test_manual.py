@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from plimsoll.manifests.inventory import take_inventory
 from plimsoll.manifests.reading import read_manifests
 from plimsoll.messages.figures import plan_split_words
 from plimsoll.preview.files import plan_offline, read_inputs
+from tools import generate_metrics_page
 
 REPOSITORY = Path(__file__).parents[1]
 README, EXAMPLES = REPOSITORY / "README.md", REPOSITORY / "examples"
@@ -23,6 +25,8 @@ MANUAL, PROMISES = sorted(REPOSITORY.glob("docs/*.md")), REPOSITORY / "tests" / 
 PAGES = [
     README,
     REPOSITORY / "CHANGELOG.md",
+    REPOSITORY / "CONTRIBUTING.md",
+    REPOSITORY / "tools" / "README.md",
     EXAMPLES / "README.md",
     REPOSITORY / "benchmarks" / "README.md",
     PROMISES,
@@ -70,7 +74,7 @@ def test_the_readmes_commands_run(monkeypatch):
     """What `make demo` runs has a test of its own, on the control plane."""
     monkeypatch.chdir(REPOSITORY)
     found = commands(README)
-    assert {Path(words[0]).name for words in found} <= {"make", "plimsoll", "source"}
+    assert {Path(words[0]).name for words in found} <= {"make", "pip", "plimsoll"}
     for words in found:
         if words[0] == "make":
             subprocess.run([*words, "--dry-run"], check=True, capture_output=True)
@@ -118,6 +122,29 @@ def test_the_tests_behind_the_promises_exist():
     assert cited
     tests = "\n".join(file.read_text() for file in REPOSITORY.glob("tests/**/test_*.py"))
     assert not cited - set(re.findall(r"^(?:async )?def (test_\w+)", tests, re.M))
+
+
+def test_the_page_of_metrics_and_alerts_is_current():
+    text = generate_metrics_page.page_text()
+    assert generate_metrics_page.PAGE.read_text() == text, "run `make manifests`"
+    assert "| `plimsoll_headroom_ratio` | namespace, deployment, resource |" in text
+
+
+def test_the_first_plan_runs_as_written(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    steps = (REPOSITORY / "docs" / "planning.md").read_text().split("\n## ")[1]
+    lines = re.findall(r"^ +((?:plimsoll|cp) .*)", steps, re.M)
+    assert lines
+    for words in (shlex.split(line, comments=True) for line in lines):
+        if words[0] == "cp":
+            shutil.copy(REPOSITORY / words[1], words[2])
+        else:
+            run_pipeline(words)
+
+
+def test_the_manual_stays_short():
+    written = [text for page in MANUAL if "<!-- Generated" not in (text := page.read_text())]
+    assert sum(len(text.split()) for text in written) <= 24_000
 
 
 def test_the_manual_names_no_tests():

@@ -11,7 +11,7 @@ imagePullSecrets: []
 nameOverride: ""
 fullnameOverride: ""
 
-# One leads, and the others stand by.
+# One leads, and the others stand by. Above 1, a PodDisruptionBudget lets one go at a time.
 replicas: 2
 
 # debug, info, warning or error.
@@ -24,7 +24,7 @@ vllm:
 router:
   # vllm-router, for endpoint.routing: CacheAware. Default: the one pinned in the operator.
   image: ""
-  # nginx, which guards it, and serves endpoint.sharedName. It needs a shell.
+  # nginx, which guards it, and serves endpoint.sharedName. It needs sh and getent.
   proxyImage: ""
 
 # Endpoint pickers, for models with both endpoint.gateway and routing: CacheAware.
@@ -52,7 +52,7 @@ placement:
   # The most GPUs started for a resource that states neither replicas nor scaling.maxReplicas.
   maxGPUs: 32
 
-# What authors of InferenceDeployments may do: see docs/tenants.md.
+# What authors of InferenceDeployments may do: see docs/install.md#tenants.
 tenants:
   # Lets them ask for privileged and host access, which gives them the nodes.
   allowPrivileged: false
@@ -76,7 +76,7 @@ monitoring:
     enabled: false
     labels: {}
     interval: 30s
-  # Scrapes the operator's vLLM pods, in every namespace.
+  # Scrapes the operator's vLLM pods in every namespace, as job vllm. Only telemetry.prometheus.url needs it.
   vllmServiceMonitor:
     enabled: false
     labels: {}

@@ -297,7 +297,7 @@ def test_values_tune_the_alerts(sandbox):
     assert rule["annotations"]["runbook_url"] == "https://wiki.example/alerts#plimsollheadroomlow"
 
 
-def test_the_runbook_has_every_alert_with_its_defaults(sandbox):
+def test_every_alert_has_a_runbook_and_defaults(sandbox):
     runbook = (REPOSITORY / "docs" / "monitoring.md").read_text()
     names = [rule["alert"] for rule in chart_rules(sandbox)]
     assert sorted(re.findall(r"^### (Plimsoll\w+)", runbook, re.MULTILINE)) == sorted(names)
@@ -305,7 +305,4 @@ def test_the_runbook_has_every_alert_with_its_defaults(sandbox):
     defaults = yaml.safe_load((CHART / "values.yaml").read_text())["monitoring"]["prometheusRule"]["alerts"]
     assert rules.keys() == defaults.keys()
     for key, default in defaults.items():
-        name = rules[key]["alert"]
         assert ("THRESHOLD" in rules[key]["expr"]) == ("threshold" in default)
-        cells = (f"[{name}](#{name.lower()})", f"`{key}`", default["severity"], default["for"])
-        assert f"| {' | '.join(cells)} | {default.get('threshold', '|')}" in runbook

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import aiohttp
 import pytest
 from prometheus_client import generate_latest
@@ -108,19 +106,6 @@ def test_stale_headroom_is_dropped_and_plans_stay():
     names = {key[0] for key in series(metrics)}
     assert "plan_info" in names
     assert not names & {"headroom_ratio", "recommended_replicas", "pool_headroom_ratio"}
-
-
-def test_every_metric_is_in_the_manual():
-    metrics = FleetMetrics()
-    OperatorMetrics(metrics.registry)
-    manual = (Path(__file__).parents[2] / "docs" / "monitoring.md").read_text()
-    names = [
-        family.name + ("_total" if family.type == "counter" else "")
-        for family in metrics.registry.collect()
-        if family.name.startswith("plimsoll_")
-    ]
-    assert len(names) > 25
-    assert [name for name in names if f"`{name}`" not in manual] == []
 
 
 async def test_the_server_answers_metrics_and_probes():

@@ -25,7 +25,11 @@ _SCALARS = (
     ("preemptions_per_second", "preemptions_per_second", "Requests evicted from a full KV cache."),
     ("oom_restarts", "oom_restarts", "Out-of-memory restarts of the current pods."),
     ("cost_per_hour", "cost_per_hour", "Price of the GPUs that the pods hold."),
-    ("idle_cost_per_hour", "idle_cost_per_hour", "The part of that price which is not used."),
+    (
+        "idle_cost_per_hour",
+        "idle_cost_per_hour",
+        "The part of the pods' price that is headroom, or still loading.",
+    ),
     ("cost_per_million_output_tokens", "cost_per_million_output_tokens", "Cost of the output served."),
     ("cost_per_million_tokens", "cost_per_million_tokens", "Cost of the input and output served."),
 )
@@ -153,7 +157,8 @@ def _gauge(name: str, documentation: str, *labels: str) -> GaugeMetricFamily:
 
 def _headroom_families(reports: Mapping[DeploymentKey, Headroom]) -> Iterator[Metric]:
     scale = "0 is none left, 1 is all."
-    deployments = _gauge("headroom_ratio", f"A deployment's headroom: {scale}", *_DEPLOYMENT, "resource")
+    kinds = "throughput, kv_cache, memory_bandwidth, compute or vram"
+    deployments = _gauge("headroom_ratio", f"Headroom in {kinds}: {scale}", *_DEPLOYMENT, "resource")
     pods = _gauge("pod_headroom_ratio", f"A pod's headroom: {scale}", *_DEPLOYMENT, "pod", "resource")
     pools = _gauge("pool_headroom_ratio", f"Headroom of a pool's pods: {scale}", "pool", "resource")
     bottlenecks = _gauge("bottleneck", "1 for what runs out first.", *_DEPLOYMENT, "bottleneck")
@@ -176,7 +181,7 @@ def _headroom_families(reports: Mapping[DeploymentKey, Headroom]) -> Iterator[Me
 
 def _latency_families(reports: Mapping[DeploymentKey, Headroom]) -> Iterator[Metric]:
     labels = (*_DEPLOYMENT, "latency", "percentile")
-    observed = _gauge("latency_seconds", "Observed latency, interpolated from vLLM's buckets.", *labels)
+    observed = _gauge("latency_seconds", "Observed ttft, tpot or e2e, from vLLM's buckets.", *labels)
     targets = _gauge("latency_target_seconds", "The SLO's target.", *labels)
     missed = _gauge("slo_missed", "1 when vLLM's counts prove that the target is missed.", *labels)
     met = _gauge("slo_met", "The SLOMet condition: 1 or 0, with its reason.", *_DEPLOYMENT, "reason")
@@ -206,7 +211,8 @@ def _scalar_families(reports: Mapping[DeploymentKey, Headroom]) -> Iterator[Metr
 
 
 def _drift_families(reports: Mapping[DeploymentKey, Headroom]) -> Iterator[Metric]:
-    drift = _gauge("drift_ratio", "Observed over predicted or declared.", *_DEPLOYMENT, "quantity")
+    kinds = "kv_cache_tokens, token_time, load, input_tokens or output_tokens"
+    drift = _gauge("drift_ratio", f"Observed over predicted or declared {kinds}.", *_DEPLOYMENT, "quantity")
     faults = _gauge("gpu_fault", "1 for each fault of a GPU.", *_DEPLOYMENT, "pod", "node", "gpu", "fault")
     for key, report in reports.items():
         for quantity, ratio in report.drift.items():
@@ -217,8 +223,15 @@ def _drift_families(reports: Mapping[DeploymentKey, Headroom]) -> Iterator[Metri
 
 
 def _canary_families(reports: Mapping[DeploymentKey, Headroom]) -> Iterator[Metric]:
-    times = _gauge("canary_latency_ratio", "A canary's mean over the old pods'.", *_DEPLOYMENT, "latency")
-    errors = _gauge("canary_error_ratio", "Share of requests failed during a canary.", *_DEPLOYMENT, "pods")
+    times = _gauge(
+        "canary_latency_ratio",
+        "A canary's mean ttft or tpot over the old pods', at like load.",
+        *_DEPLOYMENT,
+        "latency",
+    )
+    errors = _gauge(
+        "canary_error_ratio", "Share of requests that the canary or old pods failed.", *_DEPLOYMENT, "pods"
+    )
     for key, report in reports.items():
         if found := report.canary:
             for kind, ratio in found.slowdowns.items():
@@ -230,7 +243,7 @@ def _canary_families(reports: Mapping[DeploymentKey, Headroom]) -> Iterator[Metr
 
 def _plan_families(plans: Mapping[DeploymentKey, PlanInfo]) -> Iterator[Metric]:
     labels = ("model", "pool", "gpu", "tensor_parallel", "pipeline_parallel")
-    info = _gauge("plan_info", "The plan in force.", *_DEPLOYMENT, *labels)
+    info = _gauge("plan_info", "The plan in force, by its largest group.", *_DEPLOYMENT, *labels)
     replicas = _gauge("replicas", "Replicas planned, created and ready.", *_DEPLOYMENT, "state")
     cost = _gauge("plan_cost_per_hour", "Price of the planned replicas.", *_DEPLOYMENT)
     groups = _gauge("group_replicas", "Replicas planned in each pool.", *_DEPLOYMENT, *labels[1:])
@@ -247,7 +260,9 @@ def _plan_families(plans: Mapping[DeploymentKey, PlanInfo]) -> Iterator[Metric]:
 
 
 def _state_family(states: Mapping[DeploymentKey, tuple[str, str]]) -> Metric:
-    family = _gauge("deployment_state", "1 for the state in status.", *_DEPLOYMENT, "state", "reason")
+    family = _gauge(
+        "deployment_state", "1 for Ready, Reconciling, Stalled or Paused.", *_DEPLOYMENT, "state", "reason"
+    )
     for key, (state, reason) in states.items():
         # A paused resource holds Ready only so that no pipeline waits for it.
         family.add_metric((*key, "Paused" if reason == "Paused" else state, reason), 1)
@@ -255,11 +270,11 @@ def _state_family(states: Mapping[DeploymentKey, tuple[str, str]]) -> Metric:
 
 
 def _sleep_families(sleepers: Mapping[DeploymentKey, SleepInfo]) -> Iterator[Metric]:
-    phases = _gauge("sleep_phase", "1 for the phase of a model that may sleep.", *_DEPLOYMENT, "phase")
-    blocked = _gauge("sleep_blocked", "1 for the reason that it never does.", *_DEPLOYMENT, "reason")
-    held = _gauge("wake_held_requests", "Requests that wait for it to wake.", *_DEPLOYMENT)
+    phases = _gauge("sleep_phase", "1 for Awake, FallingAsleep, Asleep or Waking.", *_DEPLOYMENT, "phase")
+    blocked = _gauge("sleep_blocked", "1 for the reason that a model cannot sleep.", *_DEPLOYMENT, "reason")
+    held = _gauge("wake_held_requests", "Requests that wait for a model to wake.", *_DEPLOYMENT)
     refused = CounterMetricFamily(
-        "plimsoll_wake_refused_requests_total", "Requests that its wakers gave 503.", labels=_DEPLOYMENT
+        "plimsoll_wake_refused_requests_total", "Requests that a model's wakers gave 503.", labels=_DEPLOYMENT
     )
     for key, each in sleepers.items():
         if each.blocked_by:
@@ -289,10 +304,21 @@ def _adapter_family(adapters: Sequence[tuple[str, ...]]) -> Metric:
 
 def _bill_families(bill: Bill) -> Iterator[Metric]:
     pools = _gauge(
-        "pool_bill_per_hour", "What a pool costs: used, idle reserved and overflow.", "pool", "line"
+        "pool_bill_per_hour", "What a pool costs: used, idle_reserved and overflow.", "pool", "line"
     )
-    holders = _gauge("pool_held_per_hour", "The same cost, by who holds the GPUs.", "pool", "holder")
-    shares = _gauge("bill_per_hour", "A deployment's part of a pool's cost.", *_DEPLOYMENT, "pool", "line")
+    holders = _gauge(
+        "pool_held_per_hour",
+        "A pool's cost by holder: deployments, other_pods, unavailable or idle.",
+        "pool",
+        "holder",
+    )
+    shares = _gauge(
+        "bill_per_hour",
+        "A deployment's part of a pool's cost: used or overflow.",
+        *_DEPLOYMENT,
+        "pool",
+        "line",
+    )
     for name, pool in bill.pools.items():
         for line in ("used", "idle_reserved", "overflow"):
             pools.add_metric((name, line), getattr(pool, f"{line}_per_hour"))
