@@ -270,3 +270,33 @@ def test_other_workloads_are_passed_over(tmp_path):
     done = run_import(tmp_path, [router, deployment("web", image="nginx", command=["nginx"])])
     assert (done.code, done.out) == (2, "")
     assert "nothing in the input runs a vLLM server" in done.err
+
+
+def test_kserves_scale_to_zero_becomes_sleep(imported):
+    model = {"modelFormat": {"name": "huggingface"}, "storageUri": f"hf://{SMALL}"}
+    spec, notes, _ = imported(resource("InferenceService", {"predictor": {"minReplicas": 0, "model": model}}))
+    assert (spec["scaling"], "replicas" in spec, "sleeps" in notes) == ({"minReplicas": 0}, False, True)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["ship", "--api-token", KEY, "--port", "9000"],
+        ["ship", f"--password={KEY}", "--token-file=/run/token", "--secret", "$(OTHER)"],
+        ["sh", "-c", f"HF_TOKEN='{KEY}' fetch --token $HF_TOKEN"],
+        ["sh", "-c", f"ship -v --api-key {KEY}; sleep 1"],
+        ["curl", "-H", f"Authorization: Bearer {KEY}"],
+        ["git", "clone", f"https://{KEY}@example.com/weights"],
+    ],
+)
+def test_a_credential_in_a_sidecars_command_moves_to_a_secret(imported, command):
+    workload = deployment(args=["--model", SMALL])
+    workload["spec"]["template"]["spec"]["containers"].append(
+        {"name": "logs", "image": "x", "command": command}
+    )
+    spec, notes, pod = imported(workload)
+    sidecar = pod["containers"][1]
+    (variable,) = sidecar["env"]
+    assert KEY not in f"{spec}{notes}"
+    assert [each.replace(f"$({variable['name']})", KEY) for each in sidecar["command"]] == command
+    assert f"create secret generic {variable['valueFrom']['secretKeyRef']['name']}" in notes

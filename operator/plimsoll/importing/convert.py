@@ -117,6 +117,14 @@ def _resource(
         "engine": _image(launch, notes) | {"args": []},
     }
     carry_arguments(workload, launch, shape, spec, notes)
+    if workload.scales_to_zero:
+        del spec["replicas"]
+        spec["scaling"] = {"minReplicas": 0}
+        notes.add(
+            Kind.CHANGED,
+            "it sleeps when idle, and wakes with the replicas that spec.traffic needs: state that, "
+            "or set scaling.mode to Headroom to follow the load",
+        )
     carry_environment(workload, launch, name, spec, notes)
     carry_pod(workload, launch, name, spec, around, notes)
     hide_other_credentials(workload, name, spec["podTemplate"]["spec"], notes)

@@ -1,11 +1,12 @@
 """The container's variables. A credential that stands in the manifest moves to a Secret, unprinted."""
 
 import re
+from collections.abc import Iterator
 
 from plimsoll.api.base import Object
 from plimsoll.api.names import API_KEY_VARIABLE
 from plimsoll.importing.launch import Launch
-from plimsoll.importing.notes import Kind, Notes
+from plimsoll.importing.notes import TOKEN, Kind, Notes, NotImportableError
 from plimsoll.importing.variables import (
     for_kubelet,
     is_credential,
@@ -19,7 +20,14 @@ from plimsoll.workload.user_flags import REFUSED_VARIABLES
 
 _HUB_TOKENS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN")
 _TO_BE_GIVEN = "to-be-given"  # becomes a key of the Secret, so that no server opens for want of its key
+_NO_SECRET = r"\$\([-.\w]+\)|[01]|true|false"
+_MOST_IN_A_COMMAND = 32
 _ALREADY_READ = ("STORAGE_URI", "VLLM_ADDITIONAL_ARGS")  # KServe's
+# A flag or a variable with its value, in one word or a shell's line; and a header's token.
+_NAMED_VALUE = re.compile(
+    r"""(?<![\w.-])(?:(?P<flag>--?[\w.-]+)(?:=|[ \t]+)|(?P<variable>\w+)=|Bearer[ ])"""
+    r"""["']?(?P<value>[^\s"'$;&|`/-][^\s"';&|`]*)"""
+)
 
 
 def carry_environment(workload: Workload, launch: Launch, name: str, spec: Object, notes: Notes) -> None:
@@ -67,11 +75,48 @@ def carry_environment(workload: Workload, launch: Launch, name: str, spec: Objec
 
 
 def hide_other_credentials(workload: Workload, name: str, pod: Object, notes: Notes) -> None:
-    """Those in the variables of sidecars and init containers."""
-    for container in (each for each in pod["containers"] + pod["initContainers"] if each.get("env")):
-        variables = {each["name"]: each for each in container["env"]}
+    """Those in the variables and commands of sidecars and init containers."""
+    for container in pod["containers"] + pod["initContainers"]:
+        variables = {each["name"]: each for each in container.get("env", ())}
+        _move_out_of_command(container, variables, notes)
         _hide_literals(workload, variables, f"{name}-{container['name']}-credentials", notes)
         container["env"] = list(variables.values())
+
+
+def _credentials_in(words: list[str]) -> Iterator[str]:
+    for before, word in zip(["", *words], words, strict=False):
+        is_a_value = re.fullmatch(r"--?[\w.-]+", before) and not word.startswith(("-", "$", "/"))
+        if word and is_a_value and _names_a_credential(before):
+            yield word
+        for match in _NAMED_VALUE.finditer(word):
+            if not (named := match["flag"] or match["variable"]) or _names_a_credential(named):
+                yield match["value"]
+        yield from (match[0] for match in TOKEN.finditer(word) if "$" not in match[0] and match[0] != "git")
+
+
+def _names_a_credential(word: str) -> bool:
+    return is_credential(re.sub(r"[-.]", "_", word))
+
+
+def _move_out_of_command(container: Object, variables: dict[str, Object], notes: Notes) -> None:
+    """Each becomes a variable, which the kubelet puts back into the command."""
+    words = [*container.get("command", ()), *container.get("args", ())]
+    found = [each for each in dict.fromkeys(_credentials_in(words)) if not re.fullmatch(_NO_SECRET, each)]
+    if not found:
+        return
+    if len(found) > _MOST_IN_A_COMMAND:
+        raise NotImportableError(f"the command of {container['name']} is full of credentials: use a Secret")
+    holders = {value: f"COMMAND_{number}_SECRET" for number, value in enumerate(found, 1)}
+    variables |= {holder: {"name": holder, "value": value} for value, holder in holders.items()}
+    values = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
+    pattern = re.compile(rf"(?<![\w-])(?:{values})(?![\w-])")
+    for field in {"command", "args"} & container.keys():
+        container[field] = [pattern.sub(lambda match: f"$({holders[match[0]]})", w) for w in container[field]]
+    notes.add(
+        Kind.CHANGED,
+        f"the command of {container['name']} reads its credentials, in their order, from "
+        f"{', '.join(holders.values())}",
+    )
 
 
 def _secret(variables: dict[str, Object], name: str, used: str) -> Object | None:
@@ -90,7 +135,7 @@ def _hide_literals(workload: Workload, variables: dict[str, Object], secret: str
         for name, each in variables.items()
         if each.get("value")
         and (is_credential(name) or each["value"] in notes.secrets)
-        and not re.fullmatch(r"\$\([-.\w]+\)|[01]|true|false", each["value"])
+        and not re.fullmatch(_NO_SECRET, each["value"])
     ]
     found = [variables[name]["value"] for name in literals]
     for name in literals:

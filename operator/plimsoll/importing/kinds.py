@@ -130,6 +130,7 @@ def _inference_service(bare: Workload, spec: Object, around: Surroundings) -> Wo
         bare,
         template={"metadata": metadata, "spec": pod},
         replicas=predictor.get("minReplicas") or 1,
+        scales_to_zero=predictor.get("minReplicas") == 0,
         weights_uri=uri and str(uri),
         left_out=(
             *_unread("spec", spec, ["predictor"]),

@@ -6,7 +6,7 @@ from enum import Enum
 
 from plimsoll.errors import PlimsollError
 
-_TOKEN = re.compile(r"\b(hf_|sk-)[A-Za-z0-9_-]{12,}|(?<=://)[^/@\s]+(?=@)")
+TOKEN = re.compile(r"\b(hf_|sk-)[A-Za-z0-9_-]{12,}|(?<=://)[^/@\s]+(?=@)")
 _SHORTEST_SECRET = 4  # a shorter one would be found in ordinary words
 
 
@@ -42,7 +42,7 @@ class Notes:
         for secret in sorted(self.secrets, key=len, reverse=True):
             if len(secret) >= _SHORTEST_SECRET:
                 text = re.sub(rf"(?<![\w-]){re.escape(secret)}(?![\w-])", "***", text)
-        return _TOKEN.sub("***", text)
+        return TOKEN.sub("***", text)
 
     def lines(self, *kinds: Kind) -> list[str]:
         """Of these kinds or of all, the most urgent first."""

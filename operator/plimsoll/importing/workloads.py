@@ -76,6 +76,7 @@ class Workload:
     body: Object = field(repr=False)
     template: Object = field(repr=False)
     replicas: Any = 1
+    scales_to_zero: bool = False
     nodes: Any = 1
     selector: Object = field(default_factory=dict)
     worker: Object | None = field(default=None, repr=False)
