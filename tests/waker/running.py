@@ -51,7 +51,7 @@ class Running:
 
 
 @asynccontextmanager
-async def running(folder, seconds=30, requests=3, total_bytes=2**20):
+async def running(folder, seconds=30, requests=3, total_bytes=2**20, possible_keys=()):
     connector = aiohttp.TCPConnector(limit=0)
     async with aiohttp.ClientSession(connector=connector, auto_decompress=False) as session:
         waker = Running(folder, free_ports(1)[0], session)
@@ -59,7 +59,8 @@ async def running(folder, seconds=30, requests=3, total_bytes=2**20):
         waker.write("key", "sesame")
         waker.process = await asyncio.create_subprocess_exec(
             *(sys.executable, *COMMAND[1:], f"--address={WAKER}", f"--port={waker.port}"),
-            *(f"--{name}-file={folder / name}" for name in ("briefing", "key")),
+            *(f"--{name}-file={folder / name}" for name in ["briefing", *["key"] * (not possible_keys)]),
+            *(f"--possible-key-file={folder / name}" for name in possible_keys),
             *(f"--timeout-seconds={seconds}", f"--max-requests={requests}", f"--max-bytes={total_bytes}"),
             "--linger-seconds=0.1",
         )

@@ -60,6 +60,20 @@ async def test_a_new_key_counts_at_once_and_an_empty_one_lets_nobody_in(waker):
         assert [(await waker.ask("GET", "/v1/models", headers=each)).status for each in asked] == statuses
 
 
+async def test_of_the_keys_that_env_from_could_bring_the_last_that_exists_counts(tmp_path):
+    async with running(tmp_path, possible_keys=("first", "second", "absent")) as waker:
+        for name, statuses in (
+            ("unread", [200, 200, 200]),
+            ("first", [401, 200, 401]),
+            ("second", [401, 401, 200]),
+        ):
+            waker.write(name, name)
+            await asyncio.sleep(0.4)
+            asked = [await waker.ask("GET", "/v1/models", key=each) for each in (None, "first", "second")]
+            assert [each.status for each in asked] == statuses
+        assert ((await waker.ask(key=None)).status, (await waker.calls()).quiet_seconds) == (401, None)
+
+
 async def test_held_requests_reach_a_server_that_listens_unchanged_even_after_sigterm(waker):
     async def chunks():
         yield b"in "

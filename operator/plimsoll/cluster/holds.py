@@ -44,10 +44,10 @@ class Hold:
         )
 
     def binds(self, rank: tuple[int, str]) -> bool:
-        """Whether a resource of this rank must leave the room alone."""
+        """Whether a resource of this rank must leave the room alone. Ages tie within a second."""
         if self.rank is None:
             return False
-        return rank > self.rank if self.way is Way.WAITING else rank[0] >= self.rank[0]
+        return rank >= self.rank if self.way is Way.WAITING else rank[0] >= self.rank[0]
 
 
 @dataclass(frozen=True, slots=True)

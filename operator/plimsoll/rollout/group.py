@@ -14,8 +14,8 @@ from plimsoll.planning.groups import ReplicaGroup, Shape, with_outgoing
 from plimsoll.rollout import notices, progress
 from plimsoll.rollout.choice.last_good import last_good
 from plimsoll.rollout.choice.target import Target, beside_what_runs, choose_target, is_edited, is_intruding
-from plimsoll.rollout.endpoint.front import endpoint_objects
-from plimsoll.rollout.name_clash import NameClashError, clashes
+from plimsoll.rollout.endpoint.front import endpoint_objects, still_needs_router
+from plimsoll.rollout.name_clash import NameClashError, clashes, without_clashes
 from plimsoll.rollout.outcome import Notice, Outcome, reconciling, stalled
 from plimsoll.rollout.scaling import learnt, scheduled
 from plimsoll.rollout.scaling.at_zero import replicas_awake, with_sleep_costs
@@ -40,9 +40,7 @@ def reconcile_group(snapshot: Snapshot) -> Outcome:
     outcome = _whatever_is_named(snapshot)
     if not (taken := clashes(snapshot, outcome)):
         return outcome
-    outcome = _whatever_is_named(replace(snapshot, model=NameClashError(taken[0])))
-    taken = clashes(snapshot, outcome)
-    return replace(outcome, objects=[each for each in outcome.objects if each not in taken])
+    return without_clashes(snapshot, _whatever_is_named(replace(snapshot, model=NameClashError(taken[0]))))
 
 
 def _whatever_is_named(snapshot: Snapshot) -> Outcome:
@@ -154,7 +152,7 @@ def _carrying_out(
     live = snapshot.workload_of(chosen.workload_id)
     staying = [(each, count) for each in snapshot.workloads if (count := step.outgoing.get(each.workload_id))]
     is_unseeded = resource.spec.scaling.mode == "External" and resource.spec.replicas is None
-    service, *beside_service = endpoint_objects(snapshot)
+    service, *beside_service = endpoint_objects(snapshot, keeps_router=still_needs_router(snapshot, chosen))
     claims, step = (
         bookings.claims(snapshot, chosen, step, is_refused=chosen.pool.name in record.out_of_stock),
         without_evictions(snapshot, chosen, step),

@@ -1,5 +1,7 @@
 """Somebody else's object is never taken over."""
 
+from dataclasses import replace
+
 from plimsoll.api.base import Object
 from plimsoll.errors import PlimsollError
 from plimsoll.rollout.outcome import Outcome
@@ -20,9 +22,20 @@ class NameClashError(PlimsollError):
 
 def clashes(snapshot: Snapshot, outcome: Outcome) -> list[Object]:
     """The outcome's objects whose names somebody else's have."""
-    key, parents = snapshot.resource.key, snapshot.view.object_parents
-    return [
-        each
-        for each in outcome.objects
-        if parents.get((each["kind"], key[0], each["metadata"]["name"]), key) != key
-    ]
+    return [each for each in outcome.objects if is_taken(snapshot, each["kind"], each["metadata"]["name"])]
+
+
+def is_taken(snapshot: Snapshot, kind: str, name: str) -> bool:
+    """Whether somebody else's object in the namespace has this name."""
+    key = snapshot.resource.key
+    return snapshot.view.object_parents.get((kind, key[0], name), key) != key
+
+
+def without_clashes(snapshot: Snapshot, outcome: Outcome) -> Outcome:
+    """All that can still be written."""
+    taken = clashes(snapshot, outcome)
+    return (
+        replace(outcome, objects=[each for each in outcome.objects if each not in taken])
+        if taken
+        else outcome
+    )

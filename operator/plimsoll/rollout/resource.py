@@ -21,6 +21,7 @@ from plimsoll.rollout.choice.last_good import last_good
 from plimsoll.rollout.choice.setbacks import Setbacks
 from plimsoll.rollout.choice.target import Target, choose_target, is_edited, wants_replan
 from plimsoll.rollout.group import frozen, reconcile_group
+from plimsoll.rollout.name_clash import without_clashes
 from plimsoll.rollout.outcome import Outcome, State, reconciling, stalled
 from plimsoll.rollout.scaling.allocation import Allocation, Group, allocate, safe_counts
 from plimsoll.rollout.scaling.replicas import counted_in, gpu_ceiling
@@ -28,6 +29,7 @@ from plimsoll.rollout.snapshot import Siblings, Snapshot
 from plimsoll.rollout.steps import withdrawal
 from plimsoll.rollout.steps.step import next_step
 from plimsoll.rollout.tenancy import check_permitted
+from plimsoll.workload.kinds import is_workload, read_workload
 from plimsoll.workload.request import ModelInput
 
 _WORTH_SPLITTING = 1.01
@@ -48,7 +50,7 @@ class _Basis:
 
 def reconcile(snapshot: Snapshot) -> Outcome:
     """A change that cannot be had is frozen, and all else goes on."""
-    return with_adapter_list(snapshot, _in_groups(snapshot))
+    return with_adapter_list(snapshot, without_clashes(snapshot, _in_groups(snapshot)))
 
 
 def _in_groups(snapshot: Snapshot) -> Outcome:
@@ -293,7 +295,9 @@ def _siblings(whole: Snapshot, group: int, allotted: Allotted) -> Siblings:
         group,
         allotted,
         serving=len(whole.in_service(*others)),
-        serve_this_spec=any(each.record and each.record.spec_hash == written for each in others),
+        serve_this_spec=any(
+            each.record and each.record.spec_hash == written and not each.record.trial for each in others
+        ),
         last_sequence=max((each.sequence for each in whole.workloads), default=0),
     )
 
@@ -322,20 +326,46 @@ def _over_pools(snapshot: Snapshot, basis: _Basis, refused: State | None) -> Out
 
     staying = [each for each in groups if counts[each.pool]]
     turn = _whose_turn(snapshot, basis, [each for each in staying if each.pool in parts], refused)
-    outcomes = {}
-    for group in sorted(staying, key=lambda each: each is not turn):
+    current = {each.pool for each in staying if basis.is_as_written and not _has_a_change(each)} & {*parts}
+    outcomes, proven = {}, None
+    # The first one's Service and helpers stand for all, so it is one that follows the spec as written.
+    for group in sorted(staying, key=lambda each: (each is not turn, each.pool not in current)):
         part = allotted(group.snapshot, group.snapshot.group, group.pool)
-        is_current = basis.is_as_written and group.pool in parts and not _has_a_change(group)
-        outcomes[group.pool] = reconcile_group(part) if group is turn or is_current else _as_it_was(part)
+        follows = group is turn or group.pool in current
+        outcomes[group.pool] = reconcile_group(part) if follows else _as_it_was(part)
+        proven = proven or _beside_a_canary(group.snapshot, outcomes[group.pool])
     numbers = (n for n in range(len(groups) + len(parts)) if all(n != each.snapshot.group for each in groups))
     for pool in (name for name in parts if name not in outcomes):
         number, is_first = next(numbers), allocation.is_return or (not groups and pool == next(iter(parts)))
         fresh = _with_the_running_image(_only(basis.snapshot, number), snapshot)
-        outcomes[pool] = reconcile_group(allotted(fresh, number, pool, is_overflow=not is_first))
+        part = allotted(fresh, number, pool, is_overflow=not is_first)
+        if proven is None:
+            outcomes[pool] = reconcile_group(part)
+        elif overflow := _as_proven(part, proven):
+            outcomes[pool] = overflow
     blocked = Outcome(refused, is_held=True) if refused else None
     if not basis.is_as_written and not refused:
         blocked = outcomes[turn.pool] if turn else reconcile_group(groups[0].snapshot)
     return merging.merged(snapshot, basis.decision, allocation, outcomes, blocked)
+
+
+def _beside_a_canary(part: Snapshot, outcome: Outcome) -> Snapshot | None:
+    """The group under the spec of its old pods, if the outcome has a canary."""
+    written = map(read_workload, filter(is_workload, outcome.objects))
+    if not (canary := next((each for each in written if each.record and each.record.trial), None)):
+        return None
+    tried = [each for each in part.workloads if not (each.record and each.record.trial)]
+    earlier = last_good(replace(part, workloads=tried), canary.workload_id)
+    return next((each for each in earlier if each.resource.is_valid), None)
+
+
+def _as_proven(fresh: Snapshot, proven: Snapshot) -> Outcome | None:
+    """A new group, without the change that is on trial. None if only that change lets it have the pool."""
+    assert fresh.siblings
+    siblings = replace(fresh.siblings, allotted=fresh.siblings.allotted._replace(layout=None))
+    fresh = replace(fresh, resource=proven.resource, model=proven.model, siblings=siblings)
+    outcome = reconcile_group(_with_the_running_image(fresh, proven))
+    return outcome if outcome.plan_in_force else None
 
 
 def _back_to_one(snapshot: Snapshot, basis: _Basis, refused: State | None) -> Outcome:
@@ -366,7 +396,8 @@ def _whose_turn(
                     (each for each in groups if withdrawal.standing_withdrawal(each.snapshot)), groups[0]
                 )
         return groups[0]
-    busy = [each for each in groups if _is_busy(each)]
+    on_trial = [each for each in groups if any(record.trial for _, record in each.snapshot.planned)]
+    busy = on_trial or [each for each in groups if _is_busy(each)]
     return next((each for each in busy or groups if _has_a_change(each)), None)
 
 

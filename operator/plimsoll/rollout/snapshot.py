@@ -131,6 +131,7 @@ class Snapshot:
         LearntSpeed
     ] = ()  # of its model in its namespace; of two for one shape, the first counts
     priority: int = 0
+    running_priorities: Sequence[int] = ()  # of its workloads, which an edit has not changed yet
     may_preempt: bool = True  # by its PriorityClass
     preempts: bool = False  # its waiting pods would evict those of no class
     # The pods that ask for nodes in their stead, and the group of each.

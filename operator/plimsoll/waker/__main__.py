@@ -20,6 +20,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--port", type=int, required=True, help="its own, and the servers'")
     parser.add_argument("--briefing-file", type=Path, required=True)
     parser.add_argument("--key-file", type=Path)
+    parser.add_argument("--possible-key-file", type=Path, action="append", default=[], help="may be absent")
     parser.add_argument("--timeout-seconds", type=float, required=True)
     parser.add_argument("--max-requests", type=int, required=True)
     parser.add_argument("--max-bytes", type=int, required=True)
@@ -29,7 +30,8 @@ def _arguments() -> argparse.Namespace:
 
 async def _serve(given: argparse.Namespace) -> None:
     limits = Limits(given.timeout_seconds, given.max_requests, given.max_bytes)
-    waker, stopping = Waker(limits, given.briefing_file, given.key_file, given.port), asyncio.Event()
+    waker = Waker(limits, given.briefing_file, given.key_file, given.port, given.possible_key_file)
+    stopping = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
     application = web.Application()
     application.router.add_route("*", "/{path:.*}", waker.respond)

@@ -4,7 +4,7 @@ import asyncio
 import hmac
 import itertools
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,9 +36,17 @@ _logger = logging.getLogger(__name__)
 
 
 class Waker:
-    """`key_file` is None for a model that has no key."""
+    """Without `key_file`, the key is the last of `possible_key_files` that exists, as with `envFrom`."""
 
-    def __init__(self, limits: Limits, briefing_file: Path, key_file: Path | None, server_port: int) -> None:
+    def __init__(
+        self,
+        limits: Limits,
+        briefing_file: Path,
+        key_file: Path | None,
+        server_port: int,
+        possible_key_files: Sequence[Path] = (),
+    ) -> None:
+        self._key_files = [key_file] if key_file else possible_key_files
         self.hall = Hall(limits)
         self._briefing_file, self._key_file, self._server_port = briefing_file, key_file, server_port
         self._briefing: Briefing | None = None
@@ -57,7 +65,8 @@ class Waker:
         """The kubelet rewrites them. A replica would start with the Secret's present key, so we need it."""
         while True:
             with suppress(OSError):
-                self._key = self._key_file.read_bytes() if self._key_file else b""
+                present = [each for each in self._key_files if self._key_file or each.exists()]
+                self._key = present[-1].read_bytes() if present else b""
             with suppress(OSError, ValueError):
                 if (briefing := Briefing.from_json(self._briefing_file.read_bytes())) != self._briefing:
                     self._briefing = briefing
@@ -103,7 +112,7 @@ class Waker:
         return _error(503, "asleep", "The model is not awake, and only a POST wakes it.")
 
     def _has_key(self, request: web.Request) -> bool:
-        if not self._key_file:
+        if not (self._key_file or self._key):
             return True
         scheme, _, key = request.headers.get("Authorization", "").partition(" ")
         is_right = hmac.compare_digest(key.encode(errors="surrogateescape"), self._key)

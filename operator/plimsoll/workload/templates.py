@@ -145,6 +145,11 @@ def priority_class(spec: InferenceDeploymentSpec) -> str:
     return str(_pod_spec(spec).get("priorityClassName") or "")
 
 
+def recorded_priority_class(spec: Object | None) -> str:
+    """The same, of the spec that a workload was made from."""
+    return str((((spec or {}).get("podTemplate") or {}).get("spec") or {}).get("priorityClassName") or "")
+
+
 def pull_secrets(spec: InferenceDeploymentSpec) -> list[Object]:
     """Those that the template names."""
     return list(_pod_spec(spec).get("imagePullSecrets") or ())

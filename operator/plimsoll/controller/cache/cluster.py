@@ -41,7 +41,12 @@ from plimsoll.workload.kinds import WORKLOAD_KINDS, read_pod
 from plimsoll.workload.names import ADAPTER_LIST_SUFFIX, claim_name, label_value, placeholder_group
 from plimsoll.workload.observed import EnginePod
 from plimsoll.workload.privileges import service_accounts
-from plimsoll.workload.templates import claim_names, has_own_placement, priority_class
+from plimsoll.workload.templates import (
+    claim_names,
+    has_own_placement,
+    priority_class,
+    recorded_priority_class,
+)
 
 _OPTIONAL = (
     *(kind.api for kind in WORKLOAD_KINDS.values() if kind.is_optional),
@@ -347,7 +352,11 @@ class Cache:
 
     def priority(self, resource: Resource) -> int:
         """The priority that its pods would get."""
-        return self.related.priority(priority_class(resource.spec) if resource.is_valid else "")
+        return self.related.priority(self._priority_class(resource))
+
+    def _priority_class(self, resource: Resource) -> str:
+        resource = self.in_force(resource)
+        return priority_class(resource.spec) if resource.is_valid else ""
 
     def rank(self, key: Key) -> tuple[int, str]:
         """Sorts by priority, then age. What has been deleted goes first, as it frees room."""
@@ -439,8 +448,13 @@ class Cache:
             profiles=list(self.profiles.get(resource.namespace, {}).values()),
             speeds=self._speeds_for(resource),
             priority=self.priority(resource),
+            running_priorities=[
+                self.related.priority(recorded_priority_class(each.record.spec))
+                for each in workloads
+                if each.record
+            ],
             may_preempt=resource.is_valid and self.related.may_preempt(priority_class(resource.spec)),
-            preempts=resource.is_valid and self.related.preempts(priority_class(resource.spec)),
+            preempts=self.related.preempts(self._priority_class(resource)),
             placeholders=placeholders,
             sleep=stored_phase(resource.status),
             wakers=self.wakers.of(owner),

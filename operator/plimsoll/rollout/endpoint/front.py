@@ -5,16 +5,20 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from plimsoll.api.base import Object
-from plimsoll.api.kinds import DEPLOYMENT
+from plimsoll.api.kinds import DEPLOYMENT, NETWORK_POLICY
+from plimsoll.planning.candidates import Candidate
+from plimsoll.rollout.name_clash import is_taken
 from plimsoll.rollout.outcome import Outcome, State, reconciling, stalled
 from plimsoll.rollout.snapshot import Snapshot
+from plimsoll.sizing.prefix_cache import has_many_prefixes
 from plimsoll.workload import objects
-from plimsoll.workload.endpoint.access import caller_rule, has_own_key, ingress_rules
+from plimsoll.workload.endpoint.access import caller_rule, ingress_rules
 from plimsoll.workload.endpoint.gateway import proxy_peer
 from plimsoll.workload.endpoint.helpers import (
     Helper,
     HelperState,
     helper_metadata,
+    helper_name,
     helper_objects,
     helper_of,
     helper_selector,
@@ -36,20 +40,43 @@ class Wanted(NamedTuple):
     more_objects: Sequence[Object] = ()  # with `helper_metadata`
 
 
-def _wanted(snapshot: Snapshot) -> Iterator[Wanted]:
+def is_unguarded(snapshot: Snapshot, helper: Helper) -> bool:
+    """Whether its NetworkPolicy cannot be written, so that anybody could reach the model through it."""
+    resource = snapshot.resource_in_force
+    name = helper_name(resource.name, helper)
+    return bool(resource.spec.endpoint.network_policy) and is_taken(snapshot, NETWORK_POLICY.name, name)
+
+
+def still_needs_router(snapshot: Snapshot, chosen: Candidate) -> bool:
+    """One that has the traffic keeps it until the replicas serve that make up for its prefix hits."""
+    if snapshot.front is not Helper.ROUTER or not has_many_prefixes(chosen.request.demand.mix):
+        return False
+    serving, siblings = len(snapshot.in_service(*snapshot.workloads)), snapshot.siblings
+    if siblings:
+        return serving + siblings.serving < siblings.allotted.wanted
+    return serving < chosen.wanted_replicas
+
+
+def _wanted(snapshot: Snapshot, keeps_router: bool) -> Iterator[Wanted]:
     """Of those that would take traffic, the first that is ready gets it. So the waker comes first."""
     spec, image = snapshot.resource.spec, snapshot.policy.waker_image
-    if snapshot.sleep and image and not has_own_key(spec):
-        yield Wanted(Helper.WAKER, waker_template(spec, image), takes_traffic=snapshot.sleep != "Awake")
+    if snapshot.sleep and image:
+        # A pool's template may add to the variables, and only a workload shows that.
+        pods = [each.pod_spec for each, _ in snapshot.planned[-1:]]
+        template = waker_template(spec, image, *pods)
+        yield Wanted(Helper.WAKER, template, takes_traffic=snapshot.sleep != "Awake")
     resource, policy = snapshot.resource, snapshot.policy
-    if spec.endpoint.routing == "CacheAware" and snapshot.sleep != "Asleep":  # it would never be ready
+    is_routed = spec.endpoint.routing == "CacheAware" or keeps_router
+    if is_routed and snapshot.sleep != "Asleep":  # it would never be ready
         template = router_template(resource, policy.router_image, policy.proxy_image)
         yield Wanted(Helper.ROUTER, template, takes_traffic=True, more_objects=router_objects(resource))
 
 
 def front(snapshot: Snapshot, wanted: Sequence[Wanted]) -> Helper | None:
     """The helper that the Service selects. With none ready, the servers are never the worse choice."""
-    takers = (each.helper for each in wanted if each.takes_traffic)
+    takers = (
+        each.helper for each in wanted if each.takes_traffic and not is_unguarded(snapshot, each.helper)
+    )
     if snapshot.is_timeless:  # files show the model as it stands once all has started
         return next((each for each in takers if each == Helper.ROUTER), None)
     return next((each for each in takers if snapshot.helpers.get(each, HelperState()).ready), None)
@@ -61,9 +88,9 @@ def _shared_name(snapshot: Snapshot) -> str | None:
     return snapshot.sharing.name if snapshot.sharing and snapshot.sharing.is_member else None
 
 
-def endpoint_objects(snapshot: Snapshot) -> Iterator[Object]:
+def endpoint_objects(snapshot: Snapshot, *, keeps_router: bool = False) -> Iterator[Object]:
     """The resource's Service, its helpers, and their NetworkPolicies if it asks for one."""
-    resource, policy, wanted = snapshot.resource, snapshot.policy, list(_wanted(snapshot))
+    resource, policy, wanted = snapshot.resource, snapshot.policy, list(_wanted(snapshot, keeps_router))
     chosen = front(snapshot, wanted)
     selector = helper_selector(resource.name, chosen) if chosen else server_selector(resource.name)
     yield objects.service(resource, selector)
@@ -77,7 +104,8 @@ def endpoint_objects(snapshot: Snapshot) -> Iterator[Object]:
         )  # some may be draining
         helpers = {each: helper_selector(resource.name, each) for each in there}
         shared = [shared_selector(name)] if (name := _shared_name(snapshot)) else []
-        rules = ingress_rules(resource.name, callers, [*helpers.values(), *shared])
+        guarded = [labels for helper, labels in helpers.items() if not is_unguarded(snapshot, helper)]
+        rules = ingress_rules(resource.name, callers, [*guarded, *shared])
         metadata = objects.owned_metadata(resource, service_name(resource.name))
         yield objects.network_policy(metadata, pod_selector(resource.name), rules)
         for helper, labels in helpers.items():
@@ -91,15 +119,15 @@ def endpoint_objects(snapshot: Snapshot) -> Iterator[Object]:
 
 
 def with_helpers_reported(snapshot: Snapshot, outcome: Outcome) -> Outcome:
-    """A resource is not Ready while a helper of its, or its shared URL, has no ready pod."""
+    """A resource is not Ready while a helper of its, or its shared URL, lacks pods or cannot start any."""
     if outcome.state.kind != "Ready" or snapshot.resource.is_paused:
         return outcome
     serving_since = min((pod.ready_at or 0 for pod in snapshot.pods if pod.serves), default=None)
     for metadata in (each["metadata"] for each in outcome.objects if each["kind"] == DEPLOYMENT.name):
         helper = helper_of(metadata["labels"])
-        if helper is None or (pods := snapshot.helpers.get(helper, HelperState())).ready:
+        if helper is None or (pods := snapshot.helpers.get(helper, HelperState())).is_well:
             continue
-        if helper == Helper.ROUTER:  # it is ready only once a replica is, however long that takes
+        if helper == Helper.ROUTER and not pods.ready:  # it is ready only once a replica is, however late
             if serving_since is None:
                 continue
             if pods.is_late and snapshot.now < (due := serving_since + _DISCOVERY_SECONDS):
@@ -108,7 +136,7 @@ def with_helpers_reported(snapshot: Snapshot, outcome: Outcome) -> Outcome:
     if sharing := snapshot.sharing:
         if sharing.refusal:
             return replace(outcome, state=State("Stalled", sharing.refusal))
-        if not sharing.pods.ready:
+        if not sharing.pods.is_well:
             state = _without_pods(snapshot, "shared URL", deployment_name(sharing.name), sharing.pods)
             return replace(outcome, state=state)
     return outcome
@@ -117,8 +145,9 @@ def with_helpers_reported(snapshot: Snapshot, outcome: Outcome) -> Outcome:
 def _without_pods(snapshot: Snapshot, what: str, deployment: str, pods: HelperState) -> State:
     if not pods.failure:
         return reconciling("HelperStarting", f"the {what} has no ready pod yet")
+    trouble = "cannot start new pods, so its old ones serve as they are" if pods.ready else "has no ready pod"
     return stalled(
         "HelperFailed",
-        f"the {what} has no ready pod: {pods.failure.rstrip('.')}. "
+        f"the {what} {trouble}: {pods.failure.rstrip('.')}. "
         f"See kubectl -n {snapshot.resource.namespace} describe deployment {deployment}",
     )

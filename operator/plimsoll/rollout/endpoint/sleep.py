@@ -12,6 +12,7 @@ from plimsoll.api.status import SleepPhase, SleepStatus, stored_phase
 from plimsoll.api.units import parse_duration_seconds, timestamp
 from plimsoll.errors import PlimsollError
 from plimsoll.messages import sleep as words
+from plimsoll.rollout.endpoint.front import is_unguarded
 from plimsoll.rollout.outcome import Notice, Outcome, State, reconciling
 from plimsoll.rollout.scaling.scheduled import floor_in
 from plimsoll.rollout.snapshot import Snapshot
@@ -56,8 +57,10 @@ def advanced(snapshot: Snapshot, signs: Signs) -> Snapshot:
 
 def _next_phase(snapshot: Snapshot, spec: InferenceDeploymentSpec, signs: Signs) -> SleepPhase | None:
     before, is_behind_wakers = snapshot.sleep, snapshot.front is Helper.WAKER
-    if not snapshot.policy.waker_image or not (waker.sleeps(spec) or is_behind_wakers) or has_own_key(spec):
+    if not snapshot.policy.waker_image or not (waker.sleeps(spec) or is_behind_wakers):
         return None
+    if is_unguarded(snapshot, Helper.WAKER):
+        return "Awake"
     runs = any(each.replicas for each in snapshot.workloads)
     serves = runs and any(pod.serves for pod in snapshot.pods)
     if not waker.sleeps(spec):  # any more: what the wakers hold must still be answered

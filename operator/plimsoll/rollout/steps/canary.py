@@ -28,14 +28,19 @@ def _recorded(workload: Workload | None) -> Trial | None:
 
 
 def _baseline(snapshot: Snapshot, chosen: Candidate) -> list[Workload]:
-    """The other workloads that run, less earlier canaries."""
+    """The other workloads that run, less earlier canaries. The loss of their pods ends no trial."""
+    has_begun = bool(_recorded(snapshot.workload_of(chosen.workload_id)))
     return [
         each
         for each in snapshot.workloads
         if each.workload_id != chosen.workload_id
         and not _recorded(each)
-        and any(pod.node in snapshot.view.ledger.nodes for pod in snapshot.pods_of(each.workload_id))
+        and (_has_a_node(snapshot, each) or (has_begun and each.replicas))
     ]
+
+
+def _has_a_node(snapshot: Snapshot, workload: Workload) -> bool:
+    return any(pod.node in snapshot.view.ledger.nodes for pod in snapshot.pods_of(workload.workload_id))
 
 
 def _verdict(snapshot: Snapshot, trial: Trial) -> CanaryVerdict | None:
@@ -76,6 +81,7 @@ def within_trial(snapshot: Snapshot, chosen: Candidate, step: Step) -> Step:
     pods = snapshot.pods_of(chosen.workload_id)
     if not any(pod.is_in_service for pod in pods):
         outgoing = {each.workload_id: step.outgoing.get(each.workload_id, 0) for each in baseline}
+        outgoing |= {each.workload_id: each.replicas for each in baseline if not _has_a_node(snapshot, each)}
         return replace(step, replicas=min(step.replicas, 1), outgoing=outgoing, is_trial=True)
     outgoing = {each.workload_id: each.replicas for each in baseline}
     if len(baseline) == 1:

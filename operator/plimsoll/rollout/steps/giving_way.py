@@ -27,7 +27,7 @@ def tenant_of(snapshot: Snapshot, outcome: Outcome) -> Tenant | None:
         numbered or is_staying or snapshot.blip_until or snapshot.volumes.single_node_claims
     )
     last_first = tuple(tuple(pod.uid for pod in each.pods) for each in numbered)
-    return Tenant(snapshot.priority, may_move, last_first)
+    return Tenant(max([snapshot.priority, *snapshot.running_priorities]), may_move, last_first)
 
 
 def giving_way(snapshot: Snapshot, chosen: Candidate, step: Step) -> Step:

@@ -29,7 +29,12 @@ async def volume_folder(api: PatientApi, pod: Object, volume: Object, pod_ip: st
         case {"secret": source} | {"configMap": source}:
             kind, name = "secret" if "secret" in volume else "configMap", source.get("secretName")
             data = await stored_data(api, pod, kind, name or source["name"], optional=source.get("optional"))
-            files = {each["path"]: data.get(each["key"], b"") for each in source.get("items", ())} or data
+            wanted = (
+                each for each in source.get("items", ()) if each["key"] in data or not source.get("optional")
+            )
+            files = (
+                {each["path"]: data.get(each["key"], b"") for each in wanted} if "items" in source else data
+            )
         case {"projected": {"sources": sources}}:
             for source in sources:
                 await volume_folder(api, pod, {"name": volume["name"], **source}, pod_ip, pod_folder)

@@ -42,6 +42,11 @@ class HelperState:
     failure: str | None = None  # why its pods are refused, or that they are late
     is_late: bool = False
 
+    @property
+    def is_well(self) -> bool:
+        """Ready pods may be those of an earlier template, which a failed rollout leaves in place."""
+        return bool(self.ready) and not self.failure
+
     @classmethod
     def of(cls, deployment: Object) -> "HelperState":
         """Reads its status."""

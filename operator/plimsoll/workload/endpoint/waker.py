@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -71,7 +72,20 @@ def memory_limit_mib(limits: Wake) -> int:
     return math.ceil(_LIMIT_MIB + limits.max_requests * _MIB_PER_REQUEST + 1.25 * limits.max_bytes / _MIB)
 
 
-def waker_template(spec: InferenceDeploymentSpec, image: str) -> Object:
+def _possible_keys(pod_spec: Object) -> Iterator[Object]:
+    """Volumes with the one entry of each `envFrom` source that would be vLLM's key, should it exist."""
+    engines = (each for each in pod_spec.get("containers") or () if each["name"] == names.ENGINE_CONTAINER)
+    for source in (source for each in engines for source in each.get("envFrom") or ()):
+        prefix = str(source.get("prefix") or "")
+        if not names.API_KEY_VARIABLE.startswith(prefix) or prefix == names.API_KEY_VARIABLE:
+            continue
+        item = {"key": names.API_KEY_VARIABLE.removeprefix(prefix), "path": "key"}
+        for kind, field in (("secret", "secretName"), ("configMap", "name")):
+            if isinstance(reference := source.get(f"{kind}Ref"), dict) and reference.get("name"):
+                yield {kind: {field: reference["name"], "optional": True, "items": [item]}}
+
+
+def waker_template(spec: InferenceDeploymentSpec, image: str, model_pod: Object | None = None) -> Object:
     """It has no token, and so no rights. The key is a file, which the kubelet keeps up to date."""
     limits, key = spec.scaling.wake, spec.endpoint.api_key_from
     seconds = parse_duration_seconds(limits.timeout)
@@ -79,6 +93,11 @@ def waker_template(spec: InferenceDeploymentSpec, image: str) -> Object:
     volumes: Object = {"briefing": {"downwardAPI": {"items": [{"path": "briefing", "fieldRef": briefing}]}}}
     if key:
         volumes["key"] = {"secret": {"secretName": key.name, "items": [{"key": key.key, "path": "key"}]}}
+    files = [f"--{name}-file=/plimsoll/{name}/{name}" for name in volumes]
+    sources = () if key else _possible_keys(model_pod or (spec.pod_template or {}).get("spec") or {})
+    for index, source in enumerate(sources):
+        volumes[f"key-{index}"] = source
+        files.append(f"--possible-key-file=/plimsoll/key-{index}/key")
     container = {
         "name": Helper.WAKER.value,
         "image": image,
@@ -88,7 +107,7 @@ def waker_template(spec: InferenceDeploymentSpec, image: str) -> Object:
             f"--timeout-seconds={seconds:g}",
             f"--max-requests={limits.max_requests}",
             f"--max-bytes={limits.max_bytes}",
-            *(f"--{name}-file=/plimsoll/{name}/{name}" for name in volumes),
+            *files,
         ],
         "ports": [{"name": "http", "containerPort": names.ENGINE_PORT, "protocol": "TCP"}],
         "readinessProbe": _probe(READY_PATH, period_seconds=2, failures=8),
