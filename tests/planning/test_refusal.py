@@ -113,7 +113,7 @@ def test_a_model_that_fits_nowhere_says_so():
     ).state.notice
     assert notice.reason == "DoesNotFit"
     assert "The closest option is TP 4 × PP 8 on 8 nodes of L4" in notice.message
-    assert "No single change fixes it: it needs a smaller" in notice.message
+    assert "We found no single change that fixes it: it needs a smaller" in notice.message
 
 
 def test_no_pool_at_all():

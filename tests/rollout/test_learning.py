@@ -62,7 +62,7 @@ def test_a_fast_engine_loses_no_replica_until_the_advice_is_taken():
     manifest["metadata"]["annotations"] = {REPLAN_ANNOTATION: "1"}
     world.apply(manifest).run(15)
     assert world.serving("chat") < first
-    assert f"so {replicas(world)} replicas would do" in advice["message"]
+    assert f"so {replicas(world)} replicas would be enough" in advice["message"]
     assert advice["savingPerMonth"] == pytest.approx((cost - world.status()["plan"]["cost"]["perHour"]) * 730)
     assert (slo(world), world.advice()) == (("True", "Met"), {})
 

@@ -133,7 +133,7 @@ QWEN_MOE = lookup("Qwen/Qwen3-235B-A22B-FP8")  # 4 KV heads
         (QWEN_MOE, 8, 2, None),
         (QWEN_MOE, 8, 4, "each of the 4 KV heads"),
         (QWEN_MOE, 4, 2, "each of the 4 KV heads"),
-        (lookup("openai/gpt-oss-120b"), 16, 2, "sliding window"),
+        (lookup("openai/gpt-oss-120b"), 16, 2, "sliding-window"),
     ],
 )
 def test_context_parallelism_deals_out_only_copies(model, tp, ways, words):

@@ -249,6 +249,6 @@ def test_a_table_of_rates_is_sized_for_its_busiest_step(traffic, text):
 
 def test_a_table_without_lengths_says_so_or_takes_them(traffic):
     text = "start_utc,requests_per_minute,busiest_minute\n2024-05-10T00:00Z,60,90\n2024-05-10T00:15Z,120,300"
-    assert "no lengths" in traffic(files=[text]).err
+    assert "no token counts" in traffic(files=[text]).err
     block = traffic("--input-tokens=2K", "--output-tokens=30", files=[text]).json["traffic"]
     assert (block["requestsPerSecond"], block["requests"][0]["inputTokens"]) == (5, 2048)

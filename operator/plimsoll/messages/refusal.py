@@ -88,7 +88,9 @@ def _among_valid_pools(decision: Decision) -> Refusal:
         _remedy_words(decision, each) for each in islice(remedies(decision, nearest), _MAX_REMEDIES)
     ]:
         return Refusal(reason, f"{cause}. It would work if you {', or '.join(changes)}.")
-    return Refusal(reason, f"{cause}. No single change fixes it{_LAST_RESORTS.get(verdict, '')}.")
+    return Refusal(
+        reason, f"{cause}. We found no single change that fixes it{_LAST_RESORTS.get(verdict, '')}."
+    )
 
 
 def _nearest_words(decision: Decision, nearest: Candidate) -> str:
