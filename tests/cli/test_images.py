@@ -9,7 +9,7 @@ import yaml
 from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.resource import Resource
 from plimsoll.api.validation import parse_spec
-from plimsoll.bench.inputs import read_demand
+from plimsoll.bench.inputs import read_declared
 from plimsoll.errors import PlimsollError
 from plimsoll.headroom.estimate import stretched_mix
 from plimsoll.models.sources import ModelQuery, resolve_locally
@@ -114,7 +114,7 @@ def test_estimate_refuses_them_too(model, option, words):
 def test_bench_does_not_pass_text_off_as_images(tmp_path):
     (path := tmp_path / "chat.yaml").write_text(yaml.safe_dump(chat()))
     with pytest.raises(PlimsollError, match="bench sends only text"):
-        read_demand([str(path)], None)
+        read_declared([str(path)], None)
 
 
 def test_a_profile_does_not_narrow_the_range_of_images():

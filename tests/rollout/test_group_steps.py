@@ -8,7 +8,7 @@ from plimsoll.cluster.nodes import Pod
 from plimsoll.rollout.choice.target import choose_target
 from plimsoll.rollout.multi_node import as_replicas
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.rollout.steps.step import Hold, next_step
+from plimsoll.rollout.steps.step import HoldReason, next_step
 from plimsoll.workload.kinds import read_workload
 from plimsoll.workload.observed import EnginePod
 from tests.planning.scenes import DEEPSEEK, fleet, node, outcome, pool, resource_and_model
@@ -74,4 +74,4 @@ def test_scaling_down_spares_the_only_group_that_serves(first, allow_downtime, r
 def test_a_move_does_not_stop_the_serving_group_to_be_rid_of_a_pending_one():
     fields = "replicas: 1, placement: {pipelineParallel: 3}, rollout: {allowDowntime: false}"
     taken = step(fields, HALF, SERVES)
-    assert (taken.outgoing, taken.hold) == ({WORKLOAD.workload_id: 2}, Hold.NO_SPARE_GPUS)
+    assert (taken.outgoing, taken.hold) == ({WORKLOAD.workload_id: 2}, HoldReason.NO_SPARE_GPUS)

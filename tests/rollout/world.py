@@ -11,7 +11,7 @@ from plimsoll.controller.cache.cluster import Cache
 from plimsoll.controller.consolidator import Consolidator
 from plimsoll.errors import PlimsollError
 from plimsoll.fleet.plan import plan_fleet
-from plimsoll.fleet.waiting import Wait
+from plimsoll.fleet.waiting import RoomWatch
 from plimsoll.kube.list_watch import ref_of
 from plimsoll.models.selection import select_model
 from plimsoll.models.sources import resolve_locally
@@ -176,7 +176,7 @@ class World:
         outcome = plan(snapshot)
         self.cache.book(snapshot.owner, outcome)
         if outcome.wants_room:
-            self._waits[key] = Wait(snapshot, outcome), outcome
+            self._waits[key] = RoomWatch(snapshot, outcome), outcome
         self._timers[key] = outcome.wake_at
         self.events += [(resource.name, each.reason) for each in (*outcome.events, *outcome.warnings)]
         self._apply(resource.name, outcome)

@@ -14,7 +14,7 @@ _MOST_TOKENS = 2**24
 
 
 @dataclass(frozen=True, slots=True)
-class Demand:
+class Declared:
     """The part of an InferenceDeployment that a load needs."""
 
     mix: Mix
@@ -22,12 +22,12 @@ class Demand:
     served_names: tuple[str, ...] = ()
 
 
-def read_demand(paths: list[str], name: str | None) -> Demand:
+def read_declared(paths: list[str], name: str | None) -> Declared:
     """Without files, that of a resource which declares nothing."""
     if not paths:
         if name:
             raise PlimsollError("--name picks an InferenceDeployment from files: give them with -f")
-        return Demand(Traffic().mix(), SLO())
+        return Declared(Traffic().mix(), SLO())
     from plimsoll.manifests.inventory import located, take_inventory
     from plimsoll.manifests.reading import read_manifests
 
@@ -52,7 +52,7 @@ def read_demand(paths: list[str], name: str | None) -> Demand:
                 "this traffic has images, and bench sends only text: to measure the language model alone, "
                 "leave out -f and give --input-tokens and --output-tokens"
             )
-    return Demand(mix, spec.slo.targets(), tuple(spec.model.served_names or [spec.model.id]))
+    return Declared(mix, spec.slo.targets(), tuple(spec.model.served_names or [spec.model.id]))
 
 
 def _mix(resource: Resource, config_map: dict[str, str] | None) -> Mix:

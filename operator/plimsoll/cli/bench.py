@@ -113,7 +113,7 @@ def bench(
 ) -> None:
     """Load-test a server to find its maximum throughput. Exits with 1 if no request succeeds."""
     from plimsoll.bench.client import Patience
-    from plimsoll.bench.inputs import read_demand, seconds, with_lengths, with_targets
+    from plimsoll.bench.inputs import read_declared, seconds, with_lengths, with_targets
     from plimsoll.bench.run import Settings
     from plimsoll.bench.session import run_and_report
     from plimsoll.bench.target import parse_target, parse_url
@@ -135,7 +135,7 @@ def bench(
     if api_key_env and not os.environ.get(api_key_env):
         raise PlimsollError("the variable that --api-key-env names is not set: give its name, not the key")
     load = Load("concurrency", concurrency) if concurrency else Load("rate", rate) if rate else None
-    demand = read_demand(files or [], name)
+    demand = read_declared(files or [], name)
     stage_seconds = seconds(duration, "--duration")
     default_soak_seconds = 0 if load else 3 * stage_seconds
     settings = Settings(

@@ -19,7 +19,7 @@ from plimsoll.controller.shared_urls import keep_shared_urls
 from plimsoll.controller.writer import RejectedError, Writer
 from plimsoll.errors import HubUnreachableError, ModelGatedError, ModelNotFoundError, PlimsollError
 from plimsoll.fleet.plan import plan_fleet
-from plimsoll.fleet.waiting import Wait
+from plimsoll.fleet.waiting import RoomWatch
 from plimsoll.kube.list_watch import Ref
 from plimsoll.models.selection import select_model
 from plimsoll.rollout.choice.target import wants_replan
@@ -55,7 +55,7 @@ class Reconciler:
         self._cache, self._lookups, self._writer, self._observer = cache, lookups, writer, observer
         self._autoscaler, self._policy, self._metrics = autoscaler, policy, metrics
         self._arrivals = Arrivals(cache)
-        self.waits: dict[Key, Wait] = {}  # of those that want room
+        self.waits: dict[Key, RoomWatch] = {}  # of those that want room
 
     async def reconcile(self, key: Key) -> float | None:
         """Returns the seconds after which it should run again unprompted, if ever."""
@@ -119,7 +119,7 @@ class Reconciler:
             return snapshot, Outcome(stalled("InternalError", message))
         self._cache.book(snapshot.owner, outcome)
         if outcome.wants_room:
-            self.waits[key] = Wait(snapshot, outcome)
+            self.waits[key] = RoomWatch(snapshot, outcome)
         outcome = replace(outcome, decision=None)  # it holds a fork of the ledger
         if isinstance(outcome.error, _MAY_CURE_ITSELF):
             outcome = replace(outcome, wake_at=min(outcome.wake_at or math.inf, snapshot.now + RETRY_SECONDS))

@@ -29,7 +29,7 @@ _COMPUTE_PARTS = 7  # of a GPU that is cut into slices
 _NOISE = 1e-3  # plans round their prices
 
 
-class Charge(NamedTuple):
+class HolderCost(NamedTuple):
     """An hour of what one holder has in one pool."""
 
     pool: str
@@ -52,7 +52,7 @@ class Bill:
         """Of every pool."""
         return sum(each.per_hour for each in self.pools.values())
 
-    def charges(self) -> Iterator[Charge]:
+    def charges(self) -> Iterator[HolderCost]:
         """What `holdings` does not account for goes to other pods: a status may lag, or be out of sight."""
         by_pool = _by_pool(self.holdings)
         for name, pool in self.pools.items():
@@ -68,7 +68,7 @@ class Bill:
             for holder, key, cost in parts:
                 if cost > _NOISE:
                     used = cost * min(1.0, pool.used_per_hour / busy)
-                    yield Charge(name, holder, key, used, 0.0, cost - used)
+                    yield HolderCost(name, holder, key, used, 0.0, cost - used)
             idle: dict[Holder, float] = {
                 "UnavailableNodes": pool.unavailable_per_hour,
                 "Idle": pool.idle_per_hour,
@@ -76,7 +76,7 @@ class Bill:
             for holder, cost in idle.items():
                 if cost > _NOISE:
                     reserved = cost * min(1.0, pool.idle_reserved_per_hour / unheld)
-                    yield Charge(name, holder, None, 0.0, reserved, cost - reserved)
+                    yield HolderCost(name, holder, None, 0.0, reserved, cost - reserved)
 
 
 def held_by(plan: Object | None) -> dict[str, float]:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from plimsoll.api.base import Output
 from plimsoll.api.resource import Key
-from plimsoll.fleet.bill import Bill, Charge
+from plimsoll.fleet.bill import Bill, HolderCost
 from plimsoll.messages.figures import HOURS_PER_MONTH
 
 LineKind = Literal["Pool", "Deployments", "OtherPods", "UnavailableNodes", "Idle"]
@@ -49,7 +49,7 @@ class Statement(Output):
 
 def by_pool(bill: Bill, *, deployments_only: bool = False) -> Statement:
     """Every pool that has nodes to pay for."""
-    charges: dict[str, list[Charge]] = defaultdict(list)
+    charges: dict[str, list[HolderCost]] = defaultdict(list)
     for each in bill.charges():
         if each.key or not deployments_only:
             charges[each.pool].append(each)
@@ -73,8 +73,8 @@ def by_owner(
     bill: Bill, by: str, name_of: Callable[[Key], str | None], *, deployments_only: bool = False
 ) -> Statement:
     """The dearest first, then what is no deployment's."""
-    owned: dict[str | None, list[Charge]] = defaultdict(list)
-    unowned: dict[str, list[Charge]] = defaultdict(list)
+    owned: dict[str | None, list[HolderCost]] = defaultdict(list)
+    unowned: dict[str, list[HolderCost]] = defaultdict(list)
     for each in bill.charges():
         (owned[name_of(each.key)] if each.key else unowned[each.holder]).append(each)
     lines = [Line(kind="Deployments", name=name, **_amounts(charges)) for name, charges in owned.items()]
@@ -84,7 +84,7 @@ def by_owner(
     return _totalled(by, lines)
 
 
-def _amounts(charges: Sequence[Charge]) -> Mapping[str, Any]:
+def _amounts(charges: Sequence[HolderCost]) -> Mapping[str, Any]:
     used = _monthly(each.used for each in charges)
     idle_reserved = _monthly(each.idle_reserved for each in charges)
     overflow = _monthly(each.overflow for each in charges)

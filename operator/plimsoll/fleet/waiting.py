@@ -12,7 +12,7 @@ from plimsoll.rollout.snapshot import Snapshot
 _ANY_NUMBER = 10**6
 
 
-class Wait:
+class RoomWatch:
     """The questions that a plan asked of the ledger, and their answers. To ask again takes no planning.
 
     `snapshot.view` has the live ledger, with the outcome booked.

@@ -9,7 +9,7 @@ from plimsoll.rollout.choice.identity import draining_node
 from plimsoll.rollout.diagnosis import waits_for_claim
 from plimsoll.rollout.outcome import Notice, State, reconciling, stalled
 from plimsoll.rollout.snapshot import Snapshot
-from plimsoll.rollout.steps.step import Hold, Step
+from plimsoll.rollout.steps.step import HoldReason, Step
 from plimsoll.rollout.steps.withdrawal import MAX_QUOTED_CHARACTERS, failure_of
 
 _MEANWHILE = " The earlier pods keep serving."
@@ -87,7 +87,7 @@ def _stall(snapshot: Snapshot, chosen: Candidate, step: Step) -> State | None:
     return None
 
 
-def _held(snapshot: Snapshot, chosen: Candidate, hold: Hold) -> Notice:
+def _held(snapshot: Snapshot, chosen: Candidate, hold: HoldReason) -> Notice:
     or_else = "in a pool that it may use, or set rollout.allowDowntime to true."
     node = next(filter(None, (draining_node(snapshot, each) for each in snapshot.workloads)), None)
     if why := _held_by_quota(chosen, hold):
@@ -103,21 +103,21 @@ def _held(snapshot: Snapshot, chosen: Candidate, hold: Hold) -> Notice:
             f"Node {node} is cordoned or being removed, and the eviction of the only replica is blocked "
             f"because a replacement has nowhere to start: free {_room_words(chosen)} {or_else}",
         )
-    if hold is Hold.TOO_LITTLE_ROOM:
+    if hold is HoldReason.TOO_LITTLE_ROOM:
         return Notice(
             "DowntimeForbidden",
             f"The change is on hold because pool {chosen.pool.name} has room for only "
             f"{chosen.room.replicas} of its {counted(chosen.wanted_replicas, 'replica')} "
             f"({rejection_words(chosen.shortage())}): ask for fewer, make room {or_else}",
         )
-    if hold is Hold.CONTESTED:
+    if hold is HoldReason.CONTESTED:
         return Notice(
             "Contested",
             "The change is on hold because there are no spare GPUs, and under DRA another waiting pod "
             "could take any that the old pods release. It continues when that pod is scheduled or deleted, "
             f"or if you free {_room_words(chosen)}.",
         )
-    if hold is Hold.OUTRANKED:
+    if hold is HoldReason.OUTRANKED:
         return Notice(
             "Outranked",
             "The change is on hold because there are no spare GPUs, and any that the old pods release "
@@ -156,11 +156,11 @@ def _no_spare_quota_words(quota: QuotaQuery) -> str:
     )
 
 
-def _held_by_quota(chosen: Candidate, hold: Hold) -> str | None:
+def _held_by_quota(chosen: Candidate, hold: HoldReason) -> str | None:
     query = chosen.room_query
-    if query.quota and hold is Hold.NO_SPARE_QUOTA:
+    if query.quota and hold is HoldReason.NO_SPARE_QUOTA:
         return _no_spare_quota_words(query.quota)
-    if hold is Hold.TOO_LITTLE_ROOM and query.is_short_of_quota:
+    if hold is HoldReason.TOO_LITTLE_ROOM and query.is_short_of_quota:
         return (
             f"only {chosen.room.replicas} of its {counted(chosen.wanted_replicas, 'replica')} would start "
             f"again. {rejection_words(query.shortage())}, or set rollout.allowDowntime to true"

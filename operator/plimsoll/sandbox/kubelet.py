@@ -29,7 +29,7 @@ from plimsoll.sandbox.pods.proxy import ProxyPod
 from plimsoll.sandbox.pods.ranks import Rank
 from plimsoll.sandbox.pods.real import RealPod
 from plimsoll.sandbox.pods.simulated import SimulatedPod
-from plimsoll.sandbox.pods.waker import WakerPod, is_waker
+from plimsoll.sandbox.pods.waker import RealWakerPod, is_waker
 from plimsoll.sandbox.services import Services
 from plimsoll.sandbox.stand_in.dcgm import exporter_pod
 from plimsoll.sandbox.stand_in.engine import declared_traffic
@@ -148,7 +148,7 @@ class Kubelet:
 
     def _new_pod(self, manifest: Object, node: SimulatedNode) -> Pod:
         if is_waker(manifest):
-            return WakerPod(manifest, node, self._runtime)
+            return RealWakerPod(manifest, node, self._runtime)
         if _is_proxy(manifest):
             return ProxyPod(manifest, node, self._runtime, self._services, self._api_url)
         is_vllm = any(each["name"] == ENGINE_CONTAINER for each in manifest["spec"]["containers"])

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from plimsoll.traffic.lengths import Lengths
-from plimsoll.traffic.prefixes import Prefixes
+from plimsoll.traffic.prefixes import PromptSample
 from plimsoll.traffic.timeline import Timeline
 
 
@@ -15,7 +15,7 @@ class Observed:
 
     timeline: Timeline = field(default_factory=Timeline)
     lengths: Lengths = field(default_factory=Lengths)
-    prefixes: Prefixes = field(default_factory=Prefixes)
+    prefixes: PromptSample = field(default_factory=PromptSample)
     models: Counter[str] = field(default_factory=Counter)  # requests, by the name that they asked for
     requests: float = 0.0
     first_seconds: float = math.inf

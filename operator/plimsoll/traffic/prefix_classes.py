@@ -8,7 +8,7 @@ from typing import NamedTuple
 from plimsoll.api.deployment import Request
 from plimsoll.traffic.lengths import Cell
 from plimsoll.traffic.prefix_sets import MOST_SHARED, PrefixSet, prefix_sets
-from plimsoll.traffic.prefixes import Prefixes
+from plimsoll.traffic.prefixes import PromptSample
 from plimsoll.traffic.reuse import Visit, distances, reuse_points
 
 _SLIVER = 0.003  # of all prompt tokens: less is not worth a class
@@ -33,7 +33,7 @@ class _Part(NamedTuple):
 
 
 def with_prefixes(
-    requests: Sequence[Request], classes: Sequence[Sequence[Cell]], prompts: Prefixes
+    requests: Sequence[Request], classes: Sequence[Sequence[Cell]], prompts: PromptSample
 ) -> list[Request]:
     """Each of `requests` stands for one of `classes`, and becomes one for each set that it draws on.
 

@@ -27,14 +27,14 @@ class Prompt(NamedTuple):
     is_private: bool  # its blocks are numbered within a session, so what others share of it is not known
 
 
-class Sharing(NamedTuple):
+class SharedTokens(NamedTuple):
     """Shares of the prompts' tokens."""
 
     common: float  # in prefixes that many requests start with
     repeated: float  # that a cache without bounds would serve
 
 
-class Prefixes:
+class PromptSample:
     """The first requests of a log, as many as fit."""
 
     def __init__(self) -> None:
@@ -92,7 +92,7 @@ class Prefixes:
             found.append(Visit(prompt.cell, prompt.tokens, prompt.output_tokens, stretches))
         return found
 
-    def sharing(self, cells: Collection[CellKey]) -> Sharing:
+    def sharing(self, cells: Collection[CellKey]) -> SharedTokens:
         """Of the requests with these lengths."""
         tokens = common = repeated = 0.0
         for prompt in self.prompts:
@@ -106,4 +106,4 @@ class Prefixes:
                 repeated += hits
                 if not prompt.is_private and uses >= _COMMON_SHARE * len(self.prompts):
                     common += hits
-        return Sharing(common / tokens, repeated / tokens) if tokens else Sharing(0.0, 0.0)
+        return SharedTokens(common / tokens, repeated / tokens) if tokens else SharedTokens(0.0, 0.0)

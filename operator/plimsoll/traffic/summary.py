@@ -8,7 +8,7 @@ from plimsoll.traffic.day import Day, day_of
 from plimsoll.traffic.lengths import SIDES, Cell, classes_of, mean, quantile, spread_of
 from plimsoll.traffic.observed import Observed
 from plimsoll.traffic.prefix_classes import with_prefixes
-from plimsoll.traffic.prefixes import Sharing
+from plimsoll.traffic.prefixes import SharedTokens
 from plimsoll.traffic.rate import Rates, rates_of
 
 _MOST_REQUESTS_PER_SECOND = 1e7  # that a spec takes
@@ -33,7 +33,7 @@ class Summary:
     input_tokens: Tokens | None  # None: the source has no lengths, and `traffic` has those given for that
     output_tokens: Tokens | None
     cached_share: float  # of prompt tokens, as the server reported it
-    sharing: Sharing | None
+    sharing: SharedTokens | None
 
 
 def summarise(observed: Observed, unknown_lengths: Request | None = None, percentile: int = 95) -> Summary:

@@ -17,7 +17,7 @@ from plimsoll.rollout.steps import handover, quota
 from plimsoll.workload.observed import EnginePod, Workload
 
 
-class Hold(Enum):
+class HoldReason(Enum):
     """Why a change waits."""
 
     TOO_LITTLE_ROOM = auto()  # it would end with fewer replicas than serve now
@@ -38,7 +38,7 @@ class Step:
     nominations: Mapping[str, str] = field(default_factory=dict)
     served: Served | None = None  # to remember, once the change has begun to tell
     downtime: bool = False  # the last serving replica stops now
-    hold: Hold | None = None
+    hold: HoldReason | None = None
     placeholders: int = 0  # more replicas, for which only a node is asked
     moving: int = 0  # replicas that are leaving their node, beside their replacements
     cannot_move: bool = False
@@ -154,7 +154,11 @@ def _beside_older(rollout: _Rollout) -> Step:
         unchanged = {each.workload_id: each.replicas for each in rollout.older}
         # A lone replica's pending pod keeps its place in the scheduler's queue, and may bring a node.
         return Step(
-            1 if wanted == 1 else rollout.asked, unchanged, is_edit, served=served, hold=Hold.TOO_LITTLE_ROOM
+            1 if wanted == 1 else rollout.asked,
+            unchanged,
+            is_edit,
+            served=served,
+            hold=HoldReason.TOO_LITTLE_ROOM,
         )
     outgoing = {
         each.workload_id: _still_useful(rollout, each, beside.replicas < placed) for each in rollout.older
@@ -180,10 +184,10 @@ def _beside_older(rollout: _Rollout) -> Step:
         return _giving_up_quota(rollout, step, room)
     may_grow = beside.replicas > room
     trading = _giving_up(rollout, step, room, may_grow=may_grow)
-    if trading.hold is Hold.NO_SPARE_GPUS or not handover.is_contested(snapshot, chosen, rollout.older):
+    if trading.hold is HoldReason.NO_SPARE_GPUS or not handover.is_contested(snapshot, chosen, rollout.older):
         return trading
     # Its own waiting pod goes too, or two such changes would wait for each other.
-    return step if may_grow else replace(step, replicas=room, hold=Hold.CONTESTED)
+    return step if may_grow else replace(step, replicas=room, hold=HoldReason.CONTESTED)
 
 
 def _still_useful(rollout: _Rollout, workload: Workload, is_competing: bool) -> int:
@@ -237,9 +241,9 @@ def _giving_up(rollout: _Rollout, step: Step, room: int, *, may_grow: bool) -> S
         if may_grow:
             return step
         if not rollout.allows_downtime:
-            return replace(step, hold=Hold.NO_SPARE_GPUS)
+            return replace(step, hold=HoldReason.NO_SPARE_GPUS)
     if lost and handover.is_outranked(snapshot, chosen, leaving):
-        return step if may_grow else replace(step, hold=Hold.OUTRANKED)
+        return step if may_grow else replace(step, hold=HoldReason.OUTRANKED)
     nominations = handover.nominations(snapshot, chosen, leaving)
     if len(nominations) <= len(step.nominations):
         return step  # the new pod has yet to be made, or the scheduler has more against it than room
@@ -266,7 +270,7 @@ def _giving_up_quota(rollout: _Rollout, step: Step, room: int) -> Step:
     if lost and siblings and serving + siblings.serving < siblings.allotted.placed:
         return step  # another group has given one up, whose replacement may not even exist yet
     if lost and not rollout.allows_downtime and (not is_sure or serving - lost < rollout.fewest_serving):
-        return replace(step, hold=Hold.NO_SPARE_QUOTA)
+        return replace(step, hold=HoldReason.NO_SPARE_QUOTA)
     after = _without(step, leaving)
     step = replace(step, served=rollout.served, first_to_go=_unmarked(rollout, leaving, after))
     is_last = 0 < lost == serving and not rollout.is_proven

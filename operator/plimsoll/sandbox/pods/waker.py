@@ -40,7 +40,7 @@ class _OwnPython(Container):
         return ContainerProcess(child, child.pid)
 
 
-class WakerPod(RealPod):
+class RealWakerPod(RealPod):
     """Its paths are moved into the pod's folder, and it listens on the pod's address alone."""
 
     def __init__(self, manifest: Object, node: SimulatedNode, runtime: Runtime) -> None:
