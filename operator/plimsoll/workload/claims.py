@@ -6,6 +6,7 @@ from plimsoll.api.base import Object
 from plimsoll.api.names import DRA_DRIVER, ENGINE_CONTAINER, GPU_RESOURCE
 from plimsoll.cluster.dra.request import CLAIM_PREFIX, GPURequest
 from plimsoll.sizing.hardware.gpus import known_gpu, spellings
+from plimsoll.workload.containers import engine_container
 from plimsoll.workload.merge import merged
 from plimsoll.workload.names import service_name
 
@@ -26,7 +27,7 @@ def is_template_name(resource_name: str, name: str) -> bool:
 def with_claim(template: Object, resource_name: str, request: GPURequest) -> Object:
     """The pod template, with a claim in place of the device plugin's resource."""
     pod_spec, name = template["spec"], request.claim_name
-    engine = next(each for each in pod_spec["containers"] if each["name"] == ENGINE_CONTAINER)
+    engine = engine_container(pod_spec)
     resources = {
         "requests": {GPU_RESOURCE: None},
         "limits": {GPU_RESOURCE: None},

@@ -5,6 +5,7 @@ from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.names import ENGINE_CONTAINER, GROUP
 from plimsoll.api.record import PlanRecord
 from plimsoll.in_pod import ADAPTERS, DRAIN, FETCH, KEY, SOURCES
+from plimsoll.workload.containers import engine_container
 from plimsoll.workload.merge import merged
 
 _MOUNT = "/plimsoll"
@@ -40,7 +41,7 @@ def with_middleware(template: Object, modules: list[str]) -> Object:
         "volumes": [{"name": "plimsoll", "downwardAPI": {"items": files}}],
     }
     template = merged(template, {"metadata": {"annotations": annotations}, "spec": pod_spec})
-    container = next(each for each in template["spec"]["containers"] if each["name"] == ENGINE_CONTAINER)
+    container = engine_container(template["spec"])
     container["env"] = _with_search_path(container["env"])
     return template
 

@@ -17,6 +17,7 @@ from plimsoll.vllm.flags import Flags
 from plimsoll.vllm.image import Image, read_image
 from plimsoll.workload.adapters import with_adapters, with_lora_flags
 from plimsoll.workload.args import HOST_IP_VARIABLE, WEIGHTS_MOUNT, drains, engine_args
+from plimsoll.workload.containers import engine_container
 from plimsoll.workload.merge import merged
 from plimsoll.workload.middleware import drain_command, middleware, with_middleware
 from plimsoll.workload.names import claim_name, common_labels, pod_selector, server_selector
@@ -148,7 +149,7 @@ def _placement(name: str, record: PlanRecord, pool: Pool) -> Object:
 
 def _consequences(pod_spec: Object) -> Object:
     """Takes back those of our defaults that a user's template has made harmful."""
-    container = next(each for each in pod_spec["containers"] if each["name"] == names.ENGINE_CONTAINER)
+    container = engine_container(pod_spec)
     changes: Object = {}
     holders = (pod_spec, *pod_spec["containers"], *pod_spec.get("initContainers", ()))
     if any((holder.get("securityContext") or {}).get("runAsUser") == 0 for holder in holders):

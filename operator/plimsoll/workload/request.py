@@ -29,6 +29,7 @@ from plimsoll.vllm.pooling import takes_prompts_in_parts
 from plimsoll.vllm.releases import SCALE_OUT_SINCE
 from plimsoll.workload.adapters import with_lora_flags
 from plimsoll.workload.args import check_release
+from plimsoll.workload.containers import engine_container
 from plimsoll.workload.names import label_value
 from plimsoll.workload.pod import download_bytes
 from plimsoll.workload.scheduling import customised, flagged_memory, group_placement, placement, requests
@@ -77,7 +78,7 @@ def plan_request(
             customised(template, resource.name, spec, pool, layout, image, avoided_nodes)["spec"]
         )
         selectors = (*found.constraints.selectors, *volume_selectors, meaning_selector(layout.slice))
-        engine = next(each for each in found.pod_spec["containers"] if each["name"] == ENGINE_CONTAINER)
+        engine = engine_container(found.pod_spec)
         asked = engine["resources"]["requests"]
         return replace(
             found,

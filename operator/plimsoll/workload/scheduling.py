@@ -22,6 +22,7 @@ from plimsoll.vllm.flags import Flags
 from plimsoll.vllm.host_memory import HostMemory, host_memory
 from plimsoll.vllm.image import Image
 from plimsoll.workload.claims import with_claim
+from plimsoll.workload.containers import engine_container
 from plimsoll.workload.merge import merged
 
 _HOSTNAME, _ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
@@ -180,7 +181,7 @@ def _not_partitioned(pool: Pool) -> list[Object]:
 
 def _requests_within_limits(pod_spec: Object) -> Object:
     """A limit below our default request lowers the request, which Kubernetes would refuse otherwise."""
-    resources = next(each for each in pod_spec["containers"] if each["name"] == ENGINE_CONTAINER)["resources"]
+    resources = engine_container(pod_spec)["resources"]
     return {
         name: min(amount, resources["limits"].get(name, amount), key=parse_quantity)
         for name, amount in resources["requests"].items()

@@ -5,8 +5,8 @@ import json
 from collections.abc import Awaitable, Callable, Iterator
 
 from plimsoll.api.base import Object
-from plimsoll.api.names import ENGINE_CONTAINER
 from plimsoll.in_pod.plimsoll_adapters import METRIC, Adapters, LoadError, Wanted
+from plimsoll.workload.containers import engine_container
 
 _POLL_SECONDS, _PATIENCE_SECONDS = 0.3, 3
 
@@ -15,7 +15,7 @@ class SimulatedAdapters:
     """One whose source has `broken` in it fails, and one with `slow` never arrives."""
 
     def __init__(self, pod: Object, settings: str) -> None:
-        engine = next(each for each in pod["spec"]["containers"] if each["name"] == ENGINE_CONTAINER)
+        engine = engine_container(pod["spec"])
         mounts = {each["mountPath"]: each["name"] for each in engine["volumeMounts"]}
         folder, _, self._key = json.loads(settings)["list"].rpartition("/")
         volume = next(each for each in pod["spec"]["volumes"] if each["name"] == mounts[folder])
