@@ -17,7 +17,7 @@ from plimsoll.workload.args import WEIGHTS_MOUNT
 from plimsoll.workload.merge import merged
 from plimsoll.workload.middleware import is_rust
 from plimsoll.workload.names import adapter_list_name, claim_name
-from plimsoll.workload.user_flags import user_flags
+from plimsoll.workload.user_flags import ARGS_PATH, user_flags
 
 _RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # those that --max-lora-rank takes
 _USUAL_RANK, _USUAL_EXPERT_RANK = 64, 16  # every expert has its own factors, so their room is dear
@@ -25,7 +25,6 @@ _FEWEST_SLOTS = 4
 _LIST_MOUNT, _VOLUME_MOUNTS, _COPIES = "/adapters/list", "/adapters/volumes", "/tmp/plimsoll-adapters"
 _SPARE_FILE_BYTES = 64 * 2**20
 _RUNTIME_LOADING = "VLLM_ALLOW_RUNTIME_LORA_UPDATING"
-_ARGS = ("spec", "engine", "args")
 _OURS = ("enable-lora", "max-loras", "max-lora-rank", "api-server-count")
 _REFUSED_FLAGS = {
     "lora-modules": "list those in model.adapters too",
@@ -60,7 +59,7 @@ def _check_engine(spec: InferenceDeploymentSpec, flags: Flags) -> None:
     if count_flag(flags, "api-server-count", 1) > 1:
         refused["api-server-count"] = "each server would have adapters of its own; remove it"
     for name, fix in refused.items():
-        raise SpecError(_ARGS, f"--{name} is not allowed with model.adapters: {fix}")
+        raise SpecError(ARGS_PATH, f"--{name} is not allowed with model.adapters: {fix}")
     if is_rust(spec):
         raise SpecError(
             ("spec", "engine", "env"),

@@ -56,7 +56,7 @@ REFUSED_VARIABLES = {
 }
 _CONTEXT_OVERRIDES = {"rope_scaling", "rope_parameters", "rope_theta", "max_position_embeddings"}
 _BUCKET_LOADERS = ("auto", "runai_streamer", "modelexpress")
-_PATH = ("spec", "engine", "args")
+ARGS_PATH = ("spec", "engine", "args")
 
 
 def user_flags(spec: InferenceDeploymentSpec) -> Flags:
@@ -69,11 +69,11 @@ def user_flags(spec: InferenceDeploymentSpec) -> Flags:
         if flag := re.match(r"(--?[A-Za-z][^=\s]*)\s", arg):
             # The value is not shown: it may be a token, and this message goes into status and Events.
             raise SpecError(
-                (*_PATH, index),
+                (*ARGS_PATH, index),
                 f"{flag[1]:.80} with its value is two words: make them two items, or join them with =",
             )
     if args and not args[0].startswith("-"):
-        raise SpecError((*_PATH, 0), "this is not a flag; the model is named by model.id")
+        raise SpecError((*ARGS_PATH, 0), "this is not a flag; the model is named by model.id")
     try:
         flags = read_flags(args)
         engine_with_flags(Engine(1, 1, 1), flags)
@@ -87,10 +87,10 @@ def user_flags(spec: InferenceDeploymentSpec) -> Flags:
             if name in _REFUSED and value is not False and value not in _HARMLESS.get(name, ())
         }
     except PlimsollError as error:
-        raise SpecError(_PATH, str(error)) from None
+        raise SpecError(ARGS_PATH, str(error)) from None
     if refused:
         raise SpecError(
-            _PATH, "; ".join(f"--{name} is not allowed here: {fix}" for name, fix in refused.items())
+            ARGS_PATH, "; ".join(f"--{name} is not allowed here: {fix}" for name, fix in refused.items())
         )
     return flags
 

@@ -74,10 +74,15 @@ def key_check(index: int) -> str:
     return f"map $http_authorization $has_key_{index} {{ default 0; include /tmp/key-{index}.conf; }}"
 
 
-def probe(path: str, period_seconds: int) -> Object:
-    """Through nginx."""
+def probe(path: str, period_seconds: int, failures: int = 3) -> Object:
+    """Of a helper, on the engine's port."""
     get = {"path": path, "port": ENGINE_PORT}
-    return {"httpGet": get, "periodSeconds": period_seconds, "timeoutSeconds": 5, "failureThreshold": 3}
+    return {
+        "httpGet": get,
+        "periodSeconds": period_seconds,
+        "timeoutSeconds": 5,
+        "failureThreshold": failures,
+    }
 
 
 def confined_container(name: str, image: str, memory_limit: str, stop_after_seconds: int) -> Object:

@@ -12,6 +12,7 @@ from plimsoll.api.deployment import InferenceDeploymentSpec, Wake
 from plimsoll.api.units import parse_duration_seconds
 from plimsoll.vllm.flags import read_flags
 from plimsoll.waker.protocol import COMMAND, LINGER_SECONDS, READY_PATH
+from plimsoll.workload.endpoint import proxy
 from plimsoll.workload.endpoint.access import has_own_key
 from plimsoll.workload.endpoint.helpers import HELPER_PODS, Helper
 from plimsoll.workload.observed import conditions_of
@@ -110,8 +111,8 @@ def waker_template(spec: InferenceDeploymentSpec, image: str, model_pod: Object 
             *files,
         ],
         "ports": [{"name": "http", "containerPort": names.ENGINE_PORT, "protocol": "TCP"}],
-        "readinessProbe": _probe(READY_PATH, period_seconds=2, failures=8),
-        "livenessProbe": _probe("/health", period_seconds=10, failures=9),
+        "readinessProbe": proxy.probe(READY_PATH, period_seconds=2, failures=8),
+        "livenessProbe": proxy.probe("/health", period_seconds=10, failures=9),
         "resources": {
             "requests": {"cpu": f"{_CPU_MILLICORES}m", "memory": f"{_IDLE_MIB}Mi"},
             "limits": {"cpu": "500m", "memory": _quantity(memory_limit_mib(limits))},
@@ -141,12 +142,3 @@ def waker_template(spec: InferenceDeploymentSpec, image: str, model_pod: Object 
 def _quantity(mib: int) -> str:
     """As the API server would write it."""
     return f"{mib}Mi" if mib % 1024 else f"{mib // 1024}Gi"
-
-
-def _probe(path: str, *, period_seconds: int, failures: int) -> Object:
-    return {
-        "httpGet": {"path": path, "port": names.ENGINE_PORT},
-        "periodSeconds": period_seconds,
-        "timeoutSeconds": 5,
-        "failureThreshold": failures,
-    }
