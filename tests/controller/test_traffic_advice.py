@@ -5,7 +5,7 @@ import yaml
 
 from plimsoll.api.kinds import NODE
 from plimsoll.api.status import TrafficPeak
-from plimsoll.controller.observing.traffic_advice import observed_advice
+from plimsoll.fleet.traffic_advice import observed_advice
 from plimsoll.headroom.peaks import PeakWatch
 from plimsoll.headroom.report import Usage
 from plimsoll.sandbox.nodes import simulated_node

@@ -12,7 +12,7 @@ from plimsoll.cluster.pools import Pool
 from plimsoll.controller.cache.cluster import Cache, owner_for
 from plimsoll.controller.observing.adapter_status import ADAPTERS_LOADED, adapter_statuses, adapters_condition
 from plimsoll.controller.observing.scrape_targets import served_deployment
-from plimsoll.controller.observing.traffic_advice import observed_advice
+from plimsoll.fleet.traffic_advice import observed_advice
 from plimsoll.headroom import drift, faults, slo
 from plimsoll.headroom.canary import evidence
 from plimsoll.headroom.fleet import ServedDeployment

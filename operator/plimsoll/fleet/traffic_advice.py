@@ -1,4 +1,4 @@
-"""What the planner would do if the traffic observed were the traffic declared. Pure."""
+"""What the planner would do if the traffic observed were the traffic declared."""
 
 import math
 from collections.abc import Sequence
