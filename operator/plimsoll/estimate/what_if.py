@@ -21,8 +21,8 @@ from plimsoll.messages.rejections import rejection_words
 from plimsoll.models.own_token import resolve_with_own_token
 from plimsoll.models.sources import ModelQuery, shape_from_file
 from plimsoll.planning.correction import Correction
+from plimsoll.planning.engine_settings import unset_engine, with_settings
 from plimsoll.planning.margin import margin_of
-from plimsoll.planning.sizing import unset_engine, with_settings
 from plimsoll.sizing.architecture.model import ModelShape, with_weight_dtype
 from plimsoll.sizing.hardware.gpus import GIB, GPU, find_gpu
 from plimsoll.sizing.images import with_image_tokens

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from plimsoll.api.profile import PerformanceProfileSpec, ProfileStage
 from plimsoll.errors import PlimsollError
 from plimsoll.planning.correction import Correction, layout_key
-from plimsoll.planning.sizing import CHOOSE, Layout, build_replica, with_batch_limits
+from plimsoll.planning.engine_settings import CHOOSE, with_batch_limits
+from plimsoll.planning.sizing import Layout, build_replica
 from plimsoll.sizing.architecture.model import ModelShape
 from plimsoll.sizing.hardware.gpus import GPU, find_gpu
 from plimsoll.sizing.legality import needs_expert_parallel, why_illegal

@@ -8,19 +8,12 @@ from plimsoll.cluster.pools import Pool
 from plimsoll.cluster.reserved import prepaid
 from plimsoll.cluster.room import Room, RoomQuery
 from plimsoll.cluster.view import ClusterView
+from plimsoll.planning.engine_settings import turned_knobs
 from plimsoll.planning.groups import Shape
 from plimsoll.planning.knobs import Turn
 from plimsoll.planning.pricing import Pricing
 from plimsoll.planning.request import PlanRequest
-from plimsoll.planning.sizing import (
-    Demand,
-    Layout,
-    Sizing,
-    build_replica,
-    predict_fleet,
-    turned_knobs,
-    whole_replicas,
-)
+from plimsoll.planning.sizing import Demand, Layout, Sizing, build_replica, predict_fleet, whole_replicas
 from plimsoll.sizing.hardware.gpus import GPU
 from plimsoll.sizing.prefix_cache import has_many_prefixes
 from plimsoll.sizing.rejection import NoRoom, Rejection

@@ -10,6 +10,7 @@ from plimsoll.cluster.pools import unlimited_pool
 from plimsoll.cluster.view import ClusterView
 from plimsoll.planning.candidates import Candidate
 from plimsoll.planning.choice import Decision
+from plimsoll.planning.engine_settings import CHOOSE
 from plimsoll.planning.margin import times_and_targets
 from plimsoll.planning.nearest import lacks_whole_gpus, nearest_miss
 from plimsoll.planning.relaxations import (
@@ -24,7 +25,7 @@ from plimsoll.planning.relaxations import (
 )
 from plimsoll.planning.request import COMPILE_CACHE_GIB
 from plimsoll.planning.search import find_candidates, why_driver_too_old, why_not_allowed
-from plimsoll.planning.sizing import CHOOSE, size
+from plimsoll.planning.sizing import size
 from plimsoll.sizing.hardware.gpus import GIB, GPUS
 from plimsoll.sizing.rejection import Verdict
 from plimsoll.sizing.replica import Engine

@@ -11,26 +11,20 @@ from plimsoll.api.status import ReplicaLayout
 from plimsoll.cluster.slices import Slice
 from plimsoll.planning.correction import Correction, layout_key
 from plimsoll.planning.count import least_sufficient
-from plimsoll.planning.knobs import Turn, turnings, turns
+from plimsoll.planning.engine_settings import insisted_bytes, with_settings
 from plimsoll.planning.margin import Margin, margin_of, times_and_targets, times_over_target
 from plimsoll.sizing.architecture.model import ModelShape, with_weight_dtype
-from plimsoll.sizing.hardware.gpus import GIB, GPU, mig_slices
-from plimsoll.sizing.legality import whole_item_tokens, why_illegal
-from plimsoll.sizing.memory.estimate import Memory, estimate_memory, request_cache_bytes
+from plimsoll.sizing.hardware.gpus import GPU, mig_slices
+from plimsoll.sizing.legality import why_illegal
+from plimsoll.sizing.memory.estimate import Memory, estimate_memory
 from plimsoll.sizing.prefix_cache import has_many_prefixes, on_replica
 from plimsoll.sizing.rejection import DoesNotFit, MissesSLO, Rejection, Verdict
-from plimsoll.sizing.replica import Engine, KVDtype, Replica, Version
+from plimsoll.sizing.replica import Engine, KVDtype, Replica
 from plimsoll.sizing.speed.capacity import Capacity
 from plimsoll.sizing.speed.serving import Prediction
 from plimsoll.sizing.traffic import SLO, TARGETS, Load, Mix
 from plimsoll.sizing.trust import Factors, SpeedError
 
-CHOOSE = 0  # in place of a batch limit or a utilization that the user left to us
-
-_USUAL_UTILIZATION = 0.90
-# Beyond this, throughput gains little while CUDA graphs and the sampler's warm-up keep growing.
-_MOST_SEQUENCES = 512
-_SHORT_REQUEST_TOKENS = 256
 # A target just above an idle replica's time is "met" by any number of idle replicas. That is a miss.
 _IDLE_RUNNING_REQUESTS = 0.05
 _MOST_IDLE_REPLICAS = 10
@@ -167,11 +161,6 @@ class Sizing:
         return replace(self, rejection=rejection, doubtful=False)
 
 
-def unset_engine(max_context: int, version: Version) -> Engine:
-    """Before the user's flags: all that we choose is CHOOSE."""
-    return Engine(max_context, CHOOSE, CHOOSE, version, gpu_memory_utilization=CHOOSE)
-
-
 def whole_replicas(needed: float) -> int:
     """Rounded up, but not for a floating-point error."""
     return max(1, math.ceil(needed - 1e-9))
@@ -199,7 +188,7 @@ def size(demand: Demand, gpu: GPU, layout: Layout) -> Sizing:
         return Sizing(replica, problem)
     memory = estimate_memory(replica)
     if memory.outcome != "started":
-        doubtful = memory.kv_cache_bytes + memory.uncertainty_bytes >= _insisted_bytes(memory)
+        doubtful = memory.kv_cache_bytes + memory.uncertainty_bytes >= insisted_bytes(memory)
         sizing = Sizing(replica, _why_not_starting(replica, memory), doubtful)
         return _carrying(sizing, demand) if doubtful else sizing
     if memory.warmup_risk:
@@ -265,84 +254,6 @@ def needed_replicas(replica_load: float, demand: Demand) -> float:
     return min(needed, demand.load.amount) if demand.load.kind == "concurrency" else needed
 
 
-def with_settings(asked: Replica) -> Replica:
-    """Fills in what is CHOOSE: as usual, or else turned until it starts. As usual again if nothing does."""
-    usual = with_batch_limits(asked)
-    if why_illegal(usual) or _starts(usual):
-        return usual
-    # The usual count of sequences may have been cut to suit a cache that is about to grow.
-    uncut = _with_sequences(usual, asked.engine.max_num_seqs or _MOST_SEQUENCES)
-    turned = map(with_batch_limits, turnings(asked.engine, uncut))
-    return next((each for each in turned if not why_illegal(each) and _starts(each)), usual)
-
-
-def turned_knobs(asked: Replica, engine: Engine) -> tuple[Turn, ...]:
-    """How `engine` departs from the usual settings, where those would not start."""
-    usual = with_batch_limits(asked)
-    return () if usual.engine == engine or _starts(usual) else turns(usual.engine, engine)
-
-
-def _starts(replica: Replica) -> bool:
-    memory = estimate_memory(replica)
-    return memory.outcome == "started" and not memory.warmup_risk
-
-
-@lru_cache(maxsize=4096)
-def with_batch_limits(replica: Replica) -> Replica:
-    """Fills in what is CHOOSE with the usual values."""
-    if not replica.engine.gpu_memory_utilization:
-        replica = replace(replica, engine=replace(replica.engine, gpu_memory_utilization=_USUAL_UTILIZATION))
-    replica = _with_batched_tokens(replica)
-    first_try = _with_sequences(replica, replica.engine.max_num_seqs or _MOST_SEQUENCES)
-    return (
-        first_try
-        if replica.engine.max_num_seqs or why_illegal(first_try)
-        else _with_safe_sequences(first_try)
-    )
-
-
-def _with_batched_tokens(replica: Replica) -> Replica:
-    if replica.engine.max_num_batched_tokens:
-        return replica
-    # vLLM's own defaults on these GPUs, and so what most measurements were made with.
-    tokens = 8192 if replica.gpu.memory_bytes >= 70 * GIB and replica.gpu.compute_capability >= 9 else 2048
-    tokens = max(2048, tokens // replica.data_parallel)  # each GPU's experts take the steps of all engines
-    if replica.model.task != "generate":
-        tokens = max(tokens, replica.engine.max_context)  # encoders cannot split a prompt
-    tokens = max(tokens, replica.engine.max_num_seqs, whole_item_tokens(replica))
-    return replace(replica, engine=replace(replica.engine, max_num_batched_tokens=tokens))
-
-
-def _with_sequences(replica: Replica, sequences: int) -> Replica:
-    sequences = min(sequences, replica.engine.max_num_batched_tokens)
-    return replace(replica, engine=replace(replica.engine, max_num_seqs=sequences))
-
-
-def _with_safe_sequences(replica: Replica) -> Replica:
-    """Halves the limit until the warm-up fits and the cache could hold that many short requests.
-
-    It follows from the shape and never from the traffic, so a traffic edit restarts nothing.
-    """
-    while replica.engine.max_num_seqs > 1:
-        memory = estimate_memory(replica)
-        is_hopeless = memory.kv_cache_bytes <= 0 and replica.engine.max_num_seqs <= _MOST_SEQUENCES // 4
-        if is_hopeless or memory.weights_bytes > memory.budget_bytes:
-            break
-        short_tokens = min(_SHORT_REQUEST_TOKENS, replica.engine.max_context)
-        needed_bytes = replica.engine.max_num_seqs * request_cache_bytes(replica, short_tokens)
-        if _insisted_bytes(memory) > memory.request_bytes + 1:
-            needed_bytes = max(needed_bytes, memory.needed_kv_cache_bytes)
-        if not memory.warmup_risk and needed_bytes <= memory.kv_cache_bytes:
-            break
-        replica = _with_sequences(replica, replica.engine.max_num_seqs // 2)
-    return replica
-
-
-def _insisted_bytes(memory: Memory) -> int:
-    """The least cache that vLLM starts with: one request, or a recurrent state for every sequence."""
-    return memory.needed_kv_cache_bytes - memory.uncertainty_bytes
-
-
 def _why_not_starting(replica: Replica, memory: Memory) -> Rejection:
     if memory.weights_bytes > memory.budget_bytes:
         return Rejection(DoesNotFit.WEIGHTS, memory=memory)
@@ -350,7 +261,7 @@ def _why_not_starting(replica: Replica, memory: Memory) -> Rejection:
         return Rejection(DoesNotFit.OVERHEAD, memory=memory)
     if not memory.request_bytes:
         return Rejection(DoesNotFit.MARGIN, memory=memory)
-    needed_bytes = _insisted_bytes(memory)
+    needed_bytes = insisted_bytes(memory)
     cause = (
         DoesNotFit.RECURRENT_STATES if needed_bytes > memory.request_bytes + 1 else DoesNotFit.LONGEST_REQUEST
     )

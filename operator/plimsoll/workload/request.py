@@ -14,8 +14,9 @@ from plimsoll.cluster.pools import Pool
 from plimsoll.cluster.slices import meaning_selector
 from plimsoll.errors import PlimsollError
 from plimsoll.messages.images import fewer_image_tokens, images_in_length, why_refused
+from plimsoll.planning.engine_settings import unset_engine
 from plimsoll.planning.request import PlanRequest, ReplicaRule
-from plimsoll.planning.sizing import Demand, Layout, unset_engine
+from plimsoll.planning.sizing import Demand, Layout
 from plimsoll.sizing.architecture.model import ModelShape, shape_from_json, with_task
 from plimsoll.sizing.hardware.gpus import find_gpu, known_gpu
 from plimsoll.sizing.images import with_image_tokens
