@@ -22,12 +22,12 @@ from plimsoll.cluster.ledger import Ledger
 from plimsoll.cluster.nodes import Node, Owner, Pod, node_from_object
 from plimsoll.cluster.view import ClusterView
 from plimsoll.controller.cache.children import CHILD_KINDS, Children
+from plimsoll.controller.cache.exporters import exporter_from_pod
 from plimsoll.controller.cache.pools import PoolCache
 from plimsoll.controller.cache.related_objects import AUTOSCALER_EVENT_SELECTORS, RelatedObjects
 from plimsoll.controller.cache.sharing import SharingCache
 from plimsoll.controller.cache.timers import Blips, PendingPods
 from plimsoll.controller.cache.waker_pods import WakerPods
-from plimsoll.controller.observing.scrape_targets import exporter_from_pod
 from plimsoll.headroom.fleet import Exporter
 from plimsoll.kube.client import Client
 from plimsoll.kube.list_watch import Mirror, Ref

@@ -4,12 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from plimsoll.api import names
-from plimsoll.api.base import Object
 from plimsoll.api.resource import Resource
 from plimsoll.api.units import parse_duration_seconds
 from plimsoll.cluster.pools import Pool, pool_from_spec
 from plimsoll.errors import PlimsollError
-from plimsoll.headroom.fleet import CanaryTerms, Exporter, ServedDeployment, ServingPod, Worker
+from plimsoll.headroom.fleet import CanaryTerms, ServedDeployment, ServingPod, Worker
 from plimsoll.planning.sizing import Layout
 from plimsoll.rollout.multi_node import as_replicas
 from plimsoll.rollout.scaling.replicas import counted_in
@@ -23,25 +22,6 @@ from plimsoll.vllm.image import read_image
 from plimsoll.workload.endpoint.route_status import RouteStatus, is_weighted
 from plimsoll.workload.observed import EnginePod, Workload
 from plimsoll.workload.request import declared_mix
-
-_EXPORTER_LABELS = (
-    ("app", "nvidia-dcgm-exporter"),  # the GPU Operator's
-    ("app.kubernetes.io/name", "dcgm-exporter"),  # NVIDIA's chart
-    ("app.kubernetes.io/name", "gke-managed-dcgm-exporter"),
-)
-_EXPORTER_PORT = 9400
-
-
-def exporter_from_pod(pod: Object) -> Exporter | None:
-    """None unless it is a dcgm-exporter that has an address."""
-    labels, address = pod["metadata"].get("labels") or {}, pod.get("status", {}).get("podIP")
-    if not address or not any(labels.get(key) == value for key, value in _EXPORTER_LABELS):
-        return None
-    ports = [port for container in pod["spec"]["containers"] for port in container.get("ports") or ()]
-    port = next(
-        (each["containerPort"] for each in ports if "metrics" in each.get("name", "")), _EXPORTER_PORT
-    )
-    return Exporter(pod["spec"].get("nodeName", ""), address, port)
 
 
 def served_deployment(
