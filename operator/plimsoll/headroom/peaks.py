@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from statistics import fmean
 
 from plimsoll.api.status import TrafficPeak
-from plimsoll.api.units import significant
+from plimsoll.api.units import SECONDS_PER_DAY, significant
 from plimsoll.headroom.report import Usage
 
 _PEAK_WINDOWS = 5
@@ -38,7 +38,7 @@ class PeakWatch:
         self._uncounted_seconds += spell_seconds
         steps, self._uncounted_seconds = divmod(self._uncounted_seconds, _HOURS_STEP * 3600)
         peak, self._spell = _mean(self._spell, _date(now)), []
-        days = {day.date: day for day in self.days if day.date > _date(now - _KEPT_DAYS * 86_400)}
+        days = {day.date: day for day in self.days if day.date > _date(now - _KEPT_DAYS * SECONDS_PER_DAY)}
         today = days.get(peak.date, peak)
         hours = today.observed_hours + _HOURS_STEP * int(steps)
         higher = peak if peak.gpus > today.gpus * _HIGHER else today

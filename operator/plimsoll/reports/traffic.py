@@ -6,6 +6,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 
 from plimsoll.api.base import Object
+from plimsoll.api.units import SECONDS_PER_DAY, timestamp
 from plimsoll.messages.figures import counted, figure_words, first_names
 from plimsoll.reports.model import Block, Fact, Facts, Listing, Report, Section, warning
 from plimsoll.reports.pictures import Gauge, Gauges
@@ -50,7 +51,7 @@ def _yaml(block: Object) -> str:
 
 
 def _span(seconds: float) -> str:
-    for size, unit in ((86_400, "days"), (3600, "hours"), (60, "minutes")):
+    for size, unit in ((SECONDS_PER_DAY, "days"), (3600, "hours"), (60, "minutes")):
         if seconds >= 2 * size:
             return f"{seconds / size:.3g} {unit}"
     return f"{seconds:.3g} s"
@@ -198,12 +199,11 @@ def _short(value: float) -> float:
 
 def _figures(summary: Summary, logs: Logs | None) -> Object:
     observed, rates, day, sharing = summary.observed, summary.rates, summary.day, summary.sharing
-    start = datetime.fromtimestamp(observed.first_seconds, UTC) if observed.is_dated else None
     return {
         "observed": {
             "requests": round(observed.requests),
             "seconds": round(observed.seconds, 3),
-            "start": start and start.strftime("%Y-%m-%dT%H:%M:%SZ"),
+            "start": timestamp(observed.first_seconds) if observed.is_dated else None,
             "resolutionSeconds": rates.resolution_seconds,
             "inputTokens": _tokens(summary.input_tokens),
             "outputTokens": _tokens(summary.output_tokens),

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from plimsoll.api.base import Object
 from plimsoll.api.kinds import SERVICE_ACCOUNT, Kind
+from plimsoll.api.units import SECONDS_PER_DAY
 from plimsoll.kube.client import ApiError, Client, Query
 from plimsoll.kube.list_watch import Mirror, Ref, ref_of
 from plimsoll.sandbox.errors import ContainerConfigError
@@ -33,7 +34,10 @@ class PatientApi:
 
     async def token(self, namespace: str, account: str) -> str:
         """A ServiceAccount's. It lasts a year, as nothing here renews it."""
-        path, spec = SERVICE_ACCOUNT.path(namespace, account, "token"), {"expirationSeconds": 365 * 86_400}
+        path, spec = (
+            SERVICE_ACCOUNT.path(namespace, account, "token"),
+            {"expirationSeconds": 365 * SECONDS_PER_DAY},
+        )
         try:
             return str((await self._client.request("POST", path, body={"spec": spec}))["status"]["token"])
         except ApiError as error:

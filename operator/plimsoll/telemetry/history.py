@@ -6,6 +6,7 @@ import re
 import statistics
 from collections.abc import Mapping, Sequence
 
+from plimsoll.api.units import SECONDS_PER_DAY
 from plimsoll.errors import PlimsollError
 from plimsoll.telemetry.prometheus_api import PrometheusAPI
 from plimsoll.traffic.observed import Observed
@@ -60,7 +61,7 @@ async def read_history(api: PrometheusAPI, matchers: Sequence[str], days: float 
         "it scrapes vLLM, and the labels"
     )
     now, _ = await api.query("vector(1)")
-    start = now - days * 86_400
+    start = now - days * SECONDS_PER_DAY
     survey = (now - (now - start) // _SURVEY_SECONDS * _SURVEY_SECONDS, now, _SURVEY_SECONDS)
     recent = f"{finished}[{_SURVEY_SECONDS}s]"
     if not (present := await api.query_range(f"count(count_over_time({recent}))", *survey)):

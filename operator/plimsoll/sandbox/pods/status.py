@@ -1,14 +1,15 @@
 """Pod status, as a kubelet writes it."""
 
+import time
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
 from plimsoll.api.base import Object
+from plimsoll.api.units import timestamp
 
 
 def now() -> str:
     """The time, as Kubernetes writes it."""
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return timestamp(time.time())
 
 
 @dataclass(slots=True)
