@@ -96,6 +96,10 @@ def test_json_keeps_its_text_and_its_lines():
             "# ééé 日本\n" + CHAT.replace("a/b", '"a/é'),
             "8: not valid YAML (found unexpected end of stream): close",
         ),
+        (
+            f"// exported\n{json.dumps({'a': 1}, indent=1)}",
+            "1: not valid YAML (mapping values are not allowed in this context): remove the comment",
+        ),
         ("a: *b", "1: not valid YAML (found undefined alias): define its anchor above"),
         ("a: &b 1\nc: &b 2", "2: this anchor's name is taken"),
         (CHAT.replace("a/b", "'a/b"), "7: not valid YAML (found unexpected end of stream): close the quote"),

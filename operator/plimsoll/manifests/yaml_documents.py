@@ -208,6 +208,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> Plimsoll
     before = text[max(0, at - _NEAR_CHARACTERS) : at].split("\n")[-2:]
     near = "\n".join(before) + text[at : at + _NEAR_CHARACTERS].partition("\n")[0]
     hint = next((fix for sign, fix in _HINTS if re.search(sign, near)), "check the indentation and quotes")
+    if re.match(r"\s*(//|/\*)", text):  # which YAML takes for a word, and so fails further down
+        line, hint = 1, "remove the comment, or start it with #"
     ran_out = isinstance(error, yaml.scanner.ScannerError) and at >= len(text)
     if ran_out and start and text.startswith(("'", '"'), start.index):
         line, hint = start.line + 1, "close the quote that opens here"
