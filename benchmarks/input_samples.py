@@ -140,7 +140,8 @@ def workloads(count):
 def repeated_string():
     """440 kB that stand for 4 GB."""
     yield yaml.safe_dump(CHAT)
-    yield f"  podTemplate:\n    a: &a {'x' * 400_000}\n    b: [{'*a, ' * 9_900}]\n"
+    args = f"[&a {'x' * 400_000}, {'*a, ' * 9_900}]"
+    yield "  podTemplate: {spec: {containers: [{name: side, image: side, args: " + args + "}]}}\n"
 
 
 def list_of(item, count, start="[", end="]"):
