@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from plimsoll.controller.loops import Controller, Settings
-from plimsoll.rollout.snapshot import Policy
+from plimsoll.rollout.policy import Policy
 from plimsoll.telemetry.exporter import FleetMetrics, OperatorMetrics
 from plimsoll.vllm.image import DEFAULT_IMAGE
 

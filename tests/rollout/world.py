@@ -15,7 +15,7 @@ from plimsoll.fleet.waiting import RoomWatch
 from plimsoll.kube.list_watch import ref_of
 from plimsoll.models.selection import select_model
 from plimsoll.models.sources import resolve_locally
-from plimsoll.rollout.snapshot import Policy
+from plimsoll.rollout.policy import Policy
 from plimsoll.rollout.status import differs_materially, status_of
 from plimsoll.workload.observed import DELETION_COST_ANNOTATION
 from tests.manifests import pool

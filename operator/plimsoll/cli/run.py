@@ -90,7 +90,7 @@ def run(
     from plimsoll.controller.leadership import LeaseSettings
     from plimsoll.controller.loops import Settings
     from plimsoll.controller.process import run_operator
-    from plimsoll.rollout.snapshot import Policy
+    from plimsoll.rollout.policy import Policy
     from plimsoll.telemetry.prometheus_api import PrometheusSettings
     from plimsoll.vllm.image import DEFAULT_IMAGE
 

@@ -2,7 +2,7 @@
 
 from plimsoll.controller.cache.cluster import Cache
 from plimsoll.fleet.consolidation import holder_for, node_to_empty
-from plimsoll.rollout.snapshot import Policy
+from plimsoll.rollout.policy import Policy
 
 
 class Consolidator:

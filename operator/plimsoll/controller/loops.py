@@ -23,7 +23,7 @@ from plimsoll.controller.status_metrics import export_plans, export_pools
 from plimsoll.controller.writer import StaleError, Writer
 from plimsoll.fleet.bill import bill_of, holdings_of
 from plimsoll.kube.client import ApiError, Client
-from plimsoll.rollout.snapshot import Policy
+from plimsoll.rollout.policy import Policy
 from plimsoll.telemetry.exporter import FleetMetrics, OperatorMetrics
 from plimsoll.telemetry.monitor import Monitor
 from plimsoll.telemetry.prometheus import PrometheusSource

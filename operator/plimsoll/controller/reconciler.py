@@ -28,7 +28,8 @@ from plimsoll.rollout.endpoint.front import with_helpers_reported
 from plimsoll.rollout.endpoint.sharing import shared_key
 from plimsoll.rollout.name_clash import NameClashError
 from plimsoll.rollout.outcome import Notice, Outcome, stalled
-from plimsoll.rollout.snapshot import Policy, Snapshot
+from plimsoll.rollout.policy import Policy
+from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.rollout.status import differs_materially, status_of
 from plimsoll.telemetry.exporter import OperatorMetrics
 

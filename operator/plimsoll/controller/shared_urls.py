@@ -4,7 +4,7 @@ from plimsoll.api.resource import Key, Resource
 from plimsoll.controller.cache.cluster import Cache
 from plimsoll.controller.lookups import RETRY_SECONDS
 from plimsoll.controller.writer import RejectedError, Writer
-from plimsoll.rollout.snapshot import Policy
+from plimsoll.rollout.policy import Policy
 
 
 async def keep_shared_urls(key: Key, cache: Cache, writer: Writer, policy: Policy) -> float | None:

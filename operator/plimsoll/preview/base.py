@@ -26,7 +26,8 @@ from plimsoll.preview.files import (
 )
 from plimsoll.preview.plans import Planned, Plans
 from plimsoll.rollout.outcome import Notice, Outcome, State
-from plimsoll.rollout.snapshot import Policy, Snapshot
+from plimsoll.rollout.policy import Policy
+from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.rollout.steps.bookings import standing_claims
 
 _DELETED = Outcome(State("Ready", Notice("Deleted", "it is no longer in the files")))

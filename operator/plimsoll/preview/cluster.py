@@ -20,7 +20,7 @@ from plimsoll.manifests.inventory import Inventory
 from plimsoll.preview.costs import costs_of, without_emptied_nodes
 from plimsoll.preview.files import assumed_accounts, check_specs, config_map_key, with_model, with_priority
 from plimsoll.preview.plans import Planned, Plans
-from plimsoll.rollout.snapshot import Policy
+from plimsoll.rollout.policy import Policy
 from plimsoll.workload.privileges import service_accounts
 
 _NEEDED = (kinds.INFERENCE_DEPLOYMENT, kinds.GPU_POOL, kinds.NODE, kinds.POD, kinds.DEPLOYMENT)

@@ -20,7 +20,7 @@ from plimsoll.planning.choice import Decision
 from plimsoll.preview.cluster import ForbiddenError, read_cluster
 from plimsoll.preview.explain_files import unknown_name
 from plimsoll.preview.files import with_model
-from plimsoll.rollout.snapshot import Policy
+from plimsoll.rollout.policy import Policy
 
 
 def explain_live(

@@ -9,7 +9,7 @@ from plimsoll.explanation.model import Explanations
 from plimsoll.manifests.inventory import Inventory
 from plimsoll.messages.figures import first_names
 from plimsoll.preview.files import plan_offline
-from plimsoll.rollout.snapshot import Policy
+from plimsoll.rollout.policy import Policy
 
 _MOST_NAMES = 30
 

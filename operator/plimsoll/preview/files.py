@@ -20,7 +20,8 @@ from plimsoll.preview.plans import Planned, Plans
 from plimsoll.rollout.choice.target import wants_replan
 from plimsoll.rollout.name_clash import NameClashError
 from plimsoll.rollout.outcome import Outcome
-from plimsoll.rollout.snapshot import Policy, Snapshot
+from plimsoll.rollout.policy import Policy
+from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.vllm.image import DEFAULT_IMAGE
 from plimsoll.workload.privileges import service_accounts
 from plimsoll.workload.templates import priority_class

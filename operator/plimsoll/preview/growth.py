@@ -13,7 +13,7 @@ from plimsoll.manifests.inventory import Inventory
 from plimsoll.preview.plans import Planned, Plans
 from plimsoll.preview.reserving import Planner, Reservation, advice, cap_of, reservations
 from plimsoll.preview.scaled_traffic import with_traffic_times
-from plimsoll.rollout.snapshot import Policy
+from plimsoll.rollout.policy import Policy
 
 What = Literal["Reservation", "MaxReplicas", "GPUCeiling", "Room"]
 _PRECISION = 1.03  # of a factor that is searched for

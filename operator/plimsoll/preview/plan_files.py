@@ -7,7 +7,7 @@ from plimsoll.preview.base import base_planner
 from plimsoll.preview.files import plan_offline
 from plimsoll.preview.growth import Growth, grow
 from plimsoll.preview.plans import Plans
-from plimsoll.rollout.snapshot import Policy
+from plimsoll.rollout.policy import Policy
 
 
 def plan_files(

@@ -10,7 +10,7 @@ from plimsoll.cluster.pools import Pool
 from plimsoll.manifests.inventory import Inventory
 from plimsoll.preview.plans import Planned, Plans
 from plimsoll.preview.scaled_traffic import with_fields
-from plimsoll.rollout.snapshot import Policy
+from plimsoll.rollout.policy import Policy
 
 Planner = Callable[[Inventory], Plans]  # which keeps each resource's decision
 _MOST_ROUNDS = 6

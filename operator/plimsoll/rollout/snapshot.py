@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from plimsoll.api.names import DEFAULT_MAX_GPUS, OPERATOR_NAMESPACE
 from plimsoll.api.record import Failure, PlanRecord
 from plimsoll.api.resource import Resource
 from plimsoll.api.status import LearntSpeed, SleepPhase
@@ -16,57 +15,13 @@ from plimsoll.planning.calibration import Profile
 from plimsoll.planning.request import Allotted
 from plimsoll.rollout.diagnosis import Diagnosis, diagnose
 from plimsoll.rollout.outcome import Notice
-from plimsoll.vllm.image import DEFAULT_IMAGE
-from plimsoll.vllm.router import DEFAULT_ROUTER_IMAGE
+from plimsoll.rollout.policy import Policy
 from plimsoll.workload.endpoint.helpers import Helper, HelperState
-from plimsoll.workload.endpoint.picker import DEFAULT_PICKER_IMAGE
-from plimsoll.workload.endpoint.proxy import DEFAULT_PROXY_IMAGE
 from plimsoll.workload.endpoint.route_status import RouteStatus
 from plimsoll.workload.endpoint.waker import WakerPod
 from plimsoll.workload.names import label_value
 from plimsoll.workload.observed import EnginePod, Workload
 from plimsoll.workload.request import ModelInput
-
-_BLIP_SECONDS, _ANSWER_SECONDS = 45, 12
-
-
-@dataclass(frozen=True, slots=True)
-class Policy:
-    """The administrator's settings."""
-
-    default_image: str = DEFAULT_IMAGE
-    node_wait_seconds: float = 900  # Cluster Autoscaler's own provisioning timeout
-    pool_avoid_seconds: float = 1800
-    allow_privileged: bool = False  # in tenants' resources; a GPUPool's template always may
-    read_hub_tokens: bool = False  # the Secret in model.tokenFrom, for sizing
-    operator_namespace: str = OPERATOR_NAMESPACE
-    scraper_namespaces: tuple[str, ...] = ()  # let through NetworkPolicies, as the operator is
-    picker_image: str = DEFAULT_PICKER_IMAGE
-    max_gpus: int = DEFAULT_MAX_GPUS
-    holds_at_max_gpus: bool = True  # a preview only warns, so that it can show the whole cost
-    waker_image: str | None = None  # the operator's own; without it no model sleeps
-    skips_to_the_end: bool = False  # a forecast has no use for a rollout's pace or its canary
-    router_image: str = DEFAULT_ROUTER_IMAGE
-    proxy_image: str = DEFAULT_PROXY_IMAGE
-
-    def with_helper_images(self, router: str | None, proxy: str | None, picker: str | None) -> "Policy":
-        """Those that are given."""
-        return replace(
-            self,
-            router_image=router or self.router_image,
-            proxy_image=proxy or self.proxy_image,
-            picker_image=picker or self.picker_image,
-        )
-
-    @property
-    def blip_seconds(self) -> float:
-        """Trouble that is younger than this decides nothing."""
-        return min(_BLIP_SECONDS, self.node_wait_seconds)
-
-    @property
-    def answer_seconds(self) -> float:
-        """Schedulers and node autoscalers look at a pending pod again within this time."""
-        return min(_ANSWER_SECONDS, self.node_wait_seconds)
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +70,7 @@ class Snapshot:
 
     resource: Resource
     view: ClusterView
-    policy: Policy = Policy()
+    policy: Policy = field(default_factory=Policy)
     now: float = 0.0  # Unix time
     is_timeless: bool = False  # a plan of files, which must be the same at any hour
     # Or why its spec cannot be carried out, as far as I/O shows. None while it is being looked up.

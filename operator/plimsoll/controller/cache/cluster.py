@@ -34,7 +34,8 @@ from plimsoll.kube.list_watch import Mirror, Ref
 from plimsoll.planning.calibration import Profile
 from plimsoll.rollout.multi_node import MultiNodeHistory, as_replicas
 from plimsoll.rollout.outcome import Outcome
-from plimsoll.rollout.snapshot import Policy, Snapshot, Volumes
+from plimsoll.rollout.policy import Policy
+from plimsoll.rollout.snapshot import Snapshot, Volumes
 from plimsoll.rollout.steps.bookings import standing_claims
 from plimsoll.workload.endpoint.route_status import RouteStatus
 from plimsoll.workload.kinds import WORKLOAD_KINDS, read_pod

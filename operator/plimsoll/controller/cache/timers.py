@@ -5,7 +5,7 @@ from collections.abc import Collection
 from plimsoll.cluster.ledger import Ledger
 from plimsoll.cluster.needs import constraints_of
 from plimsoll.cluster.nodes import Node, Pod
-from plimsoll.rollout.snapshot import Policy
+from plimsoll.rollout.policy import Policy
 from plimsoll.workload.observed import Workload
 
 

@@ -8,7 +8,7 @@ from plimsoll.api.deployment import NetworkPolicySpec
 from plimsoll.api.kinds import SERVICE
 from plimsoll.api.resource import Key, Resource
 from plimsoll.rollout.outcome import Notice, Outcome
-from plimsoll.rollout.snapshot import Policy
+from plimsoll.rollout.policy import Policy
 from plimsoll.workload.endpoint.access import caller_rule
 from plimsoll.workload.endpoint.shared_url import Member, deployment_name, name_holders, shared_objects
 from plimsoll.workload.names import service_name
