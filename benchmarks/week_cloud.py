@@ -6,11 +6,11 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from plimsoll.api.kinds import NODE, POD
-from plimsoll.controller.cache.cluster import owner_for
 from plimsoll.controller.observing.autoscaler import Autoscaler
 from plimsoll.controller.observing.scrape_targets import served_deployment
 from plimsoll.fleet.bill import bill_of, holdings_of
 from plimsoll.rollout.scaling.replicas import counted_in, current_replicas
+from plimsoll.workload.names import owner_for
 from tests.manifests import POOL_LABEL
 from tests.placement_oracle import gpus
 from tests.rollout.world import POLICY, World

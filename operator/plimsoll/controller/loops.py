@@ -9,7 +9,7 @@ from functools import partial
 
 from plimsoll.api.kinds import GPU_POOL, INFERENCE_DEPLOYMENT
 from plimsoll.api.resource import Key, Resource
-from plimsoll.controller.cache.cluster import Cache, owner_for
+from plimsoll.controller.cache.cluster import Cache
 from plimsoll.controller.cache.pools import pool_status
 from plimsoll.controller.consolidator import Consolidator
 from plimsoll.controller.leadership import LeaseSettings
@@ -28,6 +28,7 @@ from plimsoll.telemetry.exporter import FleetMetrics, OperatorMetrics
 from plimsoll.telemetry.monitor import Monitor
 from plimsoll.telemetry.prometheus import PrometheusSource
 from plimsoll.telemetry.prometheus_api import PrometheusSettings
+from plimsoll.workload.names import owner_for
 
 WATCHED_BY_KOPF = (INFERENCE_DEPLOYMENT, GPU_POOL)
 _WORKERS = 16

@@ -20,7 +20,7 @@ from plimsoll.api.names import HELPER_LABEL, MANAGER
 from plimsoll.api.resource import Key, Resource
 from plimsoll.api.units import timestamp
 from plimsoll.controller.cache.children import CHILD_KINDS, Child, content_of, spec_version_of
-from plimsoll.controller.cache.cluster import Cache, owner_for
+from plimsoll.controller.cache.cluster import Cache
 from plimsoll.errors import PlimsollError
 from plimsoll.kube.client import ApiError, Client
 from plimsoll.kube.list_watch import Ref
@@ -28,6 +28,7 @@ from plimsoll.rollout.drift import covers
 from plimsoll.rollout.outcome import Notice, Outcome
 from plimsoll.workload.endpoint.gateway import is_for_gateway
 from plimsoll.workload.endpoint.waker import BRIEFING_ANNOTATION
+from plimsoll.workload.names import owner_for
 from plimsoll.workload.observed import DELETION_COST_ANNOTATION
 
 _MAX_EVENT_CHARACTERS = 1024

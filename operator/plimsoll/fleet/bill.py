@@ -21,7 +21,7 @@ from plimsoll.cluster.slices import PROFILE_FIELD
 from plimsoll.cluster.supply import nodes_for, unseated_gpus
 from plimsoll.cluster.view import ClusterView
 from plimsoll.sizing.hardware.gpus import mig_slices
-from plimsoll.workload.names import label_value
+from plimsoll.workload.names import owner_for
 
 Holder = Literal["Deployment", "OtherPods", "UnavailableNodes", "Idle"]
 Holdings = Mapping[Key, Mapping[str, float]]  # the price of an hour of each resource's GPUs, by pool
@@ -108,7 +108,7 @@ def bill_of(view: ClusterView, holdings: Holdings) -> Bill:
                     gpus = count * _share(pool, view.ledger.nodes[pod.node], resource, sizes[pool.name])
                     on_node[pod.node] += gpus
                     by_owner[pod.owner, pool.name] += gpus * pool.price_per_gpu_hour
-    planned = {(key[0], label_value(key[1])): held for key, held in holdings.items()}
+    planned = {owner_for(key): held for key, held in holdings.items()}
     unplanned: dict[str, float] = defaultdict(float)
     elsewhere: dict[Owner | None, float] = defaultdict(float)
     for (owner, name), cost in by_owner.items():
@@ -128,7 +128,7 @@ def bill_of(view: ClusterView, holdings: Holdings) -> Bill:
         for pool in view.pools
     }
     for name in sorted(asked.keys() - pools.keys()):  # its GPUPool is gone, and its pods still run
-        unseen = (cost - elsewhere[key[0], label_value(key[1])] for key, cost in asked[name].items())
+        unseen = (cost - elsewhere[owner_for(key)] for key, cost in asked[name].items())
         pools[name] = by_the_gpu(sum(max(0.0, each) for each in unseen))
     return Bill(pools, holdings)
 

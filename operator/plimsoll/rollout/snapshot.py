@@ -19,7 +19,7 @@ from plimsoll.rollout.policy import Policy
 from plimsoll.workload.endpoint.helpers import Helper, HelperState
 from plimsoll.workload.endpoint.route_status import RouteStatus
 from plimsoll.workload.endpoint.waker import WakerPod
-from plimsoll.workload.names import label_value
+from plimsoll.workload.names import owner_for
 from plimsoll.workload.observed import EnginePod, Workload
 from plimsoll.workload.request import ModelInput
 
@@ -110,7 +110,7 @@ class Snapshot:
     @property
     def owner(self) -> Owner:
         """The resource in the ledger's terms."""
-        return self.resource.namespace, label_value(self.resource.name)
+        return owner_for(self.resource.key)
 
     @property
     def rank(self) -> tuple[int, str]:

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from plimsoll.api.base import Object
 from plimsoll.api.hashing import short_hash
 from plimsoll.api.names import DEPLOYMENT_LABEL, GROUP_LABEL, MANAGED_BY_LABEL, MANAGER, ROLE_LABEL
+from plimsoll.api.resource import Key
+from plimsoll.cluster.nodes import Owner
 
 MAX_NAME_LENGTH = 63
 ADAPTER_LIST_SUFFIX = "-adapter-list"
@@ -88,3 +90,8 @@ def claim_name(volume: Object) -> str | None:
     """The PersistentVolumeClaim behind a pod volume, if any."""
     claim = volume.get("persistentVolumeClaim")
     return str(claim.get("claimName")) if isinstance(claim, dict) else None
+
+
+def owner_for(key: Key) -> Owner:
+    """A resource in the ledger's terms."""
+    return key[0], label_value(key[1])

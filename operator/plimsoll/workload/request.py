@@ -31,7 +31,7 @@ from plimsoll.vllm.releases import SCALE_OUT_SINCE
 from plimsoll.workload.adapters import with_lora_flags
 from plimsoll.workload.args import check_release
 from plimsoll.workload.containers import engine_container
-from plimsoll.workload.names import label_value
+from plimsoll.workload.names import owner_for
 from plimsoll.workload.pod import download_bytes
 from plimsoll.workload.scheduling import customised, flagged_memory, group_placement, placement, requests
 from plimsoll.workload.templates import check_template
@@ -97,7 +97,7 @@ def plan_request(
         "cheapest": [native_kv, "fp8"],
     }
     return PlanRequest(
-        owner=(resource.namespace, label_value(resource.name)),
+        owner=owner_for(resource.key),
         demand=demand,
         needs=_remembering(needs),
         weights=tuple(weights["native" if demand.model.is_quantized else spec.precision.weights]),

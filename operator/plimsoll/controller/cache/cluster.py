@@ -39,7 +39,7 @@ from plimsoll.rollout.snapshot import Snapshot, Volumes
 from plimsoll.rollout.steps.bookings import standing_claims
 from plimsoll.workload.endpoint.route_status import RouteStatus
 from plimsoll.workload.kinds import WORKLOAD_KINDS, read_pod
-from plimsoll.workload.names import ADAPTER_LIST_SUFFIX, claim_name, label_value, placeholder_group
+from plimsoll.workload.names import ADAPTER_LIST_SUFFIX, claim_name, owner_for, placeholder_group
 from plimsoll.workload.observed import EnginePod
 from plimsoll.workload.privileges import service_accounts
 from plimsoll.workload.templates import (
@@ -56,11 +56,6 @@ _OPTIONAL = (
     *kinds.GATEWAY_KINDS,
 )
 _METADATA_ONLY = (kinds.CONFIG_MAP, kinds.SERVICE_ACCOUNT)
-
-
-def owner_for(key: Key) -> Owner:
-    """A resource in the ledger's terms."""
-    return key[0], label_value(key[1])
 
 
 class Cache:

@@ -9,7 +9,7 @@ from plimsoll.api.base import Object
 from plimsoll.api.resource import Key, Resource
 from plimsoll.api.status import AdapterStatus, Advice, LearntSpeed, TrafficPeak
 from plimsoll.cluster.pools import Pool
-from plimsoll.controller.cache.cluster import Cache, owner_for
+from plimsoll.controller.cache.cluster import Cache
 from plimsoll.controller.observing.adapter_status import ADAPTERS_LOADED, adapter_statuses, adapters_condition
 from plimsoll.controller.observing.scrape_targets import served_deployment
 from plimsoll.fleet.traffic_advice import observed_advice
@@ -28,6 +28,7 @@ from plimsoll.rollout.snapshot import CanaryVerdict, Snapshot
 from plimsoll.sizing.replica import Replica
 from plimsoll.telemetry.exporter import FleetMetrics
 from plimsoll.telemetry.monitor import Monitor
+from plimsoll.workload.names import owner_for
 from plimsoll.workload.observed import EnginePod
 from plimsoll.workload.request import ModelInput
 

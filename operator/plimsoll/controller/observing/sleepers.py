@@ -13,11 +13,12 @@ from plimsoll.api.names import ENGINE_PORT
 from plimsoll.api.resource import Key
 from plimsoll.api.status import stored_phase
 from plimsoll.api.units import parse_duration_seconds
-from plimsoll.controller.cache.cluster import Cache, owner_for
+from plimsoll.controller.cache.cluster import Cache
 from plimsoll.headroom.fleet import SleepInfo
 from plimsoll.headroom.report import Headroom
 from plimsoll.rollout.endpoint.sleep import Signs
 from plimsoll.waker.protocol import CALLS_PATH, POLL_SECONDS, Calls
+from plimsoll.workload.names import owner_for
 
 _PAUSE_SECONDS, _RETRY_SECONDS = 0.5, 2.0
 _LONGEST_ANSWER_BYTES = 4096
