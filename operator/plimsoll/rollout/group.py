@@ -32,7 +32,7 @@ from plimsoll.workload.privileges import check_pool_privileges
 from plimsoll.workload.request import ModelInput
 from plimsoll.workload.templates import has_own_placement
 
-_UNTOUCHED = " Running pods are left unchanged."
+UNTOUCHED = " Running pods are left unchanged."
 
 
 def reconcile_group(snapshot: Snapshot) -> Outcome:
@@ -54,7 +54,7 @@ def _whatever_is_named(snapshot: Snapshot) -> Outcome:
             return frozen(snapshot, Outcome(state))
         return _as_specified(snapshot, snapshot.model)
     except PlimsollError as error:
-        state = stalled(error.reason, f"{error}.{_UNTOUCHED}" if snapshot.workloads else str(error))
+        state = stalled(error.reason, f"{error}.{UNTOUCHED}" if snapshot.workloads else str(error))
         return frozen(snapshot, Outcome(state, error=error))
 
 
@@ -68,7 +68,7 @@ def _as_specified(snapshot: Snapshot, model: ModelInput) -> Outcome:
     if (chosen := target.decision.chosen) is None:
         refused, gives_back = refusal(target.decision), is_intruding(snapshot)
         state = stalled(
-            refused.reason, refused.message + _UNTOUCHED * bool(snapshot.workloads and not gives_back)
+            refused.reason, refused.message + UNTOUCHED * bool(snapshot.workloads and not gives_back)
         )
         alternatives = reasons.alternatives(target.decision)
         blocked = Outcome(state, alternatives=alternatives, wants_room=True, decision=target.decision)
@@ -147,7 +147,7 @@ def _carrying_out(
         decision=decision,
     )
     if is_over and snapshot.policy.holds_at_max_gpus:
-        state = stalled("GPUCeiling", f"{over[0]}.{_UNTOUCHED * bool(snapshot.workloads)}")
+        state = stalled("GPUCeiling", f"{over[0]}.{UNTOUCHED * bool(snapshot.workloads)}")
         return replace(outcome, state=state, is_held=True)
     live = snapshot.workload_of(chosen.workload_id)
     staying = [(each, count) for each in snapshot.workloads if (count := step.outgoing.get(each.workload_id))]
@@ -164,9 +164,9 @@ def _carrying_out(
         snapshot.look_again_at,
         snapshot.blip_until,
         stays_until,
-        trial and canary.patience_ends(snapshot, trial),
+        canary.patience_ends(snapshot, trial) if trial else None,
         floor and floor.look_again_at,
-        live and withdrawal.deadline(snapshot, live),
+        withdrawal.deadline(snapshot, live) if live else None,
     )
     moves, preemptions = giving_way.notices(snapshot, chosen, step)
     events = notices.events(snapshot, target, chosen, record, step, plan)
@@ -200,7 +200,7 @@ def _carrying_out(
         or chosen.room.present < chosen.wanted_replicas
         or step.replicas < unadmitted.replicas
         or bool(staying),
-        wake_at=min((each for each in times if each and each > snapshot.now), default=None),
+        wake_at=snapshot.soonest(*times),
     )
 
 
@@ -257,7 +257,7 @@ def _held(snapshot: Snapshot, target: Target, step: Step, outcome: Outcome) -> O
 
 def _withdrawn(snapshot: Snapshot, record: Withdrawal) -> Outcome:
     until, failed = withdrawal.lingers_until(snapshot, record), snapshot.workload_of(record.workload_id)
-    wake_at = min((each for each in (until, record.retry_at) if each and each > snapshot.now), default=None)
+    wake_at = snapshot.soonest(until, record.retry_at)
     blocked = Outcome(progress.withdrawn(snapshot, record), is_held=True, wake_at=wake_at)
     outcome = frozen(snapshot, blocked, besides=record.workload_id, withdrawn=record)
     if not (failed and outcome.plan_in_force and outcome.kept is not None and snapshot.now < until):

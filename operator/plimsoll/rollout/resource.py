@@ -20,7 +20,7 @@ from plimsoll.rollout.choice import sticky
 from plimsoll.rollout.choice.last_good import last_good
 from plimsoll.rollout.choice.setbacks import Setbacks
 from plimsoll.rollout.choice.target import Target, choose_target, is_edited, wants_replan
-from plimsoll.rollout.group import frozen, reconcile_group
+from plimsoll.rollout.group import UNTOUCHED, frozen, reconcile_group
 from plimsoll.rollout.name_clash import without_clashes
 from plimsoll.rollout.outcome import Outcome, State, reconciling, stalled
 from plimsoll.rollout.scaling.allocation import Allocation, Group, allocate, safe_counts
@@ -170,7 +170,7 @@ def _as_written(
             return None, None
         basis = _basis(snapshot, parts, parts, is_as_written=True)
     except PlimsollError as error:
-        return None, stalled(error.reason, f"{error}. Running pods are left unchanged.")
+        return None, stalled(error.reason, f"{error}.{UNTOUCHED}")
     refused = _why_not(basis)
     return (None, refused) if refused else (basis, None)
 
@@ -180,14 +180,14 @@ def _why_not(basis: _Basis) -> State | None:
     if not (basis.decision.chosen or any(each.shape for each in basis.groups)):
         if allocation is None:
             refused = refusal(basis.decision)
-            return stalled(refused.reason, f"{refused.message} Running pods are left unchanged.")
+            return stalled(refused.reason, f"{refused.message}{UNTOUCHED}")
     elif snapshot.policy.holds_at_max_gpus and (chosen := basis.decision.chosen):
         replicas = chosen.sufficient_replicas
         gpus = replicas * chosen.shape.whole_gpus
         is_short = allocation is None or allocation.split.placed < allocation.split.wanted
         if is_short and replicas > 1 and gpus > gpu_ceiling(snapshot) + 1e-9:
             words = progress.ceiling_words(snapshot, replicas, gpus)
-            return stalled("GPUCeiling", f"{words}. Running pods are left unchanged.")
+            return stalled("GPUCeiling", f"{words}.{UNTOUCHED}")
     serving = sum(each.serving for each in basis.groups)
     placed, wanted = (allocation.split.placed, allocation.split.wanted) if allocation else (0, serving)
     is_changed = any(

@@ -149,6 +149,10 @@ class Snapshot:
         newest = None if self.resource.is_valid else self.newest_record
         return replace(self.resource, raw_spec=newest.spec) if newest else self.resource
 
+    def soonest(self, *times: float | None) -> float | None:
+        """Of those that are still to come."""
+        return min((each for each in times if each and each > self.now), default=None)
+
     def workload_of(self, workload_id: str) -> Workload | None:
         """The workload, if it exists yet."""
         return next((each for each in self.workloads if each.workload_id == workload_id), None)

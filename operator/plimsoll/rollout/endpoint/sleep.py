@@ -128,7 +128,7 @@ def with_sleep_reported(snapshot: Snapshot, outcome: Outcome, signs: Signs) -> O
         outcome,
         state=_state(snapshot, outcome.state),
         conditions={**outcome.conditions, **({"SleepBlocked": blocked} if blocked else {})},
-        wake_at=min((each for each in times if each and each > snapshot.now), default=None),
+        wake_at=snapshot.soonest(*times),
     )
 
 
