@@ -11,10 +11,9 @@ from functools import partial
 from plimsoll.api import kinds
 from plimsoll.api.base import Object
 from plimsoll.api.kinds import Kind
-from plimsoll.api.names import PLACEHOLDER_LABEL
 from plimsoll.api.profile import PerformanceProfileSpec
 from plimsoll.api.resource import Key, Resource
-from plimsoll.api.status import LearntSpeed, stored_phase
+from plimsoll.api.status import stored_phase
 from plimsoll.api.validation import parse_spec
 from plimsoll.cluster.dra.tracker import DeviceTracker
 from plimsoll.cluster.holds import Hold
@@ -23,9 +22,11 @@ from plimsoll.cluster.nodes import Node, Owner, Pod, node_from_object
 from plimsoll.cluster.view import ClusterView
 from plimsoll.controller.cache.children import CHILD_KINDS, Children
 from plimsoll.controller.cache.exporters import exporter_from_pod
+from plimsoll.controller.cache.placeholder_pods import PlaceholderPods
 from plimsoll.controller.cache.pools import PoolCache
 from plimsoll.controller.cache.related_objects import AUTOSCALER_EVENT_SELECTORS, RelatedObjects
 from plimsoll.controller.cache.sharing import SharingCache
+from plimsoll.controller.cache.speeds import Speeds
 from plimsoll.controller.cache.timers import Blips, PendingPods
 from plimsoll.controller.cache.waker_pods import WakerPods
 from plimsoll.headroom.fleet import Exporter
@@ -39,7 +40,7 @@ from plimsoll.rollout.snapshot import Snapshot, Volumes
 from plimsoll.rollout.steps.bookings import standing_claims
 from plimsoll.workload.endpoint.route_status import RouteStatus
 from plimsoll.workload.kinds import WORKLOAD_KINDS, read_pod
-from plimsoll.workload.names import ADAPTER_LIST_SUFFIX, claim_name, owner_for, placeholder_group
+from plimsoll.workload.names import ADAPTER_LIST_SUFFIX, claim_name, owner_for
 from plimsoll.workload.observed import EnginePod
 from plimsoll.workload.privileges import service_accounts
 from plimsoll.workload.templates import (
@@ -81,7 +82,7 @@ class Cache:
         self.wakers = WakerPods()
         self.pods: dict[Owner, dict[str, EnginePod]] = {}
         self.profiles: dict[str, dict[str, Profile]] = {}  # by namespace and uid
-        self.speeds: dict[tuple[str, str], dict[str, list[LearntSpeed]]] = {}  # by namespace and model, name
+        self._speeds = Speeds()
         self.exporters: dict[str, Exporter] = {}
         self.config_map_versions: dict[Key, str] = {}
         self.out_of_stock: dict[str, float] = {}
@@ -94,8 +95,7 @@ class Cache:
         self._keys: dict[Owner, Key] = {}
         self._histories: dict[Owner, MultiNodeHistory] = {}
         self._pod_owners: dict[str, Owner] = {}
-        self._placeholders: dict[Owner, dict[str, int]] = {}  # by name, the group of each
-        self._placeholder_owners: dict[Ref, Owner] = {}
+        self._placeholders = PlaceholderPods()
         listeners: dict[Kind, Callable[[Ref, Object | None], None]] = {
             **{kind: partial(self._on_child, kind) for kind in CHILD_KINDS.values()},
             kinds.INFERENCE_DEPLOYMENT: self._on_resource,
@@ -165,28 +165,10 @@ class Cache:
         self._concerns([key, *self.sharing.take_in(key[0], ())])
 
     def _note_speeds(self, key: Key, old: Resource | None, new: Resource | None) -> None:
-        before, after = ((each.status.get("learntSpeeds") if each else None) or () for each in (old, new))
-        if before == after:
+        if not (models := self._speeds.update(key, old, new)):
             return
-        speeds = [LearntSpeed.model_validate(each) for each in after]
-        models = {each["model"] for each in (*before, *after)}
-        for model in models:
-            teachers = self.speeds.setdefault((key[0], model), {})
-            teachers[key[1]] = [each for each in speeds if each.model == model]
-            if not teachers[key[1]]:
-                del teachers[key[1]]
-            if not teachers:
-                del self.speeds[key[0], model]
         nearby = (each for each in self.resources.values() if each.namespace == key[0] and each.is_valid)
         self._concerns([each.key for each in nearby if each.spec.model.id.lower() in models])
-
-    def _speeds_for(self, resource: Resource) -> list[LearntSpeed]:
-        """Its own, then those of its neighbours, the slowest first."""
-        resource = self.in_force(resource)
-        model = resource.spec.model.id.lower() if resource.is_valid else ""
-        teachers = self.speeds.get((resource.namespace, model), {})
-        others = (each for name, speeds in teachers.items() if name != resource.name for each in speeds)
-        return [*teachers.get(resource.name, ()), *sorted(others, key=lambda each: -each.time_factor)]
 
     async def catch_up_on_pools(self, key: Key) -> None:
         """A GPUPool applied just before a resource may reach us after it, and a plan made without it sticks.
@@ -241,7 +223,7 @@ class Cache:
             self.exporters.pop(ref.uid, None)
             if body and pod and pod.node and (exporter := exporter_from_pod(body)):
                 self.exporters[ref.uid] = exporter
-        self._note_placeholder(ref, body)
+        self._concerns_owners([self._placeholders.update(ref, body)])
         if concerned := self.wakers.update(ref, body):
             self._concerns_owners(concerned)
         was, now = self._pod_owners.pop(ref.uid, None), pod.owner if pod else None
@@ -255,17 +237,6 @@ class Cache:
         if was and not self.pods[was]:
             del self.pods[was]
         self._concerns_owners({was, now} if old != new else ())
-
-    def _note_placeholder(self, ref: Ref, body: Object | None) -> None:
-        labels = (body and body["metadata"].get("labels")) or {}
-        if owner := self._placeholder_owners.pop(ref, None):
-            self._placeholders[owner].pop(ref.name, None)
-        if name := labels.get(PLACEHOLDER_LABEL):
-            owner = self._placeholder_owners[ref] = (ref.namespace, name)
-            self._placeholders.setdefault(owner, {})[ref.name] = placeholder_group(labels)
-        elif owner and not self._placeholders[owner]:
-            del self._placeholders[owner]
-        self._concerns_owners([owner])
 
     def _on_child(self, kind: Kind, ref: Ref, body: Object | None) -> None:
         parents = self.children.update(kind, ref, body)
@@ -335,9 +306,7 @@ class Cache:
             self._concerns_owners(
                 owner for owner, pods in nearby if any(pod.name == about[1] for pod in pods.values())
             )
-            self._concerns_owners(
-                owner for pod, owner in self._placeholder_owners.items() if pod[:2] == about
-            )
+            self._concerns_owners(self._placeholders.owners_of(about))
 
     def in_force(self, resource: Resource) -> Resource:
         """The resource or, while its spec is invalid, the same with the last one that was carried out."""
@@ -423,7 +392,7 @@ class Cache:
         owner = owner_for(resource.key)
         pods = self.pods.get(owner, {}).values()
         workloads = self.children.workloads(resource.key)
-        placeholders = dict(self._placeholders.get(owner, {}))
+        placeholders = self._placeholders.of(owner)
         waiting = [*placeholders, *(pod.name for pod in pods if not pod.node)]
         history = MultiNodeHistory()
         if any(each.pods_per_replica > 1 for each in workloads):
@@ -442,7 +411,7 @@ class Cache:
             crashes=history.crashes(workloads),
             look_again_at=history.next_change(now),
             profiles=list(self.profiles.get(resource.namespace, {}).values()),
-            speeds=self._speeds_for(resource),
+            speeds=self._speeds.of(self.in_force(resource)),
             priority=self.priority(resource),
             running_priorities=[
                 self.related.priority(recorded_priority_class(each.record.spec))
