@@ -1,4 +1,7 @@
-"""JSON from outside, and how much of it there is. A value of 3 bytes in a file can take 70 in memory."""
+"""JSON from outside: how much of it there is, and its fields where their form is not known.
+
+A value of 3 bytes in a file can take 70 in memory.
+"""
 
 import json
 import re
@@ -49,3 +52,22 @@ def excess(value: Any, most_bytes: int) -> str | None:
         if not (level := below):
             return None
     return f"nested more than {MOST_LEVELS} deep"
+
+
+def at(value: Any, *keys: str) -> Any:
+    """A nested field, or None."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def mapping(value: Any, *keys: str) -> dict[str, Any]:
+    """A nested mapping; empty where there is none."""
+    found = at(value, *keys)
+    return found if isinstance(found, dict) else {}
+
+
+def items(value: Any, *keys: str) -> list[Any]:
+    """A nested list; empty where there is none."""
+    found = at(value, *keys)
+    return found if isinstance(found, list) else []

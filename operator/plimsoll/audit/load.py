@@ -14,7 +14,7 @@ from plimsoll.audit.running import Running
 from plimsoll.headroom.histogram import merged
 from plimsoll.headroom.readings import EngineSample
 from plimsoll.importing.arguments import known_flags_of
-from plimsoll.importing.workloads import at, items
+from plimsoll.json_values import at, items
 from plimsoll.kube.client import ApiError, Client
 from plimsoll.telemetry.exposition import ScrapeError
 from plimsoll.telemetry.fetch import fetch_metrics

@@ -7,7 +7,7 @@ from plimsoll.api.units import parse_quantity
 from plimsoll.audit.model import Load, Risk
 from plimsoll.audit.running import Running, gpus_used
 from plimsoll.importing.launch import Launch, mount_of
-from plimsoll.importing.workloads import at, items
+from plimsoll.json_values import at, items
 from plimsoll.sizing.hardware.gpus import GIB
 from plimsoll.sizing.memory.estimate import estimate_memory
 from plimsoll.sizing.replica import Replica

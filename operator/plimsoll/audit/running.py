@@ -16,7 +16,7 @@ from plimsoll.errors import PlimsollError
 from plimsoll.importing.arguments import gpus_per_pod, known_flags_of
 from plimsoll.importing.convert import Imported
 from plimsoll.importing.kinds import LWS_NAME_LABEL
-from plimsoll.importing.workloads import at, items, mapping
+from plimsoll.json_values import at, items, mapping
 from plimsoll.messages.figures import HOURS_PER_MONTH
 from plimsoll.sizing.hardware.gpus import GPU, mig_slices
 from plimsoll.vllm.flags import number

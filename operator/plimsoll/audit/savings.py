@@ -13,7 +13,7 @@ from plimsoll.audit.subject import Subject
 from plimsoll.cluster.nodes import pod_from_object, pod_uid
 from plimsoll.cluster.view import ClusterView
 from plimsoll.fleet.plan import plan_fleet
-from plimsoll.importing.workloads import at
+from plimsoll.json_values import at
 from plimsoll.messages.figures import HOURS_PER_MONTH, plan_split_words
 from plimsoll.preview.files import policy_of
 from plimsoll.rollout.outcome import Outcome

@@ -11,7 +11,7 @@ from plimsoll.audit.running import Running, gpus_used
 from plimsoll.errors import PlimsollError
 from plimsoll.importing.arguments import known_flags_of
 from plimsoll.importing.launch import Launch
-from plimsoll.importing.workloads import at
+from plimsoll.json_values import at
 from plimsoll.messages.figures import split_words
 from plimsoll.models.selection import Resolver, select_model
 from plimsoll.sizing import traffic

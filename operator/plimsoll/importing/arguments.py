@@ -10,7 +10,8 @@ from plimsoll.cluster.needs import is_gpu_resource
 from plimsoll.importing.launch import Launch
 from plimsoll.importing.notes import Kind, Notes, NotImportableError
 from plimsoll.importing.variables import for_kubelet, is_known, needs_a_shell, sources
-from plimsoll.importing.workloads import Workload, mapping
+from plimsoll.importing.workloads import Workload
+from plimsoll.json_values import mapping
 from plimsoll.sizing.architecture.model import ModelShape
 from plimsoll.vllm import known_flags
 from plimsoll.vllm.command import Option

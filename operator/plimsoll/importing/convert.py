@@ -19,7 +19,8 @@ from plimsoll.importing.pod import carry_pod, drop_privileges
 from plimsoll.importing.storage import carry_storage
 from plimsoll.importing.switching import free_name, note_the_switch
 from plimsoll.importing.weights import find_weights
-from plimsoll.importing.workloads import Surroundings, Workload, at, items, mapping
+from plimsoll.importing.workloads import Surroundings, Workload
+from plimsoll.json_values import at, items, mapping
 from plimsoll.models import catalogue
 from plimsoll.sizing.architecture.model import ModelShape, shape_to_json
 from plimsoll.vllm.image import DEFAULT_IMAGE, read_image

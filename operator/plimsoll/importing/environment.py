@@ -15,7 +15,8 @@ from plimsoll.importing.variables import (
     referenced,
     sources,
 )
-from plimsoll.importing.workloads import Workload, mapping
+from plimsoll.importing.workloads import Workload
+from plimsoll.json_values import mapping
 from plimsoll.workload.user_flags import REFUSED_VARIABLES
 
 _HUB_TOKENS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN")

@@ -8,7 +8,8 @@ from typing import Any
 
 from plimsoll.api import names
 from plimsoll.api.base import Object
-from plimsoll.importing.workloads import Surroundings, Workload, at, items, mapping, tidied
+from plimsoll.importing.workloads import Surroundings, Workload, tidied
+from plimsoll.json_values import at, items, mapping
 from plimsoll.workload.merge import merged
 
 KSERVE_FOLDER = "/mnt/models"

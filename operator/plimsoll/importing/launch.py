@@ -12,7 +12,8 @@ from plimsoll.importing.kinds import KSERVE_FOLDER
 from plimsoll.importing.notes import Kind, Notes, NotImportableError
 from plimsoll.importing.shell import Command, Script
 from plimsoll.importing.variables import Effort, Variables, is_credential, is_known, reference, sources
-from plimsoll.importing.workloads import Surroundings, Workload, at, items, mapping
+from plimsoll.importing.workloads import Surroundings, Workload
+from plimsoll.json_values import at, items, mapping
 from plimsoll.vllm.command import Option, config_args, server_args, split_options
 from plimsoll.vllm.flags import split_args
 

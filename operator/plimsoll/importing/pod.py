@@ -11,7 +11,8 @@ from plimsoll.cluster.labels import identify
 from plimsoll.cluster.needs import is_gpu_resource
 from plimsoll.importing.launch import Launch
 from plimsoll.importing.notes import Kind, Notes, NotImportableError
-from plimsoll.importing.workloads import Surroundings, Workload, at, items, mapping, selects
+from plimsoll.importing.workloads import Surroundings, Workload, selects
+from plimsoll.json_values import at, items, mapping
 from plimsoll.workload.names import common_labels, pod_selector
 from plimsoll.workload.privileges import privileged_fields
 

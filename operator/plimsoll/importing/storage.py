@@ -7,7 +7,8 @@ from typing import Any
 from plimsoll.api.base import Object
 from plimsoll.importing.launch import Launch, mount_of
 from plimsoll.importing.notes import Kind, Notes
-from plimsoll.importing.workloads import Surroundings, Workload, at, items, mapping
+from plimsoll.importing.workloads import Surroundings, Workload
+from plimsoll.json_values import at, items, mapping
 from plimsoll.workload.args import WEIGHTS_MOUNT
 from plimsoll.workload.names import claim_name
 from plimsoll.workload.pod import HOME

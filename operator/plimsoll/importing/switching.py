@@ -5,7 +5,8 @@ from collections.abc import Collection
 
 from plimsoll.api.names import ENGINE_PORT, LWS_KIND
 from plimsoll.importing.notes import Kind, Notes
-from plimsoll.importing.workloads import Surroundings, Workload, at, items, mapping, selects
+from plimsoll.importing.workloads import Surroundings, Workload, selects
+from plimsoll.json_values import at, items, mapping
 from plimsoll.workload.names import MAX_NAME_LENGTH, common_labels, server_selector
 
 _SUFFIX = "-plimsoll"

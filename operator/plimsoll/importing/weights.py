@@ -9,7 +9,8 @@ from plimsoll.importing.kinds import KSERVE_FOLDER
 from plimsoll.importing.launch import Launch, mount_of
 from plimsoll.importing.notes import Kind, Notes, NotImportableError
 from plimsoll.importing.variables import is_known, sources
-from plimsoll.importing.workloads import Workload, at, items
+from plimsoll.importing.workloads import Workload
+from plimsoll.json_values import at, items
 from plimsoll.models import catalogue
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)

@@ -9,6 +9,7 @@ from itertools import product
 from typing import Any
 
 from plimsoll.api.base import Object
+from plimsoll.json_values import at, mapping
 from plimsoll.workload.templates import check_types
 
 _ANYWHERE = object()
@@ -45,25 +46,6 @@ _TEMPLATE = {
         "volumes": [_VOLUME],
     },
 }
-
-
-def at(value: Any, *keys: str) -> Any:
-    """A nested field, or None."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def mapping(value: Any, *keys: str) -> Object:
-    """A nested mapping; empty where there is none."""
-    found = at(value, *keys)
-    return found if isinstance(found, dict) else {}
-
-
-def items(value: Any, *keys: str) -> list[Any]:
-    """A nested list; empty where there is none."""
-    found = at(value, *keys)
-    return found if isinstance(found, list) else []
 
 
 @dataclass(frozen=True)

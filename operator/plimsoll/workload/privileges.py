@@ -8,6 +8,7 @@ from plimsoll.api.base import Object
 from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.validation import FieldPath, SpecError
 from plimsoll.cluster.pools import Pool
+from plimsoll.json_values import at, items
 from plimsoll.workload.merge import merged
 from plimsoll.workload.names import pod_selector
 
@@ -53,12 +54,12 @@ def check_pool_privileges(spec: InferenceDeploymentSpec, pool: Pool, nodes: int 
     granted = pool.spec.pod_template or {}
     if nodes > 1 and pool.spec.network:
         granted = merged(granted, pool.spec.network.pod_template or {})
-    _refuse(_borrowed(_at(spec.pod_template, "spec"), _at(granted, "spec"), pool.name))
+    _refuse(_borrowed(at(spec.pod_template, "spec"), at(granted, "spec"), pool.name))
 
 
 def service_accounts(spec: InferenceDeploymentSpec) -> dict[str, str]:
     """The ServiceAccounts other than the default that the resource names, and the field of each."""
-    named = {field: _at(spec.pod_template, "spec", field) for field in _ACCOUNT_FIELDS}
+    named = {field: at(spec.pod_template, "spec", field) for field in _ACCOUNT_FIELDS}
     return {str(account): field for field, account in named.items() if account and account != "default"}
 
 
@@ -87,21 +88,9 @@ def _refuse(findings: Iterator[_Finding]) -> None:
         )
 
 
-def _at(value: Any, *keys: str) -> Any:
-    """None where the form is wrong, which the API server refuses."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def _items(value: Any, *keys: str) -> list[Any]:
-    found = _at(value, *keys)
-    return found if isinstance(found, list) else []
-
-
 def _containers(pod: Any) -> Iterator[tuple[FieldPath, Any]]:
     for kind in ("containers", "initContainers", "ephemeralContainers"):
-        for index, container in enumerate(_items(pod, kind)):
+        for index, container in enumerate(items(pod, kind)):
             yield (*_POD, kind, index), container
 
 
@@ -112,19 +101,19 @@ def privileged_fields(name: str, spec: InferenceDeploymentSpec) -> Iterator[_Fin
     for index, adapter in enumerate(spec.model.adapters):
         volume = adapter.source and adapter.source.volume
         yield from _in_volume(volume, ("spec", "model", "adapters", index, "source", "volume"))
-    yield from _in_metadata(name, _at(spec.pod_template, "metadata") or {})
-    pod = _at(spec.pod_template, "spec")
+    yield from _in_metadata(name, at(spec.pod_template, "metadata") or {})
+    pod = at(spec.pod_template, "spec")
     for field in ("hostNetwork", "hostPID", "hostIPC"):
-        if _at(pod, field):
+        if at(pod, field):
             yield (*_POD, field), "a host namespace"
-    if _at(
+    if at(
         pod, "resourceClaims"
     ):  # it may have admin access to others' GPUs, or take some that no plan counts
         yield (*_POD, "resourceClaims"), "a device claim"
-    if str(_at(pod, "priorityClassName")).startswith("system-"):
+    if str(at(pod, "priorityClassName")).startswith("system-"):
         yield (*_POD, "priorityClassName"), "a system priority class"
-    yield from _in_security_context(_at(pod, "securityContext"), (*_POD, "securityContext"))
-    for index, volume in enumerate(_items(pod, "volumes")):
+    yield from _in_security_context(at(pod, "securityContext"), (*_POD, "securityContext"))
+    for index, volume in enumerate(items(pod, "volumes")):
         yield from _in_volume(volume, (*_POD, "volumes", index))
     for path, container in _containers(pod):
         yield from _in_container(container, path)
@@ -148,14 +137,14 @@ def _in_volume(volume: Any, path: FieldPath) -> Iterator[_Finding]:
 
 
 def _in_container(container: Any, path: FieldPath) -> Iterator[_Finding]:
-    yield from _in_security_context(_at(container, "securityContext"), (*path, "securityContext"))
-    for index, port in enumerate(_items(container, "ports")):
-        if _at(port, "hostPort"):
+    yield from _in_security_context(at(container, "securityContext"), (*path, "securityContext"))
+    for index, port in enumerate(items(container, "ports")):
+        if at(port, "hostPort"):
             yield (*path, "ports", index, "hostPort"), "a host port"
     probes = [(f"{kind}Probe",) for kind in ("startup", "readiness", "liveness")]
     for holder in (*probes, ("lifecycle", "postStart"), ("lifecycle", "preStop")):
         for handler in ("httpGet", "tcpSocket"):
-            if _at(container, *holder, handler, "host"):
+            if at(container, *holder, handler, "host"):
                 yield (*path, *holder, handler, "host"), "a request from the node to another host"
 
 
@@ -171,43 +160,43 @@ def _in_security_context(context: Any, path: FieldPath) -> Iterator[_Finding]:
         (("seLinuxOptions", "user"), ("",), "an SELinux user"),
         (("seLinuxOptions", "role"), ("",), "an SELinux role"),
     ):
-        if _at(context, *keys) not in (None, *harmless):
+        if at(context, *keys) not in (None, *harmless):
             yield (*path, *keys), what
-    for index, capability in enumerate(_items(context, "capabilities", "add")):
+    for index, capability in enumerate(items(context, "capabilities", "add")):
         if capability not in _CAPABILITIES:
             yield (*path, "capabilities", "add", index), f"the capability {capability!s:.40}"
-    for index, sysctl in enumerate(_items(context, "sysctls")):
-        if _at(sysctl, "name") not in _SYSCTLS:
+    for index, sysctl in enumerate(items(context, "sysctls")):
+        if at(sysctl, "name") not in _SYSCTLS:
             yield (*path, "sysctls", index), "this kernel setting"
 
 
 def _mounted(container: Any) -> list[Any]:
-    return [_at(each, "name") for key in ("volumeMounts", "volumeDevices") for each in _items(container, key)]
+    return [at(each, "name") for key in ("volumeMounts", "volumeDevices") for each in items(container, key)]
 
 
 def _borrowed(pod: Any, pools_pod: Any, pool: str) -> Iterator[_Finding]:
     """Containers and volumes are merged by name, so a name is enough to take one over."""
-    host_volumes = [_at(each, "name") for each in _items(pools_pod, "volumes") if any(_in_volume(each, ()))]
-    pools_claims = [_at(each, "name") for each in _items(pools_pod, "resourceClaims")]
+    host_volumes = [at(each, "name") for each in items(pools_pod, "volumes") if any(_in_volume(each, ()))]
+    pools_claims = [at(each, "name") for each in items(pools_pod, "resourceClaims")]
     trusted = [
         each
         for _, each in _containers(pools_pod)
-        if _at(each, "name") != names.ENGINE_CONTAINER
+        if at(each, "name") != names.ENGINE_CONTAINER
         and (
             any(_in_container(each, ()))
-            or _items(each, "resources", "claims")
+            or items(each, "resources", "claims")
             or any(name in host_volumes for name in _mounted(each))
         )
     ]
     for path, container in _containers(pod):
-        if any(_at(each, "name") == _at(container, "name") for each in trusted):
+        if any(at(each, "name") == at(container, "name") for each in trusted):
             yield path, f"a change to a privileged container of pool {pool}"
         if any(name in host_volumes for name in _mounted(container)):
             yield (*path, "volumeMounts"), f"mounting a host volume of pool {pool}"
-        if any(_at(each, "name") in pools_claims for each in _items(container, "resources", "claims")):
+        if any(at(each, "name") in pools_claims for each in items(container, "resources", "claims")):
             yield (*path, "resources", "claims"), f"using a claim of pool {pool}"
-    for index, volume in enumerate(_items(pod, "volumes")):
-        if any(_at(volume, "name") in _mounted(each) for each in trusted):
+    for index, volume in enumerate(items(pod, "volumes")):
+        if any(at(volume, "name") in _mounted(each) for each in trusted):
             yield (*_POD, "volumes", index), f"replacing a volume of pool {pool}'s privileged container"
-    if trusted and _at(pod, "shareProcessNamespace"):
+    if trusted and at(pod, "shareProcessNamespace"):
         yield (*_POD, "shareProcessNamespace"), f"sharing processes with pool {pool}'s privileged container"
