@@ -51,7 +51,7 @@ class Hold:
 
 
 @dataclass(frozen=True, slots=True)
-class Tenant:
+class Occupant:
     """What others may ask of a resource's pods. One that is paused or cannot be planned has none."""
 
     priority: int

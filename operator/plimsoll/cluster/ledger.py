@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from plimsoll.cluster.admission import Admission, Booking
-from plimsoll.cluster.holds import Hold, Tenant, Way
+from plimsoll.cluster.holds import Hold, Occupant, Way
 from plimsoll.cluster.needs import Constraints, Needs, Resources, is_gpu_resource
 from plimsoll.cluster.nodes import Node, Owner, Pod
 from plimsoll.cluster.slices import Slice
@@ -75,7 +75,7 @@ class Ledger:
         self._seated_on: dict[str, frozenset[_ClaimKey]] = {}
         self._unseated: dict[_ClaimKey, int] = {}
         self.holds: Mapping[Owner, Hold] = {}
-        self.tenants: dict[Owner, Tenant] = {}
+        self.occupants: dict[Owner, Occupant] = {}
         self._unsettled: set[_ClaimKey] = set()
         self._settled_at = 0
         self._selected: dict[tuple[Constraints, bool], list[Node]] = {}
@@ -91,7 +91,7 @@ class Ledger:
         for name in ("nodes", "_pods", "_pods_of", "_used", "_claims", "_seats", "_seated_on", "_unseated"):
             setattr(fork, name, dict(getattr(self, name)))
         fork._unsettled, fork.admission = set(), self.admission.fork()
-        fork.tenants = dict(self.tenants)
+        fork.occupants = dict(self.occupants)
         return fork
 
     def _use(self, node: str, resources: Resources, times: int) -> None:
@@ -214,13 +214,13 @@ class Ledger:
         self.gpu_changes += 1
         self.room_changes += bool(old and not (hold and hold.covers(old)))
 
-    def set_tenant(self, owner: Owner, tenant: Tenant | None) -> None:
+    def set_occupant(self, owner: Owner, occupant: Occupant | None) -> None:
         """Say what others may ask of its pods."""
-        if self.tenants.get(owner) != tenant:
+        if self.occupants.get(owner) != occupant:
             self.gpu_changes += 1
-            self.tenants.pop(owner, None)
-            if tenant:
-                self.tenants[owner] = tenant
+            self.occupants.pop(owner, None)
+            if occupant:
+                self.occupants[owner] = occupant
 
     def displaced(self, owner: Owner, way: Way) -> dict[str, Owner]:
         """The owner's pods that must leave in this way, by uid, and for whom."""

@@ -88,19 +88,19 @@ class Clearing:
     def _may_take(self, pod: Pod) -> bool:
         if pod.terminating:
             return True
-        tenant = self.ledger.tenants.get(pod.owner) if pod.owner else None
-        if tenant is None or pod.owner == self.candidate.request.owner:
+        occupant = self.ledger.occupants.get(pod.owner) if pod.owner else None
+        if occupant is None or pod.owner == self.candidate.request.owner:
             return False
         if self.way is Way.PREEMPTING:
-            return tenant.priority < -self.rank[0]
+            return occupant.priority < -self.rank[0]
         is_smaller = pod.resources.get(self._needs.gpu_resource, 0) < self._needs.gpus
-        return tenant.may_move and is_smaller and tenant.priority <= -self.rank[0]
+        return occupant.may_move and is_smaller and occupant.priority <= -self.rank[0]
 
     def _going_with(self, pod: Pod) -> list[Pod]:
         """Its replica's other pods and, where the last go first, those of all later replicas."""
-        tenant = self.ledger.tenants.get(pod.owner) if pod.owner else None
+        occupant = self.ledger.occupants.get(pod.owner) if pod.owner else None
         uids: list[str] = []
-        for replica in tenant.last_first if tenant else ():
+        for replica in occupant.last_first if occupant else ():
             uids += replica
             if pod.owner and pod.uid in replica:
                 return [each for each in self.ledger.pods_of(pod.owner) if each.uid in uids]
@@ -135,7 +135,7 @@ class Clearing:
         if self.way is Way.MOVING:
             return NO_HARM._replace(share=len(pods), gpus=gpus)
         return Harm(
-            max(self.ledger.tenants[owner].priority for owner in taken),
+            max(self.ledger.occupants[owner].priority for owner in taken),
             sum(taken[owner] >= left[owner] for owner in taken),
             round(sum(taken[owner] / max(1, left[owner]) for owner in taken), 6),
             gpus,

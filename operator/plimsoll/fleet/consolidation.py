@@ -55,7 +55,7 @@ def node_to_empty(ledger: Ledger, pool: Pool) -> Hold | None:
 
 
 def _may_move(ledger: Ledger, pod: Pod) -> bool:
-    return bool(pod.owner and (tenant := ledger.tenants.get(pod.owner)) and tenant.may_move)
+    return bool(pod.owner and (occupant := ledger.occupants.get(pod.owner)) and occupant.may_move)
 
 
 def _gpus(pods: list[Pod]) -> int:

@@ -106,8 +106,8 @@ def _is_under_way(ledger: Ledger, hold: Hold, wanting: Sequence[tuple[Candidate,
     """Its pods' replacements have taken the room that they were counted on, so that is not checked again."""
     pods = [pod for there in ledger.pods_on(hold.nodes.keys()).values() for pod in there]
     leaving = [pod for pod in pods if pod.terminating or hold.displaces(pod)]
-    tenants = (ledger.tenants.get(pod.owner) for pod in leaving if pod.owner and not pod.terminating)
-    if not all(tenant and tenant.may_move for tenant in tenants):
+    occupants = (ledger.occupants.get(pod.owner) for pod in leaving if pod.owner and not pod.terminating)
+    if not all(occupant and occupant.may_move for occupant in occupants):
         return False
     freed = by_node(leaving)
     return any(
@@ -132,7 +132,9 @@ def _by_preempting(
 
 def _could_preempt(ledger: Ledger, snapshot: Snapshot) -> bool:
     """Whether it is allowed to, and anybody has a lower priority."""
-    return snapshot.may_preempt and any(each.priority < snapshot.priority for each in ledger.tenants.values())
+    return snapshot.may_preempt and any(
+        each.priority < snapshot.priority for each in ledger.occupants.values()
+    )
 
 
 def _best(

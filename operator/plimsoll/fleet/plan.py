@@ -16,7 +16,7 @@ from plimsoll.rollout.outcome import Outcome
 from plimsoll.rollout.resource import reconcile
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.rollout.steps.bookings import standing_claims
-from plimsoll.rollout.steps.giving_way import tenant_of
+from plimsoll.rollout.steps.giving_way import occupant_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,9 +66,9 @@ def _planned(snapshot: Snapshot, *, is_explained: bool) -> Outcome:
     ledger.hold(owner, None)
     ledger.book(owner, claims)
     outcome = with_room_made(
-        snapshot, replace(outcome, claims=claims, tenant=tenant_of(snapshot, outcome)), before
+        snapshot, replace(outcome, claims=claims, occupant=occupant_of(snapshot, outcome)), before
     )
-    ledger.set_tenant(owner, outcome.tenant)
+    ledger.set_occupant(owner, outcome.occupant)
     for holder, hold in (*passed_over.items(), (owner, outcome.hold)):
         ledger.hold(holder, hold)
     return outcome

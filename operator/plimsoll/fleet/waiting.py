@@ -54,7 +54,7 @@ class RoomWatch:
 
     def _outranked(self) -> int:
         """Resources that it could preempt. After a restart they are known only once they are planned."""
-        return sum(each.priority < self._snapshot.priority for each in self._ledger.tenants.values())
+        return sum(each.priority < self._snapshot.priority for each in self._ledger.occupants.values())
 
     @property
     def _has_quotas(self) -> bool:

@@ -8,7 +8,7 @@ from plimsoll.api.names import ENGINE_PORT
 from plimsoll.api.validation import SpecError, parse_spec
 from plimsoll.cluster.needs import is_gpu_resource
 from plimsoll.importing.launch import Launch
-from plimsoll.importing.notes import Kind, Notes, NotImportableError
+from plimsoll.importing.notes import NoteKind, Notes, NotImportableError
 from plimsoll.importing.variables import for_kubelet, is_known, needs_a_shell, sources
 from plimsoll.importing.workloads import Workload
 from plimsoll.json_values import mapping
@@ -65,7 +65,7 @@ def carry_arguments(
     _carry_model(launch, flags, shape, spec, notes)
     _carry_precision(flags, shape, spec, notes)
     if (port := flags.get("port", str(ENGINE_PORT))) != str(ENGINE_PORT):
-        notes.add(Kind.CHANGED, f"vLLM listens on {ENGINE_PORT}, not {port}")
+        notes.add(NoteKind.CHANGED, f"vLLM listens on {ENGINE_PORT}, not {port}")
     by_name: dict[str, list[Option]] = {}
     for each in launch.options:
         by_name.setdefault(each.name, []).append(each)
@@ -85,9 +85,9 @@ def carry_arguments(
         if needs_a_shell(text) or (
             not is_known(text) and name in known_flags.KNOWN_FLAGS - {"host", "chat-template"}
         ):
-            notes.add(Kind.LEFT_OUT, f"--{name}, whose value comes from {sources(text)}: state it")
+            notes.add(NoteKind.LEFT_OUT, f"--{name}, whose value comes from {sources(text)}: state it")
         elif name == "distributed-executor-backend" and flags[name] == "ray":
-            notes.add(Kind.CHANGED, "Ray is not started: vLLM joins a replica's GPUs and nodes itself")
+            notes.add(NoteKind.CHANGED, "Ray is not started: vLLM joins a replica's GPUs and nodes itself")
         elif name not in _RESTATED and (name, flags.get(name)) != ("host", "0.0.0.0"):
             _carry_flag(name, [for_kubelet(word) for word in words], shape, spec, notes)
 
@@ -100,7 +100,7 @@ def _carry_flag(
     if refusal and refusal != _refusal(spec, [], shape):
         cause = refusal.partition(": ")[2].partition("is not allowed here: ")
         reason = (cause[2] or cause[0]).removesuffix("; remove it").removesuffix(": remove it")
-        notes.add(Kind.LEFT_OUT, f"--{name}: {reason}")
+        notes.add(NoteKind.LEFT_OUT, f"--{name}: {reason}")
     else:
         spec["engine"]["args"] += words
 
@@ -128,7 +128,7 @@ def _carry_layout(
     if not is_known(stated := " ".join(launch.values("tensor-parallel-size"))):
         tensor = max(1, gpus // (stages * engines))
         notes.add(
-            Kind.ASSUMED,
+            NoteKind.ASSUMED,
             f"tensor parallelism is {tensor}, by the GPUs asked for: it comes from {sources(stated)}",
         )
     if workload.nodes > 1 and (engines > 1 or launch.values("data-parallel-size-local")):
@@ -138,7 +138,7 @@ def _carry_layout(
     spanned = workload.nodes // stages  # nodes that share each layer
     if spanned > 1 and tensor % spanned == 0:
         notes.add(
-            Kind.CHANGED,
+            NoteKind.CHANGED,
             f"TP {tensor} becomes TP {tensor // spanned} × PP {stages * spanned}, as Plimsoll keeps tensor "
             "parallelism inside a node",
         )
@@ -149,7 +149,7 @@ def _carry_layout(
     if engines > 1 and shape and not shape.is_moe:
         spec["replicas"] *= engines
         notes.add(
-            Kind.CHANGED,
+            NoteKind.CHANGED,
             f"each of a pod's {engines} data-parallel engines is a replica, as they share nothing",
         )
     elif engines > 1 or (shape and shape.is_moe):
@@ -159,7 +159,7 @@ def _carry_layout(
     used = tensor * stages * engines
     if gpus != used and not launch.container.get("resources", {}).get("claims"):
         notes.add(
-            Kind.CHANGED,
+            NoteKind.CHANGED,
             f"a replica gets only the GPUs that vLLM uses ({used}); the workload asked for {gpus}",
         )
 
@@ -177,18 +177,22 @@ def _carry_model(launch: Launch, flags: Flags, shape: ModelShape | None, spec: O
         if task := _TASKS.get(str(flags.get(name))):
             model["task"] = task
         elif flags.get(name, "auto") not in ("auto", "none", "pooling"):
-            notes.add(Kind.LEFT_OUT, f"--{name} {flags[name]}: model.task is generate, embed or score")
+            notes.add(NoteKind.LEFT_OUT, f"--{name} {flags[name]}: model.task is generate, embed or score")
     if flags.get("runner") == "pooling" and "task" not in model:
         model["task"] = shape.task if shape and shape.task != "generate" else "embed"
     if flags.get("max-model-len") in ("auto", "-1") or not ("max-model-len" in flags or shape):
-        notes.add(Kind.CHANGED, "the context is the model's up to 32K tokens: set model.maxContext for more")
+        notes.add(
+            NoteKind.CHANGED, "the context is the model's up to 32K tokens: set model.maxContext for more"
+        )
     elif not shape:
         model["maxContext"] = count_flag(flags, "max-model-len", 0)
     else:
         asked = count_flag(flags, "max-model-len", shape.max_context)
         model["maxContext"] = min(asked, with_stretched_context(shape, flags, asked).max_context)
         if model["maxContext"] < asked:
-            notes.add(Kind.CHANGED, f"the context is the model's {shape.max_context:,} tokens, not {asked:,}")
+            notes.add(
+                NoteKind.CHANGED, f"the context is the model's {shape.max_context:,} tokens, not {asked:,}"
+            )
 
 
 def _carry_precision(flags: Flags, shape: ModelShape | None, spec: Object, notes: Notes) -> None:
@@ -197,16 +201,17 @@ def _carry_precision(flags: Flags, shape: ModelShape | None, spec: Object, notes
         spec["precision"]["weights"] = "fp8"
     elif method and shape and not shape.is_quantized:
         notes.add(
-            Kind.LEFT_OUT,
+            NoteKind.LEFT_OUT,
             f"--quantization {method}: only fp8 can be applied at load time, so the weights keep 16 bits; "
             "use a quantized checkpoint, or precision.weights",
         )
     elif method:
         notes.add(
-            Kind.CHANGED, f"--quantization {method} is not passed: vLLM reads the method from the checkpoint"
+            NoteKind.CHANGED,
+            f"--quantization {method} is not passed: vLLM reads the method from the checkpoint",
         )
     if cache.startswith("fp8"):
         spec["precision"]["kvCache"] = "fp8"
     if cache not in ("auto", "fp8", "fp8_e4m3"):
         kept = spec["precision"].get("kvCache", "native")
-        notes.add(Kind.CHANGED, f"--kv-cache-dtype {cache} becomes precision.kvCache: {kept}")
+        notes.add(NoteKind.CHANGED, f"--kv-cache-dtype {cache} becomes precision.kvCache: {kept}")

@@ -14,7 +14,7 @@ from plimsoll.importing.arguments import carry_arguments, known_flags_of
 from plimsoll.importing.environment import carry_environment, hide_other_credentials
 from plimsoll.importing.kinds import KINDS, workload_of
 from plimsoll.importing.launch import Launch, find_launch, mentions_vllm
-from plimsoll.importing.notes import Kind, Notes, NotImportableError
+from plimsoll.importing.notes import NoteKind, Notes, NotImportableError
 from plimsoll.importing.pod import carry_pod, drop_privileges
 from plimsoll.importing.storage import carry_storage
 from plimsoll.importing.switching import free_name, note_the_switch
@@ -122,7 +122,7 @@ def _resource(
         del spec["replicas"]
         spec["scaling"] = {"minReplicas": 0}
         notes.add(
-            Kind.CHANGED,
+            NoteKind.CHANGED,
             "it sleeps when idle, and wakes with the replicas that spec.traffic needs: state that, "
             "or set scaling.mode to Headroom to follow the load",
         )
@@ -133,7 +133,9 @@ def _resource(
     if not allow_privileged:
         drop_privileges(name, spec, notes)
     if workload.left_out:
-        notes.add(Kind.LEFT_OUT, f"{', '.join(workload.left_out)}: an InferenceDeployment has no such field")
+        notes.add(
+            NoteKind.LEFT_OUT, f"{', '.join(workload.left_out)}: an InferenceDeployment has no such field"
+        )
     port = str(known_flags_of(launch).get("port", names.ENGINE_PORT))
     note_the_switch(workload, name, port, launch.container.get("ports", []), around, notes)
     labels = mapping(workload.body, "metadata", "labels")
@@ -162,11 +164,11 @@ def _image(launch: Launch, notes: Notes) -> Object:
     if not launch.has_vllm_program:
         return {}
     if not image:
-        notes.add(Kind.ASSUMED, "the operator's default vLLM image is used, as the manifest names none")
+        notes.add(NoteKind.ASSUMED, "the operator's default vLLM image is used, as the manifest names none")
         return {}
     if read_image(image).version is None:
         notes.add(
-            Kind.ASSUMED,
+            NoteKind.ASSUMED,
             "the image's tag names no vLLM release, so it is sized as the newest: set engine.version",
         )
     return {"image": image}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from plimsoll.api.base import Object
 from plimsoll.api.names import API_KEY_VARIABLE
 from plimsoll.importing.launch import Launch
-from plimsoll.importing.notes import TOKEN, Kind, Notes, NotImportableError
+from plimsoll.importing.notes import TOKEN, NoteKind, Notes, NotImportableError
 from plimsoll.importing.variables import (
     for_kubelet,
     is_credential,
@@ -39,7 +39,7 @@ def carry_environment(workload: Workload, launch: Launch, name: str, spec: Objec
         source = referenced(word)
         if needs_a_shell(word):
             notes.add(
-                Kind.LEFT_OUT,
+                NoteKind.LEFT_OUT,
                 f"the variable {variable}, which comes from {sources(word)}: set it in engine.env",
             )
         elif source != variable:
@@ -63,7 +63,7 @@ def carry_environment(workload: Workload, launch: Launch, name: str, spec: Objec
     notes.secrets |= {each for each in (*keys, *launch.values("hf-token")) if is_known(each)}
     for variable in (*REFUSED_VARIABLES, *_ALREADY_READ):
         if variables.pop(variable, None) and variable in REFUSED_VARIABLES:
-            notes.add(Kind.LEFT_OUT, f"the variable {variable}: {REFUSED_VARIABLES[variable]}")
+            notes.add(NoteKind.LEFT_OUT, f"the variable {variable}: {REFUSED_VARIABLES[variable]}")
     _hide_literals(workload, variables, f"{name}-credentials", notes)
 
     used = str([spec["engine"]["args"], list(variables.values())])
@@ -71,7 +71,7 @@ def carry_environment(workload: Workload, launch: Launch, name: str, spec: Objec
         spec["model"]["tokenFrom"] = token
     if key := _secret(variables, API_KEY_VARIABLE, ""):
         spec["endpoint"] = {"apiKeyFrom": key}
-        notes.add(Kind.CHANGED, "the API key guards every path but health and metrics, not only /v1")
+        notes.add(NoteKind.CHANGED, "the API key guards every path but health and metrics, not only /v1")
     spec["engine"]["env"] = list(variables.values())
 
 
@@ -114,7 +114,7 @@ def _move_out_of_command(container: Object, variables: dict[str, Object], notes:
     for field in {"command", "args"} & container.keys():
         container[field] = [pattern.sub(lambda match: f"$({holders[match[0]]})", w) for w in container[field]]
     notes.add(
-        Kind.CHANGED,
+        NoteKind.CHANGED,
         f"the command of {container['name']} reads its credentials, in their order, from "
         f"{', '.join(holders.values())}",
     )
@@ -146,7 +146,7 @@ def _hide_literals(workload: Workload, variables: dict[str, Object], secret: str
         notes.has_literal_secret |= any(each != _TO_BE_GIVEN for each in found)
         where = f" -n {workload.namespace}" if workload.namespace else ""
         notes.add(
-            Kind.TO_DO,
+            NoteKind.TO_DO,
             "credentials outside a Secret are not copied, and the pods wait for them: kubectl create secret "
             f"generic {secret}{where} {' '.join(f'--from-literal={each}=...' for each in literals)}",
         )

@@ -9,7 +9,7 @@ import yaml
 
 from plimsoll.api.base import Object
 from plimsoll.importing.kinds import KSERVE_FOLDER
-from plimsoll.importing.notes import Kind, Notes, NotImportableError
+from plimsoll.importing.notes import NoteKind, Notes, NotImportableError
 from plimsoll.importing.shell import Command, Script
 from plimsoll.importing.variables import Effort, Variables, is_credential, is_known, reference, sources
 from plimsoll.importing.workloads import Surroundings, Workload
@@ -141,16 +141,18 @@ class _Reader:
     def _note_the_script(self, programs: Sequence[str]) -> None:
         named = dict.fromkeys(basename(each) if is_known(each) else sources(each) for each in programs)
         if any(_RAY.fullmatch(each) for each in named):
-            self._notes.add(Kind.CHANGED, "Ray is not started: vLLM joins a replica's GPUs and nodes itself")
+            self._notes.add(
+                NoteKind.CHANGED, "Ray is not started: vLLM joins a replica's GPUs and nodes itself"
+            )
         if rest := [each for each in named if each not in _WITHOUT_EFFECT and not _RAY.fullmatch(each)]:
             self._notes.add(
-                Kind.LEFT_OUT,
+                NoteKind.LEFT_OUT,
                 f"the script's other commands ({', '.join(rest):.200}): build what they do into the image, "
                 "or run them in an init container of podTemplate",
             )
         if self._unset:
             self._notes.add(
-                Kind.ASSUMED,
+                NoteKind.ASSUMED,
                 f"{', '.join(dict.fromkeys(self._unset)):.200} is empty, as the manifest does not set it",
             )
 
@@ -253,10 +255,10 @@ class _Reader:
         model = positional.pop(0) if has_own else flagged[-1] if flagged else ""
         for word in positional:
             if is_known(word):
-                self._notes.add(Kind.LEFT_OUT, "an argument that belongs to no flag")
+                self._notes.add(NoteKind.LEFT_OUT, "an argument that belongs to no flag")
             else:
                 self._notes.add(
-                    Kind.LEFT_OUT,
+                    NoteKind.LEFT_OUT,
                     f"any flags in {sources(word)}, whose value is not in the input: add them to engine.args",
                 )
         return model, [each for each in options if each.name != "model"]
@@ -285,7 +287,7 @@ class _Reader:
             raise NotImportableError(f"--config {path} is not a YAML mapping of flags: correct it")
         if off := [str(key) for key, value in config.items() if value is False]:
             self._notes.add(
-                Kind.ASSUMED,
+                NoteKind.ASSUMED,
                 f"false has no effect in --config, as in `vllm serve`: to turn off {', '.join(off):.200}, "
                 "add the --no- flag to engine.args",
             )
@@ -303,7 +305,7 @@ class _Reader:
             elif each.name != "backend":
                 args += each.words
         self._notes.add(
-            Kind.CHANGED,
+            NoteKind.CHANGED,
             "vLLM's own image replaces KServe's server, so clients call /v1 in place of /openai/v1",
         )
         return Launch(self._container, *self._options(args), variables, {}, has_vllm_program=False)

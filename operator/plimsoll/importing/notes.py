@@ -14,7 +14,7 @@ class NotImportableError(PlimsollError):
     """A workload that runs vLLM, and that no InferenceDeployment can stand for."""
 
 
-class Kind(Enum):
+class NoteKind(Enum):
     """In the order of their urgency."""
 
     TO_DO = "to do"
@@ -28,11 +28,11 @@ class Kind(Enum):
 class Notes:
     """`secrets` are the literal credentials met so far, which no text may show."""
 
-    entries: list[tuple[Kind, str]] = field(default_factory=list)
+    entries: list[tuple[NoteKind, str]] = field(default_factory=list)
     secrets: set[str] = field(default_factory=set, repr=False)
     has_literal_secret: bool = False
 
-    def add(self, kind: Kind, text: str) -> None:
+    def add(self, kind: NoteKind, text: str) -> None:
         """Each is said once."""
         if (kind, text) not in self.entries:
             self.entries.append((kind, text))
@@ -44,11 +44,11 @@ class Notes:
                 text = re.sub(rf"(?<![\w-]){re.escape(secret)}(?![\w-])", "***", text)
         return TOKEN.sub("***", text)
 
-    def lines(self, *kinds: Kind) -> list[str]:
+    def lines(self, *kinds: NoteKind) -> list[str]:
         """Of these kinds or of all, the most urgent first."""
         return [
             f"{kind.value}: {self.hidden(text)}"
-            for wanted in kinds or Kind
+            for wanted in kinds or NoteKind
             for kind, text in self.entries
             if kind is wanted
         ]

@@ -10,7 +10,7 @@ from plimsoll.api.validation import parse_spec
 from plimsoll.cluster.labels import identify
 from plimsoll.cluster.needs import is_gpu_resource
 from plimsoll.importing.launch import Launch
-from plimsoll.importing.notes import Kind, Notes, NotImportableError
+from plimsoll.importing.notes import NoteKind, Notes, NotImportableError
 from plimsoll.importing.workloads import Surroundings, Workload, selects
 from plimsoll.json_values import at, items, mapping
 from plimsoll.workload.names import common_labels, pod_selector
@@ -50,14 +50,15 @@ def carry_pod(
     ]
     if replaced:
         notes.add(
-            Kind.CHANGED,
+            NoteKind.CHANGED,
             "Plimsoll's own settings, sized for the model's startup and shutdown, replace "
             f"{', '.join(replaced)}",
         )
     for key in _OF_ONE_POD:
         if original.get(key):
             notes.add(
-                Kind.LEFT_OUT, f"the pod's {key}: Plimsoll names and places the pods, and claims their GPUs"
+                NoteKind.LEFT_OUT,
+                f"the pod's {key}: Plimsoll names and places the pods, and claims their GPUs",
             )
     pod = _without(original, *_OURS, *_OF_ONE_POD, *_WITHOUT_MEANING)
     engine = {"name": names.ENGINE_CONTAINER} | _without(
@@ -75,12 +76,14 @@ def carry_pod(
     if account := pod.get("serviceAccountName"):
         where = f" -n {workload.namespace}" if workload.namespace else ""
         notes.add(
-            Kind.TO_DO,
+            NoteKind.TO_DO,
             f"open the ServiceAccount to models: kubectl label serviceaccount {account}{where} "
             f"{names.ACCOUNT_LABEL}=true",
         )
     if workload.worker and workload.nodes > 1:
-        notes.add(Kind.LEFT_OUT, "workerTemplate: the workers get the leader's pod, with vLLM's --headless")
+        notes.add(
+            NoteKind.LEFT_OUT, "workerTemplate: the workers get the leader's pod, with vLLM's --headless"
+        )
     spec["podTemplate"] = {"metadata": _metadata(workload, name, around, notes), "spec": pod}
 
 
@@ -98,7 +101,8 @@ def _resources(container: Object, spec: Object, notes: Notes) -> Object:
             )
     if sliced := [name for name in asked if name.startswith(names.MIG_RESOURCE_PREFIX)]:
         notes.add(
-            Kind.CHANGED, f"the plan picks the slice or GPU, which was {sliced[0]}: pin it in placement.gpus"
+            NoteKind.CHANGED,
+            f"the plan picks the slice or GPU, which was {sliced[0]}: pin it in placement.gpus",
         )
     else:
         spec["placement"]["allowMIG"] = False
@@ -122,7 +126,7 @@ def _fits_beside(container: Object, notes: Notes) -> bool:
         if container["name"] == names.ENGINE_CONTAINER:
             container["name"] = f"own-{container['name']}"
         return True
-    notes.add(Kind.LEFT_OUT, f"the container {container['name']}: {cause}")
+    notes.add(NoteKind.LEFT_OUT, f"the container {container['name']}: {cause}")
     return False
 
 
@@ -152,7 +156,7 @@ def _metadata(workload: Workload, name: str, around: Surroundings, notes: Notes)
         selecting.add("role")
     if left := [key for key in workload.labels if key in selecting]:
         notes.add(
-            Kind.LEFT_OUT,
+            NoteKind.LEFT_OUT,
             f"the pod labels {', '.join(left)}, so that the old pods' selectors do not match the new pods: "
             f"point monitors and NetworkPolicies at {names.DEPLOYMENT_LABEL}={name}",
         )
@@ -188,7 +192,7 @@ def drop_privileges(name: str, spec: Object, notes: Notes) -> None:
             else last
         )
         notes.add(
-            Kind.LEFT_OUT,
+            NoteKind.LEFT_OUT,
             f"{shown}: it needs an administrator's approval, in the GPUPool's podTemplate or with "
             "--allow-privileged",
         )

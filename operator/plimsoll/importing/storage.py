@@ -6,7 +6,7 @@ from typing import Any
 
 from plimsoll.api.base import Object
 from plimsoll.importing.launch import Launch, mount_of
-from plimsoll.importing.notes import Kind, Notes
+from plimsoll.importing.notes import NoteKind, Notes
 from plimsoll.importing.workloads import Surroundings, Workload
 from plimsoll.json_values import at, items, mapping
 from plimsoll.workload.args import WEIGHTS_MOUNT
@@ -31,7 +31,7 @@ def carry_storage(
                 "name": name,
                 "ephemeral": {"volumeClaimTemplate": {"spec": mapping(template, "spec")}},
             }
-            notes.add(Kind.CHANGED, f"each pod's claim {name} starts empty, and is deleted with the pod")
+            notes.add(NoteKind.CHANGED, f"each pod's claim {name} starts empty, and is deleted with the pod")
     cache = _carry_cache(launch, volumes, weights, others, spec)
     renamed = {name: f"own-{name}" for name in volumes if name in _OUR_VOLUMES}
     renamed |= {name: ours for name, ours in ((weights, "weights"), (cache, "cache")) if name}
@@ -48,7 +48,7 @@ def carry_storage(
         if path == WEIGHTS_MOUNT and "volume" in spec["model"].get("source", {}):
             if name != weights or (mount.get("subPath") and path in used):
                 notes.add(
-                    Kind.LEFT_OUT,
+                    NoteKind.LEFT_OUT,
                     f"the mount of {name} at {path}, where the weights' whole volume goes: mount it "
                     "elsewhere",
                 )
@@ -58,7 +58,7 @@ def carry_storage(
     if _ROOTS_HOME.search(
         f"{used} {[each['mountPath'] for each in launch.container.get('volumeMounts', ())]}"
     ):
-        notes.add(Kind.CHANGED, f"vLLM does not run as root, so what was under /root is under {HOME}")
+        notes.add(NoteKind.CHANGED, f"vLLM does not run as root, so what was under /root is under {HOME}")
 
     mounted = {each["name"] for container in (engine, *others) for each in container.get("volumeMounts", ())}
     pod["volumes"] = [
@@ -75,7 +75,7 @@ def carry_storage(
         modes = items(around.named("PersistentVolumeClaim", workload.namespace, claim), "spec", "accessModes")
         if modes and not any("Many" in str(each) for each in modes):
             notes.add(
-                Kind.TO_DO,
+                NoteKind.TO_DO,
                 f"the claim {claim} attaches to one node or pod, and the old pods hold it: give the new "
                 "ones a copy, or room on that node",
             )

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 
 from plimsoll.api.names import ENGINE_PORT, LWS_KIND
-from plimsoll.importing.notes import Kind, Notes
+from plimsoll.importing.notes import NoteKind, Notes
 from plimsoll.importing.workloads import Surroundings, Workload, selects
 from plimsoll.json_values import at, items, mapping
 from plimsoll.workload.names import MAX_NAME_LENGTH, common_labels, server_selector
@@ -32,7 +32,7 @@ def free_name(workload: Workload, around: Surroundings, taken: Collection[str], 
     suffixes = (_SUFFIX + f"-{count}" * (count > 1) for count in range(1, len(taken) + 2))
     tried = (name[: MAX_NAME_LENGTH - len(each)].rstrip("-.") + each for each in suffixes)
     free = next(each for each in tried if each not in taken)
-    notes.add(Kind.CHANGED, f"it is named {free}, as {cause}")
+    notes.add(NoteKind.CHANGED, f"it is named {free}, as {cause}")
     return free
 
 
@@ -53,7 +53,7 @@ def note_the_switch(
             continue
         if selects(selector, common_labels(name)):
             notes.add(
-                Kind.TO_DO,
+                NoteKind.TO_DO,
                 f"the Service {title} selects labels that all of Plimsoll's pods have: narrow its selector "
                 "before you apply",
             )
@@ -65,12 +65,12 @@ def note_the_switch(
         ]
         text = json.dumps(patch, separators=(",", ":"))
         notes.add(
-            Kind.SWITCH, f"once it is Ready: kubectl patch service {title}{where} --type=json -p '{text}'"
+            NoteKind.SWITCH, f"once it is Ready: kubectl patch service {title}{where} --type=json -p '{text}'"
         )
     for kind in ("HorizontalPodAutoscaler", "ScaledObject"):
         for scaler in around.scalers_of(workload, kind):
             notes.add(
-                Kind.LEFT_OUT,
+                NoteKind.LEFT_OUT,
                 f"the {kind} {at(scaler, 'metadata', 'name')}: point it at the InferenceDeployment with "
                 "scaling.mode External, or use Headroom",
             )

@@ -7,7 +7,7 @@ from posixpath import join, relpath
 from plimsoll.api.base import Object
 from plimsoll.importing.kinds import KSERVE_FOLDER
 from plimsoll.importing.launch import Launch, mount_of
-from plimsoll.importing.notes import Kind, Notes, NotImportableError
+from plimsoll.importing.notes import NoteKind, Notes, NotImportableError
 from plimsoll.importing.variables import is_known, sources
 from plimsoll.importing.workloads import Workload
 from plimsoll.json_values import at, items
@@ -57,21 +57,21 @@ def find_weights(
         if not model_id:
             raise NotImportableError(f"its model {place} is {cause}: put it on a PersistentVolumeClaim")
         notes.add(
-            Kind.CHANGED,
+            NoteKind.CHANGED,
             f"{place} is {cause}, so {model_id} is downloaded from the Hub: check that it is the same, or "
             "set model.source",
         )
         return Weights({"id": model_id})
     if model_id:
         notes.add(
-            Kind.ASSUMED,
+            NoteKind.ASSUMED,
             f"{place} is sized as {model_id}, by its name: if it is not, give its config.json in "
             "model.configFrom",
         )
         return Weights({"id": model_id, "source": source}, volume)
     where = f" -n {workload.namespace}" if workload.namespace else ""
     notes.add(
-        Kind.TO_DO,
+        NoteKind.TO_DO,
         f"sizing needs the config.json of {place}: kubectl create configmap {name}-config{where} "
         "--from-file=config.json; or put the model's Hub id in model.id, and remove model.configFrom",
     )
@@ -83,14 +83,15 @@ def _source(workload: Workload, launch: Launch, place: str, notes: Notes) -> tup
     if scheme in ("s3", "gs", "az"):
         if workload.weights_uri:
             notes.add(
-                Kind.TO_DO, "vLLM reads the bucket itself: give it KServe's storage credentials in engine.env"
+                NoteKind.TO_DO,
+                "vLLM reads the bucket itself: give it KServe's storage credentials in engine.env",
             )
         return {"uri": place}, None
     if scheme == "pvc":
         claim, _, path = rest.partition("/")
         return {"volume": {"persistentVolumeClaim": {"claimName": claim}}, "path": path}, None
     if scheme == "oci":
-        notes.add(Kind.ASSUMED, "the cluster has image volumes, which mount the model's image")
+        notes.add(NoteKind.ASSUMED, "the cluster has image volumes, which mount the model's image")
         return {"volume": {"image": {"reference": rest}}, "path": "models"}, None
     mount, path = mount_of(launch.container, place) or ({}, "")
     for volume in items(workload.template, "spec", "volumes"):
@@ -103,7 +104,7 @@ def _source(workload: Workload, launch: Launch, place: str, notes: Notes) -> tup
         if mount and at(template, "metadata", "name") == mount["name"]:
             claim = f"{mount['name']}-{workload.name}-0"
             notes.add(
-                Kind.CHANGED,
+                NoteKind.CHANGED,
                 f"all replicas read the first one's claim, {claim}: across nodes it must be ReadOnlyMany or "
                 "ReadWriteMany",
             )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from plimsoll.api.base import Object
 from plimsoll.api.status import Advice, Alternative, Plan
-from plimsoll.cluster.holds import Hold, Tenant
+from plimsoll.cluster.holds import Hold, Occupant
 from plimsoll.cluster.ledger import Claim
 from plimsoll.errors import PlimsollError
 from plimsoll.planning.choice import Decision
@@ -67,7 +67,7 @@ class Outcome:
 
     claims: Mapping[str, Claim] | None = None  # by workload; None: those of the workloads as they are
     hold: Hold | None = None  # room that is kept for it while others leave
-    tenant: Tenant | None = None
+    occupant: Occupant | None = None
     out_of_stock: Mapping[str, float] = field(default_factory=dict)  # what others should know too
     wants_room: bool = False  # look again when room appears
     wake_at: float | None = None

@@ -333,13 +333,13 @@ class Cache:
         workloads = self.children.workloads(key)
         rank = self.rank(key) if key in self.resources else (0, "")
         self.ledger.book(owner_for(key), standing_claims(workloads, rank))
-        self.ledger.set_tenant(owner_for(key), None)
+        self.ledger.set_occupant(owner_for(key), None)
         self.hold(owner_for(key), None)
 
     def book(self, owner: Owner, outcome: Outcome) -> None:
         """What has been decided for a resource, so that the next one is planned against it."""
         self.ledger.book(owner, outcome.claims or {})
-        self.ledger.set_tenant(owner, outcome.tenant)
+        self.ledger.set_occupant(owner, outcome.occupant)
         self.hold(owner, outcome.hold)
         self.note_out_of_stock(outcome.out_of_stock)
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from plimsoll.cluster.holds import Tenant, Way
+from plimsoll.cluster.holds import Occupant, Way
 from plimsoll.cluster.nodes import Owner
 from plimsoll.messages.figures import counted, first_names
 from plimsoll.planning.candidates import Candidate
@@ -13,7 +13,7 @@ from plimsoll.rollout.steps.step import Step
 from plimsoll.workload.observed import EnginePod, Workload
 
 
-def tenant_of(snapshot: Snapshot, outcome: Outcome) -> Tenant | None:
+def occupant_of(snapshot: Snapshot, outcome: Outcome) -> Occupant | None:
     """What others may ask of it, once this outcome is carried out."""
     if outcome.kept is None or not outcome.plan_in_force:
         return None
@@ -27,7 +27,7 @@ def tenant_of(snapshot: Snapshot, outcome: Outcome) -> Tenant | None:
         numbered or is_staying or snapshot.blip_until or snapshot.volumes.single_node_claims
     )
     last_first = tuple(tuple(pod.uid for pod in each.pods) for each in numbered)
-    return Tenant(max([snapshot.priority, *snapshot.running_priorities]), may_move, last_first)
+    return Occupant(max([snapshot.priority, *snapshot.running_priorities]), may_move, last_first)
 
 
 def giving_way(snapshot: Snapshot, chosen: Candidate, step: Step) -> Step:
