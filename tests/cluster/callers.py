@@ -1,6 +1,5 @@
 """Callers of a Service, which reach the pods that it selects."""
 
-import itertools
 import threading
 from contextlib import contextmanager
 
@@ -39,7 +38,8 @@ def steady_calls(cluster, service, model, key):
     outcomes, ended, clients = [], threading.Event(), {}
 
     def call():
-        for turn in itertools.islice(itertools.count(), 1000):
+        for turn in range(1000):
+            name = None
             try:
                 pods = endpoints(cluster, service)
                 name = (pod := pods[turn % len(pods)])["metadata"]["name"]
@@ -47,7 +47,7 @@ def steady_calls(cluster, service, model, key):
                 assert len(list(ask(clients[name], model, tokens=3, stream=True))) == 4
                 outcomes.append(name)
             except Exception as error:
-                outcomes.append(error)
+                outcomes.append(RuntimeError(name, error, error.__cause__))
             if ended.wait(0.2):
                 return
 

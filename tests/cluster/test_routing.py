@@ -108,7 +108,8 @@ def test_a_router_keeps_prefixes_together_and_opens_nothing(cluster, operator):
 def test_no_request_fails_as_a_router_comes_and_goes(cluster, operator):
     cluster.add_nodes("h100", 1)
     endpoint = {"networkPolicy": {"allowFrom": [{"podSelector": {"matchLabels": {"app": "web"}}}]}}
-    cluster.apply(pool("h100"), idle("chat", replicas=2, endpoint=endpoint))
+    drain = {"metadata": {"annotations": {controls.DRAIN_SECONDS: "2"}}}  # stands for the preStop hook
+    cluster.apply(pool("h100"), idle("chat", replicas=2, endpoint=endpoint, podTemplate=drain))
     cluster.wait_until_ready("chat")
 
     def lets_routers_in():
@@ -142,8 +143,8 @@ def test_no_request_fails_as_a_router_comes_and_goes(cluster, operator):
 
 
 def test_one_url_lists_and_routes_the_models_that_ask_for_it(cluster, operator):
-    def member(name, served_names, key=None, shared="models"):
-        endpoint = {"sharedName": shared} | ({"apiKeyFrom": {"name": key}} if key else {})
+    def member(name, served_names, key=None, **more):
+        endpoint = {"sharedName": "models", **more} | ({"apiKeyFrom": {"name": key}} if key else {})
         return idle(name, {"id": SMALL, "servedNames": served_names}, endpoint=endpoint)
 
     def listed(key):
@@ -158,12 +159,16 @@ def test_one_url_lists_and_routes_the_models_that_ask_for_it(cluster, operator):
     cluster.add_nodes("h100", 1)
     cluster.patch("namespace", cluster.namespace, {"metadata": {"labels": RESTRICTED}})
     cluster.apply(pool("h100"), secret("key", KEY), secret("other", "other-key"))
-    cluster.apply(member("a", ["org/chat-1.5", "default"], "key"), member("b", ["code"], "other"))
+    cluster.apply(
+        member("a", ["org/chat-1.5", "default"], "key"), member("b", ["code"], "other", routing="CacheAware")
+    )
     cluster.apply(member("c", ["open"]), idle("private", {"id": SMALL, "servedNames": ["private"]}))
-    cluster.apply(member("foreign", ["foreign"], shared="models"), namespace=cluster.add_namespace("other"))
+    cluster.apply(member("foreign", ["foreign"]), namespace=cluster.add_namespace("other"))
     cluster.wait_for(lambda: listed(KEY) == 2 * [["org/chat-1.5", "default", "open"]], "the list", 40)
-    assert (listed("other-key"), listed("wrong")) == (2 * [["code", "open"]], 2 * [["open"]])
+    cluster.wait_for(lambda: listed("other-key") == 2 * [["code", "open"]], "the other key's list")
+    assert listed("wrong") == 2 * [["open"]]
     cluster.wait_until_ready("a")
+    cluster.wait_until_ready("b")
 
     proxy = endpoints(cluster, "models")[0]
     client = client_of(proxy, KEY)

@@ -9,6 +9,7 @@ from plimsoll.api.resource import Resource
 from plimsoll.rollout.endpoint.front import with_helpers_reported
 from plimsoll.rollout.endpoint.sharing import share, shared_key
 from plimsoll.rollout.snapshot import Sharing
+from plimsoll.rollout.steps.withdrawal import attempt
 from plimsoll.workload.endpoint.helpers import Helper, HelperState
 from plimsoll.workload.endpoint.shared_url import Member
 from tests.manifests import SMALL, infd
@@ -52,6 +53,10 @@ def test_the_router_finds_what_the_service_would_select_and_holds_no_key():
     assert "the-secret" not in json.dumps(deployment)
     assert "--enable-scale-out" in objects[0]["spec"]["template"]["spec"]["containers"][0]["args"]
     assert made(objects, "PodDisruptionBudget", "chat-router")["spec"]["selector"]["matchLabels"] == ROUTERS
+
+
+def test_taking_routing_back_is_not_the_change_that_was_withdrawn():
+    assert attempt(routed()) != attempt(routed(routing="Service"))
 
 
 def test_routers_let_in_the_callers_of_the_model_and_no_others():

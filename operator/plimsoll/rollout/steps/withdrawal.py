@@ -78,7 +78,8 @@ def attempt(snapshot: Snapshot) -> str:
     """A hash of all that makes this change the one that it is."""
     resource, model, key = snapshot.resource, snapshot.model, snapshot.resource.spec.endpoint.api_key_from
     assert isinstance(model, ModelInput)
-    return short_hash(spec_hash(resource), model.hash, key and key.to_object(), resource.replan)
+    routing = [resource.spec.endpoint.routing] * (resource.spec.endpoint.routing != "Service")
+    return short_hash(spec_hash(resource), model.hash, key and key.to_object(), resource.replan, *routing)
 
 
 def _recorded(snapshot: Snapshot) -> Withdrawal | None:

@@ -39,6 +39,7 @@ def _directives(servers: str) -> list[str]:
         '  proxy_set_header Connection "";',
         *(f"  location = {path} {{ {routed} }}" for path in ROUTED_PATHS),
         *(f"  location = {path} {{ proxy_pass http://router; }}" for path in ("/readiness", "/liveness")),
+        "  location /inference/v1/abort_requests { return 404; }",  # comes with --enable-scale-out
         *(f"  location {place} {{ {direct} }}" for place in ("/", "@servers")),
         "}",
     ]
