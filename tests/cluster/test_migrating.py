@@ -9,25 +9,19 @@ from pathlib import Path
 import urllib3
 import yaml
 
-from plimsoll.api.names import MODEL_SHAPE_ANNOTATION
-from plimsoll.models import catalogue
-from plimsoll.sizing.architecture.model import shape_to_json
 from tests.cluster.harness import is_ready
 from tests.cluster.prometheus import Prometheus
 from tests.cluster.scenario import ready
 from tests.cluster.test_explain import tenant_kubeconfig
 from tests.command import plimsoll
 from tests.importing.spellings import SPELLINGS, run_import
-from tests.manifests import SMALL
 
 ROOT = Path(__file__).parents[2]
 
 
 def run_by_hand(cluster, replicas=2):
-    """The example, and the annotation that the sandbox simulates its engine from."""
+    """The example as it is, but for its count."""
     workload, service = yaml.safe_load_all((ROOT / "examples/migrating/hand-written.yaml").read_text())
-    annotations = {MODEL_SHAPE_ANNOTATION: shape_to_json(catalogue.lookup(SMALL))}
-    workload["spec"]["template"]["metadata"]["annotations"] = annotations
     workload["spec"]["replicas"] = replicas
     cluster.add_nodes("h100")
     cluster.apply(workload, service)

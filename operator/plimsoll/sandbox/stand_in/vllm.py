@@ -4,6 +4,7 @@ from plimsoll.api.base import Object
 from plimsoll.api.names import API_KEY_VARIABLE, MODEL_SHAPE_ANNOTATION
 from plimsoll.errors import PlimsollError
 from plimsoll.in_pod import ADAPTERS_VARIABLE, KEY
+from plimsoll.models import catalogue
 from plimsoll.sandbox.controls import annotation
 from plimsoll.sandbox.pods.ranks import Rank, check_gpus, read_rank
 from plimsoll.sandbox.stand_in import failures
@@ -43,7 +44,7 @@ class SimulatedVLLM:
             self.rank = read_rank(flags)
             check_gpus(self.rank.world, gpus)
             if not self.rank.headless:
-                self.engine = _engine(pod, image, flags, gpu)
+                self.engine = _engine(pod, self.model, image, flags, gpu)
                 self.failure = self.engine.failure()
         except PlimsollError as error:
             self.failure = failures.Failure(failures.BAD_ARGUMENTS, f"ValueError: {error}")
@@ -74,13 +75,15 @@ class SimulatedVLLM:
         )
 
 
-def _engine(pod: Object, image: str, flags: Flags, gpu: GPU | None) -> SimulatedEngine:
-    shape = annotation(MODEL_SHAPE_ANNOTATION, pod)
+def _engine(pod: Object, model: str, image: str, flags: Flags, gpu: GPU | None) -> SimulatedEngine:
+    stated = annotation(MODEL_SHAPE_ANNOTATION, pod)  # a pod written by hand has none
+    shape = shape_from_json(stated) if stated else catalogue.lookup(model)
     if shape is None:
         raise PlimsollError(
-            f"the sandbox cannot simulate vLLM without the annotation {MODEL_SHAPE_ANNOTATION}"
+            f"the sandbox cannot simulate {model}: serve one that `plimsoll models` lists, "
+            "or run it through an InferenceDeployment"
         )
     if gpu is None:
         raise PlimsollError("the sandbox cannot simulate vLLM on a node whose labels name no known GPU")
     version = read_image(image).version or DEFAULT_VLLM_VERSION
-    return SimulatedEngine(replica_from_flags(shape_from_json(shape), gpu, flags, version))
+    return SimulatedEngine(replica_from_flags(shape, gpu, flags, version))
