@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from plimsoll.api.kinds import INFERENCE_DEPLOYMENT, NETWORK_POLICY, POD
+from plimsoll.api.kinds import INFERENCE_DEPLOYMENT, NETWORK_POLICY, NODE, POD
 from plimsoll.api.names import PROMOTE_ANNOTATION, WITHDRAW_ANNOTATION
 from plimsoll.rollout.endpoint.front import with_helpers_reported
 from plimsoll.rollout.snapshot import Sharing
 from plimsoll.workload.endpoint.helpers import Helper, HelperState, helper_of
 from tests.manifests import infd
 from tests.rollout import test_sleep as sleep
+from tests.rollout.kubernetes_model import BROKEN
 from tests.rollout.test_canary import NEW
 from tests.rollout.test_front import ROUTERS, SERVERS, WEB, made, peers, routed
 from tests.rollout.test_making_room import counts, model, start, world_of
@@ -89,6 +90,34 @@ def test_overflow_during_a_canary_has_the_settings_that_are_proven(is_one_edit, 
     assert (old + new >= 12, new, world.state("chat")[0]) == (True, 1, "Canary")
     assert old_and_new(world.apply(on_trial(12, verdict, engine=NEW)).settle(60)) == end
     assert world.rules.broken == []
+
+
+@pytest.mark.parametrize(("replicas", "taken"), [(1, 7), (4, 4), (2, 8)])
+def test_a_canary_neither_holds_up_a_preemption_nor_is_promoted_by_it(replicas, taken):
+    world = start(world_of(h100=1), on_trial(replicas), on_trial(replicas, engine=NEW))
+    assert counts(start(world, model("urgent", taken, priority="production")), "urgent") == [taken]
+    world.delete("urgent")
+    old, new = old_and_new(world.settle().survey().settle())
+    assert (old, world.state("chat")[0]) == (replicas, "Canary" if new else "CanaryWithdrawn")
+
+
+def test_after_the_loss_of_its_pool_the_old_settings_come_back_and_not_the_canarys():
+    world = two_pools().apply(on_trial(4)).settle().apply(on_trial(4, engine=NEW)).settle()
+    world.kubernetes.delete(NODE, world.pods("chat")[0]["spec"]["nodeName"])
+    assert (old_and_new(world.settle(2000)), world.state("chat")) == ((4, 0), ("CanaryWithdrawn", "dear"))
+
+
+@pytest.mark.parametrize("nodes", [{"h100": 1}, {"h100": 1, "h200": 1}])
+def test_a_broken_edit_made_in_sleep_is_withdrawn_at_the_wake(nodes):
+    world = sleep.asleep(**nodes)
+    for edit in ({"engine": NEW}, {}, {"engine": NEW}, {"engine": {"env": [BROKEN]}}):
+        assert world.apply(sleep.chat(**edit)).after().stands() == sleep.ASLEEP
+    world.restart()
+    assert (world.call().after(60).stands()[:3], world.briefing.problem) == (
+        ("Awake", "Crashing", None),
+        None,
+    )
+    assert old_and_new(world.after(sleep.WINDOW)) == (1, 0)
 
 
 class FrontedWorld(RoutedWorld):

@@ -146,8 +146,9 @@ def test_a_schedule_wakes_it_and_keeps_it_awake():
 
 def test_an_edit_while_asleep_starts_nothing_and_runs_at_the_wake():
     world = asleep().apply(chat(engine={"env": [{"name": "A", "value": "b"}]})).after()
-    assert (world.stands(), len(world.workloads("chat"))) == (ASLEEP, 1)
+    assert world.stands() == ASLEEP
     (pod,) = world.call().pods("chat")
+    assert (world.stands(), len(world.workloads("chat"))) == (AWAKE, 1)
     assert {"name": "A", "value": "b"} in pod["spec"]["containers"][0]["env"]
 
 
@@ -190,8 +191,8 @@ def test_it_wakes_in_another_pool_when_its_own_is_full_and_sleeps_from_several()
 
 
 def test_pods_that_fail_are_told_to_callers_and_stay_in_sight():
-    world = asleep().apply(chat(engine={"env": [BROKEN]})).after().call()
-    assert world.stands() == ("Waking", "Crashing", Helper.WAKER, 1)
+    world = asleep().apply(chat(engine={"env": [BROKEN]}, endpoint={"apiKeyFrom": {"name": "key"}})).after()
+    assert world.call().stands() == ("Waking", "Crashing", Helper.WAKER, 1)  # the earlier pods had no key
     assert "Crashing" in world.briefing.problem
     assert world.after(2 * WINDOW).stands()[1] == "Crashing"
     assert world.apply(chat()).call().stands() == AWAKE

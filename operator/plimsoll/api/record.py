@@ -107,6 +107,7 @@ class PlanRecord(Output):
     image: str
     image_is_default: bool
     needed_replicas: float  # for the declared load, before rounding and bounds
+    served_before_sleep: bool | None = None  # so it stays, at zero, behind an edit that has yet to run
     is_routed: bool | None = None  # that count has the prefix hits of cache-aware routing
     followed_replicas: int | None = None  # for the observed load, in Headroom mode; room permitting
     model_source: str

@@ -286,8 +286,12 @@ class Ledger:
         left = claim.count - (len(pods) - len(leaving))
         names: list[str] = []
         # What the owner's outgoing pods hold is set aside too, so that nobody takes it in between.
-        outgoing = by_node(leaving)
-        attempts = [{}, *[outgoing] * bool(leaving)]
+        # Not while it is preempted: a seat for the pod that it loses would come out of the hold.
+        is_preempted = bool(leaving) and any(
+            hold.way is Way.PREEMPTING and owner in hold.leaving.values() for hold in self.holds.values()
+        )
+        outgoing = by_node(() if is_preempted else leaving)
+        attempts = [{}, *[outgoing] * bool(outgoing)]
         # The scheduler knows of no hold, so a pod with nowhere else to go takes GPUs that are kept idle.
         attempts += [self._with_idle_room(outgoing)] if self.holds else []
         for returned in attempts:

@@ -69,6 +69,9 @@ class RoomQuery:
     def returned_by(self, pods: list[Pod]) -> ByNode:
         """What would be free besides, if these pods and the owner's seats were given up."""
         returned = self.ledger.seats_of(self.owner)
+        if self.ledger.holds:  # what is preempted does not come back to it
+            taken = [hold.leaving for hold in self.ledger.holds.values() if hold.way is Way.PREEMPTING]
+            pods = [pod for pod in pods if not any(pod.uid in each for each in taken)]
         for name, held in by_node(pods).items():
             returned[name] = returned.get(name, Counter()) + held
         return returned

@@ -74,7 +74,8 @@ def _as_specified(snapshot: Snapshot, model: ModelInput) -> Outcome:
         blocked = Outcome(state, alternatives=alternatives, wants_room=True, decision=target.decision)
         return replace(blocked, kept={}, claims={}) if gives_back else frozen(snapshot, blocked)
     live = snapshot.workload_of(chosen.workload_id)
-    if live and (failed := canary.failure(snapshot, live) or withdrawal.new_withdrawal(snapshot, live)):
+    failed = live and (canary.failure(snapshot, live) or withdrawal.new_withdrawal(snapshot, live))
+    if failed := failed or canary.interruption(snapshot, chosen):
         outcome = _withdrawn(_at_what_serves(snapshot), failed)
         if outcome.plan_in_force:  # or no good spec is on record
             return replace(
@@ -128,6 +129,7 @@ def _carrying_out(
     record = target.identity.record.model_copy(
         update={"served": step.served, "withdrawn": withdrawn, "stays_until": stays_until, "trial": trial}
     )
+    record = withdrawal.remembering_service(snapshot, record, chosen.workload_id)
     awake = replicas_awake(chosen)
     gpus = awake * chosen.shape.whole_gpus
     is_over = not snapshot.siblings and awake > 1 and gpus > gpu_ceiling(snapshot) + 1e-9
@@ -186,7 +188,8 @@ def _carrying_out(
                 else ()
             ),
         ],
-        kept={each.name: count for each, count in staying},
+        kept=withdrawal.fallbacks(snapshot, record, chosen.workload_id)
+        | {each.name: count for each, count in staying},
         first_to_go=step.first_to_go,
         nominations=step.nominations,
         seed_replicas=record.followed_replicas if is_unseeded else None,

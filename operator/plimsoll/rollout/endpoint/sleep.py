@@ -136,7 +136,7 @@ def _state(snapshot: Snapshot, state: State) -> State:
     is_plain = state.kind == "Ready" or (state.kind == "Reconciling" and state.notice.reason in _ON_THE_WAY)
     if snapshot.sleep == "Asleep" and is_plain:
         return State("Ready", Notice("Asleep", words.ASLEEP))
-    if snapshot.sleep == "Waking" and state.notice.reason == "Starting":
+    if snapshot.sleep == "Waking" and state.notice.reason in ("Starting", "Moving"):
         return reconciling("Waking", state.notice.message)
     return state
 

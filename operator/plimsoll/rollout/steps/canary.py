@@ -6,6 +6,7 @@ from dataclasses import replace
 from plimsoll.api.names import PROMOTE_ANNOTATION, WITHDRAW_ANNOTATION
 from plimsoll.api.record import Trial, Withdrawal
 from plimsoll.api.units import parse_duration_seconds
+from plimsoll.cluster.holds import Way
 from plimsoll.errors import PlimsollError
 from plimsoll.messages.figures import counted
 from plimsoll.planning.candidates import Candidate
@@ -123,6 +124,32 @@ def failure(snapshot: Snapshot, live: Workload) -> Withdrawal | None:
         notice = Notice("CanaryFailed", f"The canary failed: pod {crashed[0]} has restarted. Read its log.")
     else:
         return None
+    return _withdrawal(snapshot, live, notice)
+
+
+def interruption(snapshot: Snapshot, chosen: Candidate) -> Withdrawal | None:
+    """With the old pods gone for want of room, the untried change would be all that comes back."""
+    live, record = snapshot.planned[-1] if snapshot.planned else (None, None)
+    resource = snapshot.resource
+    if not (live and record and (trial := record.trial) and resource.spec.rollout.canary):
+        return None
+    is_the_same = (record.spec_hash, record.replan) == (sticky.spec_hash(resource), resource.replan)
+    if not is_the_same or resource.promote not in (None, trial.promote) or snapshot.blip_until:
+        return None
+    old, ledger = [each for each in snapshot.workloads if not _recorded(each)], snapshot.view.ledger
+    replicas = [pod for each in old for pod in snapshot.pods_of(each.workload_id)]
+    preempted = ledger.displaced(snapshot.owner, Way.PREEMPTING)
+    staying = [each for each in replicas if not any(pod.uid in preempted for pod in each.pods)]
+    if not old or any(pod.node in ledger.nodes for pod in staying):
+        return None
+    is_moving = chosen.workload_id != live.workload_id
+    if not (is_moving or len(staying) < len(replicas) or any(pod.lacks_room for pod in replicas)):
+        return None  # their replacements are on the way
+    message = "The canary was stopped, as the pods that it is compared with have lost their GPUs."
+    return _withdrawal(snapshot, live, Notice("CanaryWithdrawn", message))
+
+
+def _withdrawal(snapshot: Snapshot, live: Workload, notice: Notice) -> Withdrawal:
     return Withdrawal(
         attempt=withdrawal.attempt(snapshot),
         workload_id=live.workload_id,

@@ -1,7 +1,7 @@
 """A change whose pods never get ready is withdrawn, and perhaps tried again later."""
 
 from plimsoll.api.hashing import short_hash
-from plimsoll.api.record import Withdrawal
+from plimsoll.api.record import PlanRecord, Withdrawal
 from plimsoll.messages.rejections import rejection_words
 from plimsoll.rollout.choice.sticky import spec_hash
 from plimsoll.rollout.outcome import Notice
@@ -102,10 +102,44 @@ def standing_withdrawal(snapshot: Snapshot) -> Withdrawal | None:
     return None if is_due and snapshot.in_service(*snapshot.workloads) else found
 
 
+def remembering_service(snapshot: Snapshot, record: PlanRecord, workload_id: str) -> PlanRecord:
+    """While a model sleeps, no pod shows which of its workloads is known to work."""
+    live = snapshot.workload_of(workload_id)
+    if not (live and snapshot.sleep in ("Asleep", "Waking")):
+        return record
+    has_served = _served_before_sleep(live) or (snapshot.sleep == "Asleep" and snapshot.in_service(live))
+    return record.model_copy(update={"served_before_sleep": True}) if has_served else record
+
+
+def _served_before_sleep(workload: Workload) -> bool:
+    return bool(workload.record and workload.record.served_before_sleep)
+
+
+def fallbacks(snapshot: Snapshot, record: PlanRecord, workload_id: str) -> dict[str, int]:
+    """Workloads that stay at zero until an edit made in sleep serves. None brings back an earlier key."""
+    if snapshot.sleep not in ("Asleep", "Waking") or _has_a_ready_pod(snapshot, workload_id):
+        return {}
+    return {
+        each.name: 0
+        for each, earlier in snapshot.planned
+        if earlier.served_before_sleep
+        and earlier.spec_hash != record.spec_hash
+        and _key(earlier) == _key(record)
+        if each.workload_id != workload_id
+    }
+
+
+def _key(record: PlanRecord) -> object:
+    return ((record.spec or {}).get("endpoint") or {}).get("apiKeyFrom")
+
+
 def new_withdrawal(snapshot: Snapshot, workload: Workload) -> Withdrawal | None:
-    """For a workload that fails before any of its replicas serves, while an earlier one does."""
-    earlier_ones = (each for each in snapshot.workloads if each is not workload)
-    if _has_a_ready_pod(snapshot, workload.workload_id) or not snapshot.in_service(*earlier_ones):
+    """For a workload that fails before any of its replicas serves, while an earlier one does, or sleeps."""
+    earlier_ones = [each for each in snapshot.workloads if each is not workload]
+    has_fallback = snapshot.in_service(*earlier_ones) or (
+        workload.record and fallbacks(snapshot, workload.record, workload.workload_id)
+    )
+    if _has_a_ready_pod(snapshot, workload.workload_id) or not has_fallback:
         return None
     if snapshot.is_reading_logs or snapshot.blip_until or not (failure := failure_of(snapshot, workload)):
         return None
