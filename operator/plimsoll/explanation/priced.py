@@ -11,7 +11,7 @@ from plimsoll.planning.choice import Decision, decide
 from plimsoll.planning.relaxations import is_sound
 from plimsoll.planning.request import PlanRequest
 from plimsoll.planning.split import Split, cheapest_split
-from plimsoll.rollout.scaling.allocation import offers_of
+from plimsoll.rollout.pools.allocation import offers_of
 
 
 @dataclass(frozen=True, slots=True)

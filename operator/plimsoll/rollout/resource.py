@@ -14,7 +14,7 @@ from plimsoll.messages.refusal import refusal
 from plimsoll.planning.choice import COST_TIE, Decision
 from plimsoll.planning.request import Allotted
 from plimsoll.planning.split import Offer, Part, Split
-from plimsoll.rollout import merging, progress
+from plimsoll.rollout import progress
 from plimsoll.rollout.adapters import with_adapter_list
 from plimsoll.rollout.choice import sticky
 from plimsoll.rollout.choice.last_good import last_good
@@ -23,7 +23,8 @@ from plimsoll.rollout.choice.target import Target, choose_target, is_edited, wan
 from plimsoll.rollout.group import UNTOUCHED, frozen, reconcile_group
 from plimsoll.rollout.name_clash import without_clashes
 from plimsoll.rollout.outcome import Outcome, State, reconciling, stalled
-from plimsoll.rollout.scaling.allocation import Allocation, Group, allocate, safe_counts
+from plimsoll.rollout.pools import merging
+from plimsoll.rollout.pools.allocation import Allocation, Group, allocate, safe_counts
 from plimsoll.rollout.scaling.replicas import counted_in, gpu_ceiling
 from plimsoll.rollout.snapshot import Siblings, Snapshot
 from plimsoll.rollout.steps import withdrawal

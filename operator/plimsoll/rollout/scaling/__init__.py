@@ -1,1 +1,1 @@
-"""How many replicas are wanted, and in which pools."""
+"""How many replicas are wanted: by the load, a schedule, a learnt speed or sleep."""

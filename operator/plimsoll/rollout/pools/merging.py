@@ -17,7 +17,7 @@ from plimsoll.rollout import progress
 from plimsoll.rollout.choice.sticky import spec_hash
 from plimsoll.rollout.endpoint.front import endpoint_objects
 from plimsoll.rollout.outcome import Notice, Outcome, State, reconciling, stalled
-from plimsoll.rollout.scaling.allocation import Allocation, starved_of_quota
+from plimsoll.rollout.pools.allocation import Allocation, starved_of_quota
 from plimsoll.rollout.snapshot import Snapshot
 from plimsoll.workload import objects
 from plimsoll.workload.endpoint.access import check_endpoint
