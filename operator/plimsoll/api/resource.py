@@ -69,6 +69,10 @@ class Resource:
         """Even if the rest of its spec is invalid."""
         return isinstance(self.raw_spec, dict) and self.raw_spec.get("paused") is True
 
+    def condition(self, kind: str) -> Object | None:
+        """The condition of this type in its stored status."""
+        return next((each for each in self.status.get("conditions", ()) if each["type"] == kind), None)
+
     def with_status(self, status: Object) -> "Resource":
         """The same resource, without parsing its spec again."""
         changed = replace(self, status=status)

@@ -217,14 +217,11 @@ def _waits_for_logs(resource: Resource, outcome: Outcome) -> bool:
     Without the log, a known crash looks like an unknown one, or like a slow start.
     """
     kind, notice = outcome.state
-    was_stalled = any(
-        (each["type"], each.get("observedGeneration")) == ("Stalled", resource.generation)
-        for each in resource.status.get("conditions", ())
-    )
+    stored = resource.condition("Stalled")
+    was_stalled = stored is not None and stored.get("observedGeneration") == resource.generation
     return notice.reason == "Crashing" or (was_stalled and kind != "Stalled" and outcome.plan is not None)
 
 
 def _ready_reason(resource: Resource) -> str | None:
-    return next(
-        (each["reason"] for each in resource.status.get("conditions", ()) if each["type"] == "Ready"), None
-    )
+    ready = resource.condition("Ready")
+    return ready["reason"] if ready else None

@@ -16,8 +16,7 @@ def export_plans(metrics: FleetMetrics, resources: Collection[Resource]) -> None
         {
             resource.key: (each["status"] == "True", each["reason"])
             for resource in resources
-            for each in resource.status.get("conditions", ())
-            if each["type"] == "GatewayReady" and not resource.deleting
+            if (each := resource.condition("GatewayReady")) and not resource.deleting
         }
     )
     metrics.set_adapters(

@@ -51,8 +51,7 @@ class _Assignment(NamedTuple):
 
 def is_untried(resource: Resource) -> bool:
     """Whether it has never had a plan nor been refused one. One that waits for room keeps its place."""
-    status = resource.status
-    return not (status.get("plan") or any(each["type"] == "Stalled" for each in status.get("conditions", ())))
+    return not (resource.status.get("plan") or resource.condition("Stalled"))
 
 
 def is_newcomer(snapshot: Snapshot) -> bool:

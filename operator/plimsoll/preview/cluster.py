@@ -210,5 +210,5 @@ def _is_affected(planned: Planned) -> bool:
     change = planned.change
     assert change
     if change.action == "Blocked":  # only news if it was not stalled before
-        return not any(each["type"] == "Stalled" for each in planned.resource.status.get("conditions", ()))
+        return not planned.resource.condition("Stalled")
     return change.action != "Unchanged" or change.cost_per_month_before != change.cost_per_month_after

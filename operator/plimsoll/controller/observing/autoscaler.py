@@ -78,7 +78,7 @@ class Autoscaler:
 
     def _is_off(self, resource: Resource, workload: Workload, now: float) -> bool:
         wanted = max(self.replicas(resource.key) or 0, floor_of(resource, now).replicas)
-        is_limited = any(each["type"] == "ScalingLimited" for each in resource.status.get("conditions", ()))
+        is_limited = resource.condition("ScalingLimited") is not None
         most = resource.spec.scaling.max_replicas or wanted
         return min(wanted, most) != current_replicas(workload) or is_limited
 

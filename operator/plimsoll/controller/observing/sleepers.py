@@ -124,8 +124,8 @@ class Sleepers:
         """For /metrics."""
         found = {}
         for key, resource in self._cache.resources.items():
-            phase, conditions = stored_phase(resource.status), resource.status.get("conditions", ())
-            blocked = next((each["reason"] for each in conditions if each["type"] == "SleepBlocked"), None)
+            phase, condition = stored_phase(resource.status), resource.condition("SleepBlocked")
+            blocked = condition["reason"] if condition else None
             if phase or blocked:
                 held = sum(line.calls.held for line in self._lines.get(key, {}).values() if line.calls)
                 found[key] = SleepInfo(phase, held, self._refused[key], blocked)
