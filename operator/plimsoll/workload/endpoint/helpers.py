@@ -117,3 +117,18 @@ def paired_pods(
         "metadata": metadata,
         "spec": {"selector": selector, "maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"},
     }
+
+
+def container_security() -> Object:
+    """With `pod_security`, it passes the restricted Pod Security Standard."""
+    return {
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"]},
+        "readOnlyRootFilesystem": True,
+    }
+
+
+def pod_security(user_id: int | None = None) -> Object:
+    """Without a user, it runs as the image's own."""
+    user = {} if user_id is None else {"runAsUser": user_id}
+    return {"runAsNonRoot": True, **user, "seccompProfile": {"type": "RuntimeDefault"}}

@@ -8,10 +8,12 @@ from plimsoll.api.kinds import Kind
 from plimsoll.api.resource import Resource
 from plimsoll.workload.endpoint.helpers import (
     Helper,
+    container_security,
     helper_metadata,
     helper_name,
     helper_selector,
     paired_pods,
+    pod_security,
 )
 from plimsoll.workload.names import picker_service_name, server_selector, service_name
 from plimsoll.workload.objects import network_policy
@@ -82,19 +84,11 @@ def _pod_spec(resource: Resource, image: str) -> Object:
         "readinessProbe": {"grpc": {"port": _HEALTH_PORT, "service": "readiness"}, "periodSeconds": 2},
         "livenessProbe": {"grpc": {"port": _HEALTH_PORT, "service": "liveness"}, "failureThreshold": 6},
         "resources": {"requests": {"cpu": "500m", "memory": "512Mi"}, "limits": {"memory": "4Gi"}},
-        "securityContext": {
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-            "readOnlyRootFilesystem": True,
-        },
+        "securityContext": container_security(),
     }
     return {
         "serviceAccountName": helper_name(resource.name, Helper.PICKER),
         "terminationGracePeriodSeconds": 130,  # answers stream through it
-        "securityContext": {
-            "runAsNonRoot": True,
-            "runAsUser": _USER_ID,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "securityContext": pod_security(_USER_ID),
         "containers": [container],
     }

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from plimsoll.api.base import Object
 from plimsoll.api.deployment import ApiKeyReference
 from plimsoll.api.names import ENGINE_PORT, PROXY_CONTAINER
+from plimsoll.workload.endpoint.helpers import container_security, pod_security
 
 DEFAULT_PROXY_IMAGE = "nginx:1.31.1-alpine"
 MOST_REQUEST_SECONDS = 3600
@@ -94,11 +95,7 @@ def confined_container(name: str, image: str, memory_limit: str, stop_after_seco
             "requests": {"cpu": "100m", "memory": "256Mi"},
             "limits": {"cpu": "2", "memory": memory_limit},
         },
-        "securityContext": {
-            "allowPrivilegeEscalation": False,
-            "readOnlyRootFilesystem": True,
-            "capabilities": {"drop": ["ALL"]},
-        },
+        "securityContext": container_security(),
         "lifecycle": {"preStop": {"exec": {"command": ["sleep", str(stop_after_seconds)]}}},
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
@@ -130,11 +127,7 @@ def proxy_template(proxy: Proxy, drain_seconds: int, pull_secrets: Iterable[Obje
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
         "terminationGracePeriodSeconds": LET_GO_SECONDS + drain_seconds + 10,
-        "securityContext": {
-            "runAsNonRoot": True,
-            "runAsUser": _USER_ID,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "securityContext": pod_security(_USER_ID),
         "containers": [container],
         "volumes": [
             {"name": "tmp", "emptyDir": {}},

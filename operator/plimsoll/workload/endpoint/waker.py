@@ -14,7 +14,7 @@ from plimsoll.vllm.flags import read_flags
 from plimsoll.waker.protocol import COMMAND, LINGER_SECONDS, READY_PATH
 from plimsoll.workload.endpoint import proxy
 from plimsoll.workload.endpoint.access import has_own_key
-from plimsoll.workload.endpoint.helpers import HELPER_PODS, Helper
+from plimsoll.workload.endpoint.helpers import HELPER_PODS, Helper, container_security, pod_security
 from plimsoll.workload.observed import conditions_of
 from plimsoll.workload.templates import pull_secrets
 
@@ -117,11 +117,7 @@ def waker_template(spec: InferenceDeploymentSpec, image: str, model_pod: Object 
             "requests": {"cpu": f"{_CPU_MILLICORES}m", "memory": f"{_IDLE_MIB}Mi"},
             "limits": {"cpu": "500m", "memory": _quantity(memory_limit_mib(limits))},
         },
-        "securityContext": {
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-            "readOnlyRootFilesystem": True,
-        },
+        "securityContext": container_security(),
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [
             {"name": name, "mountPath": f"/plimsoll/{name}", "readOnly": True} for name in volumes
@@ -133,7 +129,7 @@ def waker_template(spec: InferenceDeploymentSpec, image: str, model_pod: Object 
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
         "terminationGracePeriodSeconds": LINGER_SECONDS + math.ceil(seconds) + _ANSWER_SECONDS,
-        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+        "securityContext": pod_security(),
     }
     secrets = list(pull_secrets(spec))
     return {"spec": pod_spec | ({"imagePullSecrets": secrets} if secrets else {})}
