@@ -9,7 +9,7 @@ import pytest
 import yaml
 from prometheus_client import start_http_server
 
-from plimsoll.api.status import PoolBill
+from plimsoll.api.pool_status import PoolBill
 from plimsoll.fleet.bill import Bill
 from plimsoll.headroom.fleet import PlanInfo, SleepInfo
 from plimsoll.headroom.missing import REASONS

@@ -5,8 +5,9 @@ import yaml
 
 from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.pool import GPUPoolSpec
+from plimsoll.api.pool_status import GPUPoolStatus
 from plimsoll.api.profile import PerformanceProfileSpec
-from plimsoll.api.status import GPUPoolStatus, InferenceDeploymentStatus
+from plimsoll.api.status import InferenceDeploymentStatus
 from plimsoll.api.validation import parse_spec
 from plimsoll.rollout.drift import covers
 from tests.cluster.harness import REPOSITORY

@@ -9,8 +9,9 @@ from plimsoll.api.base import Input, Object
 from plimsoll.api.deployment import InferenceDeploymentSpec
 from plimsoll.api.names import GROUP, VERSION
 from plimsoll.api.pool import GPUPoolSpec
+from plimsoll.api.pool_status import GPUPoolStatus
 from plimsoll.api.profile import PerformanceProfileSpec
-from plimsoll.api.status import GPUPoolStatus, InferenceDeploymentStatus
+from plimsoll.api.status import InferenceDeploymentStatus
 
 _WIDE_COLUMNS = ("PP", "Nodes/replica", "Idle-reserved/h", "Overflow/h")  # shown by `kubectl get -o wide`
 _AGE = ("Age", "date", ".metadata.creationTimestamp")

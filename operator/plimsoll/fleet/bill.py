@@ -12,8 +12,8 @@ from typing import Literal, NamedTuple
 
 from plimsoll.api.base import Object
 from plimsoll.api.names import MIG_RESOURCE_PREFIX
+from plimsoll.api.pool_status import PoolBill
 from plimsoll.api.resource import Key, Resource
-from plimsoll.api.status import PoolBill
 from plimsoll.cluster.needs import is_gpu_resource
 from plimsoll.cluster.nodes import Node, Owner
 from plimsoll.cluster.pools import Pool

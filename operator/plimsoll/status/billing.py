@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from plimsoll.api.base import Object
+from plimsoll.api.pool_status import PoolBill
 from plimsoll.api.resource import Key
-from plimsoll.api.status import PoolBill
 from plimsoll.errors import PlimsollError
 from plimsoll.fleet.bill import Bill, Holdings, by_the_gpu
 from plimsoll.fleet.statement import Statement, by_owner, by_pool

@@ -8,7 +8,7 @@ from plimsoll.api import kinds
 from plimsoll.api.base import Object
 from plimsoll.api.kinds import Kind
 from plimsoll.api.pool import PoolCounts
-from plimsoll.api.status import PoolBill
+from plimsoll.api.pool_status import PoolBill
 from plimsoll.arguments import check_namespace
 from plimsoll.cluster.pools import Pool
 from plimsoll.controller.leadership import LEASE, LEASE_NAME

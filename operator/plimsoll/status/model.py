@@ -4,7 +4,8 @@ from typing import Literal
 
 from plimsoll.api.base import Output
 from plimsoll.api.pool import PoolCounts
-from plimsoll.api.status import PoolBill, ScheduleStatus, SleepStatus
+from plimsoll.api.pool_status import PoolBill
+from plimsoll.api.status import ScheduleStatus, SleepStatus
 from plimsoll.fleet.statement import Statement
 
 Severity = Literal["Problem", "Warning", "Advice"]

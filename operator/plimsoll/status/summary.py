@@ -9,8 +9,9 @@ from pydantic import ValidationError
 
 from plimsoll.api.base import Object
 from plimsoll.api.pool import PoolCounts
+from plimsoll.api.pool_status import GPUPoolStatus, PoolBill
 from plimsoll.api.resource import Resource
-from plimsoll.api.status import Condition, GPUPoolStatus, InferenceDeploymentStatus, Plan, PlanGroup, PoolBill
+from plimsoll.api.status import Condition, InferenceDeploymentStatus, Plan, PlanGroup
 from plimsoll.cluster.pools import Pool, pool_from_spec
 from plimsoll.errors import PlimsollError
 from plimsoll.fleet.bill import holdings_of

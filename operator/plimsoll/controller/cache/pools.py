@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from plimsoll.api.base import Object
 from plimsoll.api.kinds import RESOURCE_SLICE
 from plimsoll.api.pool import PoolCounts
-from plimsoll.api.status import PoolBill
+from plimsoll.api.pool_status import PoolBill
 from plimsoll.cluster.ledger import Ledger
 from plimsoll.cluster.needs import constraints_of
 from plimsoll.cluster.pools import Pool, discovered_pools
