@@ -132,7 +132,7 @@ def test_the_total_counts_a_shared_new_node_once(run):
 @pytest.mark.parametrize(
     ("others", "assumed"),
     [
-        ([], "assuming unlimited h100 and h200 pools at reference prices"),
+        ([], "assuming unlimited h100 and h200 pools at placeholder prices"),
         ([pool("h100")], "Assuming unlimited nodes"),
         ([node("a", "L40S")], "form pools by their labels"),
         ([node("t4", labels={"nvidia.com/gpu.product": "Tesla-T4"})], "that we know: 1 node (t4)"),

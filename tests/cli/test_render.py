@@ -23,7 +23,7 @@ def test_standard_output_holds_the_objects_and_nothing_else(render):
     made = [(each["kind"], each["metadata"]["namespace"]) for each in yaml.safe_load_all(done.out)]
     assert made == [("Deployment", "team"), ("Service", "team"), ("PodDisruptionBudget", "team")]
     assert done.code == 0
-    assert "reference prices" in done.err
+    assert "placeholder prices" in done.err
 
 
 def test_what_cannot_be_placed_gives_1_and_no_objects(render):

@@ -88,7 +88,7 @@ def test_groups_are_booked_whole():
     ]
     big, other = (each.outcome for each in plans(*wanted, *nodes("H100-SXM", 3)).deployments)
     assert (big.plan.replicas, big.plan.missing_replicas) == (1, 1)
-    assert "3 whole nodes free, and a replica takes 2" in big.state.notice.message
+    assert "2 whole nodes free, and a replica takes 2" in big.state.notice.message
     assert other.plan.replicas == 1  # the odd node is left to it
 
 

@@ -30,7 +30,7 @@ sloNotMet:
   alert: PlimsollSLONotMet
   expr: |
     max by (namespace, deployment) (plimsoll_slo_met) == 0
-  summary: A model has kept missing its SLO, and has not mended itself.
+  summary: A model has kept missing its SLO, and it has not recovered.
   description: >-
     The condition SLOMet of {{ $labels.namespace }}/{{ $labels.deployment }} is False.
     {{- with printf "plimsoll_slo_met{namespace=%q,deployment=%q}" $labels.namespace $labels.deployment | query }}

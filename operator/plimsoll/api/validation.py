@@ -31,7 +31,7 @@ class SpecError(PlimsollError):
     reason = "InvalidSpec"
 
     def __init__(self, path: FieldPath, problem: str, others: Sequence[tuple[FieldPath, str]] = ()) -> None:
-        self.path = path
+        self.path, self.problem = path, problem
         self.problems = [(at, f"{_dotted(at)}: {text}") for at, text in ((path, problem), *others)]
         super().__init__("; ".join(message for _, message in self.problems))
 

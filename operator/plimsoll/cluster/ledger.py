@@ -27,6 +27,7 @@ class Claim:
     rank: tuple[int, str] = (0, "")  # the lowest is served first
     slice: Slice | None = None
     quota_pods: tuple[int, int] | None = None  # now, and at the end of a change; None: `count`
+    is_set_aside: bool = False  # for a new resource that has yet to be planned
 
 
 class Spare(NamedTuple):

@@ -47,6 +47,7 @@ class RoomQuery:
     slice: Slice | None = None
     pods_per_replica: int = 1  # pods a replica, each on a node of its own
     quota: QuotaQuery | None = None
+    shares_with_later: bool = True  # the new nodes of resources that are planned together with it
 
     def room(self, wanted: int) -> Room:
         """Room for up to `wanted` replicas, once the owner's other pods have gone."""
@@ -115,7 +116,7 @@ class RoomQuery:
             present += ledger.fits(node, needs, returned)
         if present >= wanted or not (per_node := self.pods_per_new_node()):
             return Room(min(present, wanted))
-        others = unseated_gpus(ledger, pool, besides=self.owner)
+        others = unseated_gpus(ledger, pool, besides=self.owner, with_set_aside=self.shares_with_later)
         nodes_wanted = nodes_for(ledger, pool, others)
         taken = others[unlabelled(self.slice)]
         spare_gpus = nodes_wanted * on_a_new_node(ledger, pool, self.slice) - taken

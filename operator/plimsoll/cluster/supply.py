@@ -48,11 +48,14 @@ def has_only_slices(ledger: Ledger, pool: Pool) -> bool:
     return not (on_a_new_node(ledger, pool, None) or any(node.gpus for node in nodes))
 
 
-def unseated_gpus(ledger: Ledger, pool: Pool, *, besides: Owner | None = None) -> Counter[Slice | None]:
+def unseated_gpus(
+    ledger: Ledger, pool: Pool, *, besides: Owner | None = None, with_set_aside: bool = True
+) -> Counter[Slice | None]:
     """The slices, and under None the whole GPUs, that pods wait for."""
     wanted: Counter[Slice | None] = Counter()
     for claim, count in ledger.unseated(pool.name, besides=besides):
-        wanted[unlabelled(claim.slice)] += claim.needs.gpus * count
+        if with_set_aside or not claim.is_set_aside:
+            wanted[unlabelled(claim.slice)] += claim.needs.gpus * count
     return wanted
 
 

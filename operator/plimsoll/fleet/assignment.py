@@ -244,7 +244,9 @@ def _booked(
                 own = {}
                 break
             pods = replicas * shape.layout.nodes
-            own[shape.workload_id] = Claim(query.needs, pods, shape.pool.name, snapshot.rank, query.slice)
+            own[shape.workload_id] = Claim(
+                query.needs, pods, shape.pool.name, snapshot.rank, query.slice, is_set_aside=True
+            )
         view.ledger.book(snapshot.owner, own)
         claims[snapshot.resource.key] = own
     if unplaced and newcomers[-1].priority < max(unplaced):  # they may have taken what it lacks

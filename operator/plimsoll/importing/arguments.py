@@ -98,9 +98,7 @@ def _carry_flag(
     """The operator's own checks decide, so that what is written is accepted."""
     refusal = _refusal(spec, words, shape)
     if refusal and refusal != _refusal(spec, [], shape):
-        cause = refusal.partition(": ")[2].partition("is not allowed here: ")
-        reason = (cause[2] or cause[0]).removesuffix("; remove it").removesuffix(": remove it")
-        notes.add(NoteKind.LEFT_OUT, f"--{name}: {reason}")
+        notes.add(NoteKind.LEFT_OUT, refusal if f"--{name}" in refusal else f"--{name}: {refusal}")
     else:
         spec["engine"]["args"] += words
 
@@ -114,7 +112,7 @@ def _refusal(spec: Object, words: Sequence[str], shape: ModelShape | None) -> st
             check_release(parsed, flags, shape, read_image(parsed.engine.image or DEFAULT_IMAGE))
             check_new_engine(parsed, shape)
     except SpecError as error:
-        return str(error)
+        return error.problem
     return None
 
 

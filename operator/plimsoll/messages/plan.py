@@ -45,7 +45,7 @@ def plan_of(
         **dict(chosen.layout.to_status(replica.engine)),
         replicas=room.replicas,
         missing_replicas=chosen.wanted_replicas - room.replicas,
-        nodes_to_add=room.nodes_to_add,
+        nodes_to_add=chosen.room_in_turn.nodes_to_add,
         max_context=replica.engine.max_context,
         max_num_seqs=replica.engine.max_num_seqs,
         max_num_batched_tokens=replica.engine.max_num_batched_tokens,
@@ -130,9 +130,11 @@ def _holds(prediction: Prediction, slo: SLO) -> bool:
 
 def _cost(chosen: Candidate) -> Cost:
     per_hour = chosen.room.replicas * chosen.replica_cost
+    added_pods = chosen.room_in_turn.added_pods if chosen.pool.spec.max_nodes else 0
+    idle = chosen.pricing.idle_cost(added_pods) if added_pods else 0.0
     return Cost(
         per_hour=round(per_hour, 4),
-        per_hour_with_new_nodes=round(per_hour + chosen.idle_node_cost, 4),
+        per_hour_with_new_nodes=round(per_hour + idle, 4),
         reference_prices=chosen.pool.spec.price_per_gpu_hour is None,
     )
 

@@ -1,6 +1,6 @@
 """One way to run a request: its replicas, its room and its cost."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from plimsoll.cluster.admission import Admitted
@@ -153,6 +153,13 @@ class Candidate:
         return (query.room_beside_others if self.request.keeps_own_pods else query.room)(
             self.allowed_replicas
         )
+
+    @property
+    def room_in_turn(self) -> Room:
+        """The same, where a node that several new resources will share is added for the first of them."""
+        if not self.room.coming or self.request.keeps_own_pods:
+            return self.room
+        return replace(self.room_query, shares_with_later=False).room(self.room.replicas)
 
     def shortage(self) -> Rejection:
         """Why no more replicas fit."""

@@ -181,10 +181,10 @@ def with_model(snapshot: Snapshot, config_maps: Mapping[Key, dict[str, str]]) ->
 def _pools(inventory: Inventory, ledger: Ledger) -> tuple[list[Pool], list[str]]:
     if not inventory.pools and not inventory.nodes:
         return assumed_pools(), [
-            "No pools were given: assuming unlimited h100 and h200 pools at reference prices."
+            "No pools were given: assuming unlimited h100 and h200 pools at placeholder prices."
         ]
     if not inventory.pools:
-        assumptions = ["No GPUPools were given: the nodes form pools by their labels, at reference prices."]
+        assumptions = ["No GPUPools were given: the nodes form pools by their labels, at placeholder prices."]
         if unknown := [node.name for node in inventory.nodes if node.has_gpus and not identify(node.labels)]:
             assumptions.append(
                 f"Left out, as the labels name no GPU that we know: {counted(len(unknown), 'node')} "
