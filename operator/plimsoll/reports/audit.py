@@ -210,7 +210,7 @@ def _load_words(load: Load) -> str:
         if hours >= 48
         else f"{hours:.1f} hours"
         if hours >= 1
-        else f"{60 * hours:.2g} minutes"
+        else counted(max(1, round(60 * hours)), "minute")
     )
     if not load.mean_requests_per_second:
         return f"no request in the {span} since its pods started"
