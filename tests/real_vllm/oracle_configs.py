@@ -32,8 +32,15 @@ def yarn(factor):
     return {"rope_type": "yarn", "factor": factor, "original_max_position_embeddings": 4096}
 
 
+LLAMA_70B = (
+    LLAMA_8B
+    | LLAMA
+    | {"hidden_size": 8192, "intermediate_size": 28672, "num_hidden_layers": 80, "num_attention_heads": 64}
+)
 CONFIGS = {
     "meta-llama/Llama-3.1-8B-Instruct": LLAMA_8B | LLAMA,
+    "meta-llama/Llama-3.1-70B-Instruct": LLAMA_70B,
+    "meta-llama/Llama-3.3-70B-Instruct": LLAMA_70B,
     "meta-llama/Llama-2-70b-hf": decoder("llama", 8192, 28672, 80, 64, 32000, num_key_value_heads=8)
     | LLAMA
     | {"torch_dtype": "float16", "max_position_embeddings": 4096},

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from plimsoll.telemetry.vllm import read_vllm
-from plimsoll.vllm.metrics import VLLM_METRICS
+from plimsoll.vllm.metrics import ADAPTER_METRIC, VLLM_METRICS
 from tests.cluster.harness import scrape, values
 
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
@@ -113,6 +113,7 @@ def test_the_stand_in_has_no_field_that_the_real_one_lacks(chat, simulated_chat,
 
 def test_every_series_that_we_read_is_there(server):
     wanted = {name for name in VLLM_METRICS if not name.startswith(RETIRED)}
+    wanted.remove(ADAPTER_METRIC)  # our own, in pods that have adapters
     assert wanted <= {each.name for each in scrape(f"{server.url}/metrics")}
 
 
