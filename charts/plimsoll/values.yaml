@@ -147,9 +147,9 @@ cache:
 resources:
   requests:
     cpu: 100m
-    memory: 256Mi
+    memory: 384Mi
   limits:
-    memory: 512Mi
+    memory: 1Gi
 
 podSecurityContext:
   runAsNonRoot: true
