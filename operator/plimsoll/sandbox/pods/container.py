@@ -41,7 +41,10 @@ def find_image(vllm: Path) -> Image:
             f"this machine cannot make containers ({trial.stderr.decode().strip()}): "
             "allow user namespaces, or install the distribution's bubblewrap package"
         )
-    return Image(str(bwrap), str(vllm), sorted({*json.loads(found), str(vllm.parent)}))
+    named = [*map(Path, json.loads(found)), vllm.parent]
+    # Behind a symbolic link, the program's first line may name its python by either path.
+    folders = {str(each) for folder in named for each in (folder, folder.resolve())}
+    return Image(str(bwrap), str(vllm), sorted(folders))
 
 
 @dataclass(frozen=True, slots=True)
